@@ -1,0 +1,16 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  resolve: { alias: aliases() },
+  test: { include: ["test/**/*.test.ts"], testTimeout: 30_000 },
+});
+
+// Examples and tests import the package by name, as users do; here the name means the source.
+function aliases() {
+  const source = `${import.meta.dirname}/src`;
+  return [
+    { find: /^fuseloop$/, replacement: `${source}/index.ts` },
+    { find: /^fuseloop\/(testing|node|compare)$/, replacement: `${source}/$1/index.ts` },
+    { find: /^fuseloop\/(.+)$/, replacement: `${source}/adapters/$1/index.ts` },
+  ];
+}
