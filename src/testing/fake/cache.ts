@@ -1,0 +1,104 @@
+import { type Block, digest, type Fields, fingerprint, isObject, isThinking, withInner } from "../wire/blocks.js";
+import type { Meter } from "./meter.js";
+import { type Parsed, refuse } from "./request.js";
+
+type Ttl = "5m" | "1h";
+
+/** A tool or block of the prompt, standing for the prefix that ends with it. */
+export interface Prefix {
+  key: string;
+  tokens: number;
+  /** What the lookback counts. A run of calls, or of results, shares one. */
+  position: number;
+  markers: Ttl[];
+}
+
+export interface InputUsage {
+  input_tokens: number;
+  cache_read_input_tokens: number;
+  cache_creation_input_tokens: number;
+  cache_creation: { ephemeral_5m_input_tokens: number; ephemeral_1h_input_tokens: number };
+}
+
+const MAX_MARKERS = 4;
+const LOOKBACK = 20;
+
+/** Lays the prompt out in cache order: tools, system, messages. */
+export function prefixesOf({ params, model, tools, system, blocks }: Parsed, meter: Meter): Prefix[] {
+  const effort = isObject(params.output_config) ? params.output_config.effort : undefined;
+  const settings = fingerprint([params.tool_choice, params.thinking, effort]);
+  const parts = [
+    ...[...tools, ...system].map((part) => ({ part, scope: "" })),
+    ...blocks.map(({ block, role }) => ({ part: block, scope: role + settings })),
+  ];
+  let last: Prefix = { key: model, tokens: 0, position: 0, markers: [] };
+  const prefixes = parts.map(({ part, scope }, index) => {
+    const { id, tokens } = meter(part);
+    const inRun =
+      (part.type === "tool_use" || part.type === "tool_result") && parts[index - 1]?.part.type === part.type;
+    const position = last.position + (inRun ? 0 : 1);
+    last = { key: digest(last.key + scope + id), tokens: last.tokens + tokens, position, markers: markersOf(part) };
+    return last;
+  });
+  const lastCacheable = parts.findLastIndex(({ part }) => !isThinking(part as Block));
+  prefixes[lastCacheable]?.markers.push(...ttlOf(params));
+  return prefixes;
+}
+
+export function checkMarkers({ blocks }: Parsed, prefixes: Prefix[]): void {
+  const marked = blocks.find(({ block }) => isThinking(block) && block.cache_control);
+  if (marked) refuse(`${marked.path}.${marked.block.type}.cache_control: Extra inputs are not permitted`);
+  const ttls = prefixes.flatMap(({ markers }) => markers);
+  if (ttls.length > MAX_MARKERS) {
+    refuse(`A maximum of ${MAX_MARKERS} blocks with cache_control may be provided. Found ${ttls.length}.`);
+  }
+  if (ttls.includes("5m") && ttls.lastIndexOf("1h") > ttls.indexOf("5m")) {
+    refuse("cache_control.ttl: a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block.");
+  }
+}
+
+/** A prompt cache whose entries never expire. */
+export class PromptCache {
+  readonly #written = new Set<string>();
+  readonly #minTokens: number;
+
+  constructor(minTokens = 512) {
+    this.#minTokens = minTokens;
+  }
+
+  /** Reads the longest prefix within reach of a breakpoint, and writes one entry at each breakpoint. */
+  bill(prefixes: Prefix[]): InputUsage {
+    const breakpoints = prefixes.filter(({ markers, tokens }) => markers.length > 0 && tokens >= this.#minTokens);
+    const read = Math.max(0, ...breakpoints.map((breakpoint) => this.#lookBack(prefixes, breakpoint)));
+    const long = Math.max(read, breakpoints.findLast(({ markers }) => markers.includes("1h"))?.tokens ?? 0);
+    const cached = breakpoints.at(-1)?.tokens ?? 0;
+    for (const { key } of breakpoints) this.#written.add(key);
+    return {
+      input_tokens: totalTokens(prefixes) - cached,
+      cache_read_input_tokens: read,
+      cache_creation_input_tokens: cached - read,
+      cache_creation: { ephemeral_5m_input_tokens: cached - long, ephemeral_1h_input_tokens: long - read },
+    };
+  }
+
+  #lookBack(prefixes: Prefix[], breakpoint: Prefix): number {
+    const earlier = prefixes.slice(0, prefixes.lastIndexOf(breakpoint) + 1);
+    const reach = breakpoint.position - LOOKBACK;
+    return earlier.findLast(({ key, position }) => position > reach && this.#written.has(key))?.tokens ?? 0;
+  }
+}
+
+export function totalTokens(prefixes: Prefix[]): number {
+  return prefixes.at(-1)?.tokens ?? 0;
+}
+
+/** Markers inside a tool result come before its own. */
+function markersOf(part: Fields): Ttl[] {
+  const inner = withInner(part as Block).slice(1);
+  return [...inner, part].flatMap(ttlOf);
+}
+
+function ttlOf({ cache_control: marker }: Fields): Ttl[] {
+  if (!isObject(marker)) return [];
+  return [marker.ttl === "1h" ? "1h" : "5m"];
+}

@@ -1,0 +1,78 @@
+import { type Block, isObject, isThinking, parseJson, type WireMessage } from "../wire/blocks.js";
+import type { PromptCache } from "./cache.js";
+import type { Accepted } from "./judge.js";
+import type { Meter } from "./meter.js";
+import { type Binding, bindingAfter, sign } from "./thinking.js";
+import type { FakeMessage } from "./types.js";
+
+export interface Composed {
+  message: WireMessage;
+  rawJson: Map<Block, string>;
+}
+
+/** Turns scripted replies into API messages, with ids, signatures and usage. */
+export class Composer {
+  readonly #meter: Meter;
+  readonly #cache: PromptCache;
+  #messages = 0;
+  #calls = 0;
+
+  constructor(meter: Meter, cache: PromptCache) {
+    this.#meter = meter;
+    this.#cache = cache;
+  }
+
+  compose(reply: FakeMessage, { request, prefixes, binding }: Accepted): Composed {
+    const rawJson = new Map<Block, string>();
+    const content = reply.content ? (structuredClone(reply.content) as Block[]) : shorthandBlocks(reply, rawJson);
+    const calls = content.filter(({ type }) => type === "tool_use");
+    const taken = new Set([...request.blocks.map(({ block }) => block.id), ...calls.map(({ id }) => id)]);
+    for (const call of calls) call.id ??= this.#callId(taken);
+    this.#signThinking(content, binding);
+    const output = content.reduce((sum, block) => sum + this.#meter(block).tokens, 0);
+    const message = {
+      id: `msg_fake_${++this.#messages}`,
+      type: "message",
+      role: "assistant",
+      model: request.model,
+      content,
+      stop_reason: reply.stopReason ?? (calls.length > 0 ? "tool_use" : "end_turn"),
+      stop_sequence: null,
+      stop_details: reply.stopDetails ?? null,
+      container: reply.container ?? null,
+      usage: { ...this.#cache.bill(prefixes), output_tokens: Math.max(1, output), ...reply.usage },
+    };
+    return { message, rawJson };
+  }
+
+  /** A history from another fake has ids of the same form, which are skipped. */
+  #callId(taken: Set<unknown>): string {
+    for (;;) {
+      const id = `toolu_fake_${++this.#calls}`;
+      if (!taken.has(id)) return id;
+    }
+  }
+
+  #signThinking(content: Block[], first: Binding): void {
+    let binding = first;
+    for (const block of content.filter(isThinking)) {
+      if (block.type === "thinking") block.signature ??= sign((block.thinking ??= ""), binding);
+      binding = bindingAfter(block, binding, this.#meter);
+    }
+  }
+}
+
+function shorthandBlocks({ thinking, text, calls = [] }: FakeMessage, rawJson: Map<Block, string>): Block[] {
+  const blocks: Block[] = [];
+  if (thinking !== undefined) blocks.push({ type: "thinking", thinking });
+  if (text !== undefined) blocks.push({ type: "text", text });
+  for (const { id, name, input = {}, json } of calls) {
+    const block: Block = { type: "tool_use", id, name, input };
+    blocks.push(block);
+    if (json === undefined) continue;
+    const parsed = parseJson(json);
+    block.input = isObject(parsed) ? parsed : {};
+    rawJson.set(block, json);
+  }
+  return blocks;
+}

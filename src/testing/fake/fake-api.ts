@@ -1,0 +1,77 @@
+import { assemble, parseSse } from "../wire/assemble.js";
+import type { Fields } from "../wire/blocks.js";
+import { type Incoming, inProcessClient, paramsOf } from "../wire/client.js";
+import { errorResponse, refusal } from "../wire/responses.js";
+import { listen } from "../wire/server.js";
+import { sleep, unlessAborted, untilAborted } from "../wire/waiting.js";
+import { prefixesOf, PromptCache, totalTokens } from "./cache.js";
+import { Composer } from "./compose.js";
+import { deliverStream, deliverWhole } from "./deliver.js";
+import { type Accepted, Judge } from "./judge.js";
+import { createMeter } from "./meter.js";
+import { InvalidRequest, parseRequest, refuse } from "./request.js";
+import { replyFrom } from "./script.js";
+import type { FakeApi, FakeOptions, FakeRequest, FakeScript } from "./types.js";
+
+/** A Messages API that plays a script, and refuses the requests that the real one would refuse. */
+export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi {
+  if (typeof script !== "function" && !Array.isArray(script)) {
+    throw new TypeError("fakeApi: the script must be a list of replies or a function of the request.");
+  }
+  const requests: FakeRequest[] = [];
+  const rejections: string[] = [];
+  const meter = createMeter(options.countTokens);
+  const judge = new Judge(options, meter);
+  const composer = new Composer(meter, new PromptCache(options.minCacheTokens));
+  let played = 0;
+
+  async function handle(incoming: Incoming): Promise<Response> {
+    const counting = incoming.path === "/v1/messages/count_tokens";
+    if (!counting && incoming.path !== "/v1/messages") return refusal(`fakeApi does not serve ${incoming.path}`, 404);
+    try {
+      const params = paramsOf(incoming) ?? refuse("The request body is not valid JSON");
+      if (counting) return Response.json({ input_tokens: totalTokens(prefixesOf(parseRequest(params), meter)) });
+      if (options.keepRequests ?? true) requests.push(asRequest(params));
+      return answer(judge.accept(params, incoming.body), incoming.signal);
+    } catch (error) {
+      if (!(error instanceof InvalidRequest)) return refusal(`fakeApi could not read the request: ${messageOf(error)}`);
+      rejections.push(error.message);
+      return refusal(error.message);
+    }
+  }
+
+  async function answer(accepted: Accepted, signal: AbortSignal): Promise<Response> {
+    const index = played++;
+    try {
+      return await play(accepted, index, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      return refusal(`fakeApi has no reply to request ${index + 1}: ${messageOf(error)}`);
+    }
+  }
+
+  async function play(accepted: Accepted, index: number, signal: AbortSignal): Promise<Response> {
+    const request = asRequest(accepted.request.params);
+    const reply = await unlessAborted(replyFrom(script, request, index), signal);
+    if ("error" in reply) return errorResponse(reply.error);
+    if ("hang" in reply) return untilAborted(signal);
+    if ("sse" in reply) {
+      judge.remember(assemble(parseSse(reply.sse)).message);
+      return new Response(reply.sse, { headers: { "content-type": "text/event-stream" } });
+    }
+    const composed = composer.compose(reply, accepted);
+    judge.remember(composed.message);
+    await sleep(reply.pace?.headersMs ?? 0, signal);
+    return (request.stream ? deliverStream : deliverWhole)(composed, reply, signal);
+  }
+
+  return { client: inProcessClient(handle), requests, rejections, listen: () => listen(handle) };
+}
+
+function asRequest(params: Fields): FakeRequest {
+  return params as unknown as FakeRequest;
+}
+
+function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,79 @@
+import { type Block, blocksOf, type Fields, isObject, withInner } from "../wire/blocks.js";
+
+/** A request that the real API would answer with a 400. */
+export class InvalidRequest extends Error {}
+
+export function refuse(message: string): never {
+  throw new InvalidRequest(message);
+}
+
+/** A block, with the place that an error about it names. */
+export interface Placed {
+  block: Block;
+  role: string;
+  message: number;
+  path: string;
+}
+
+/** A request whose outline has been checked, with its blocks laid out in order. */
+export interface Parsed {
+  params: Fields;
+  model: string;
+  tools: Fields[];
+  system: Block[];
+  blocks: Placed[];
+  /** User and assistant blocks, with neighbouring messages of one role merged. */
+  turns: Turn[];
+}
+
+export interface Turn {
+  role: string;
+  blocks: Placed[];
+}
+
+const ROLES = new Set<unknown>(["user", "assistant", "system"]);
+
+export function parseRequest(params: Fields): Parsed {
+  const { model, messages, system, tools = [] } = params;
+  if (typeof model !== "string" || !model) refuse("model: Field required");
+  if (!Array.isArray(messages)) refuse("messages: Field required");
+  if (messages.length === 0) refuse("messages: at least one message is required");
+  if (!Array.isArray(tools) || !tools.every(isObject)) refuse("tools: Input should be a valid list");
+  const blocks = messages.flatMap((message, index) => place(message, index, index === messages.length - 1));
+  return { params, model, tools, system: system ? readBlocks(system, "system") : [], blocks, turns: toTurns(blocks) };
+}
+
+function place(message: unknown, index: number, last: boolean): Placed[] {
+  const path = `messages.${index}`;
+  if (!isObject(message) || !ROLES.has(message.role)) refuse(`${path}.role: Input should be 'user' or 'assistant'`);
+  const role = String(message.role);
+  const blocks = message.content === "" ? [] : readBlocks(message.content, `${path}.content`);
+  if (blocks.length === 0 && !(last && role === "assistant")) {
+    refuse(`${path}: all messages must have non-empty content except for the optional final assistant message`);
+  }
+  return blocks.map((block, at) => ({ block, role, message: index, path: `${path}.content.${at}` }));
+}
+
+function readBlocks(content: unknown, path: string): Block[] {
+  if (typeof content !== "string" && !Array.isArray(content)) refuse(`${path}: Input should be a valid list`);
+  const blocks = blocksOf(content);
+  const bad = blocks.findIndex((block) => !isBlock(block) || !withInner(block).every(isBlock));
+  if (bad >= 0) refuse(`${path}.${bad}: Input should be a valid content block`);
+  return blocks;
+}
+
+function isBlock(value: unknown): boolean {
+  if (!isObject(value)) return false;
+  return value.type === "text" ? typeof value.text === "string" : typeof value.type === "string";
+}
+
+function toTurns(blocks: Placed[]): Turn[] {
+  const turns: Turn[] = [];
+  for (const placed of blocks) {
+    if (placed.role === "system") continue;
+    const last = turns.at(-1);
+    if (last?.role === placed.role) last.blocks.push(placed);
+    else turns.push({ role: placed.role, blocks: [placed] });
+  }
+  return turns;
+}

@@ -1,0 +1,77 @@
+import { type Block, digest, isBlank, isObject, isThinking } from "../wire/blocks.js";
+import type { Meter } from "./meter.js";
+import { type Parsed, type Placed, refuse } from "./request.js";
+
+/** What a thinking block is bound to. */
+export interface Binding {
+  /** The system prompt, the tools and every earlier turn, less thinking and blank text. */
+  prefix: string;
+  /** The thinking block just before this one, and how many there are before it in all. */
+  previous: string;
+  depth: number;
+}
+
+// A signature carries its own binding, so a session begun on one fake can be resumed on another.
+const SIGNATURE = /^fake\.([\w-]+)\.([\w-]*)\.(\d+)\.[\w-]+$/;
+
+export function sign(thinking: unknown, { prefix, previous, depth }: Binding): string {
+  const claim = `fake.${prefix}.${previous}.${depth}`;
+  return `${claim}.${digest(claim + String(thinking))}`;
+}
+
+/** The binding of the thinking block that follows `block`. */
+export function bindingAfter(block: Block, binding: Binding, meter: Meter): Binding {
+  return { ...binding, previous: meter(block).id, depth: binding.depth + 1 };
+}
+
+/** Each thinking block of a request with the binding that it has there, and the binding for the reply. */
+export function bindingsOf(request: Parsed, meter: Meter): { found: [Placed, Binding][]; next: Binding } {
+  const idsOf = (parts: Parsed["tools"]): string[] => parts.map((part) => meter(part).id);
+  const system = request.system.filter((block) => !isBlank(block));
+  let history = digest(`${idsOf(request.tools).toSorted()}/${idsOf(system)}`);
+  let next: Binding = { prefix: history, previous: "", depth: 0 };
+  const found: [Placed, Binding][] = [];
+  for (const placed of request.blocks) {
+    const { block, role } = placed;
+    if (isThinking(block)) {
+      found.push([placed, next]);
+      next = bindingAfter(block, next, meter);
+    } else if (!isBlank(block)) {
+      history = digest(history + role + meter(block).id);
+      if (role !== "assistant") next = { ...next, prefix: history };
+    }
+  }
+  return { found, next };
+}
+
+/** `scripted` tells whether the script itself sent this very block, signature and all. */
+export function checkThinking(request: Parsed, found: [Placed, Binding][], scripted: (block: Block) => boolean): void {
+  for (const [{ block, path }, here] of found) {
+    const made = verifiedBinding(block);
+    if (!made && scripted(block)) continue;
+    const invalid = `${path}: Invalid \`${block.type === "thinking" ? "signature" : "data"}\` in \`${block.type}\` block`;
+    if (!made) refuse(invalid);
+    if (holds(made, here) || dropsStaleBlocks(request)) continue;
+    refuse(
+      `${invalid}. The block is bound to a different conversation. Remove the block, or set ` +
+        '`thinking.block_binding.prefix_mismatch_behavior` to "drop_block".',
+    );
+  }
+}
+
+/** Thinking may be dropped from the start, but never from the middle, and never put back. */
+function holds(made: Binding, here: Binding): boolean {
+  const chained = here.depth === 0 || (here.previous === made.previous && here.depth <= made.depth);
+  return here.prefix === made.prefix && chained;
+}
+
+function verifiedBinding({ signature, thinking }: Block): Binding | undefined {
+  const [, prefix = "", previous = "", depth] = SIGNATURE.exec(String(signature)) ?? [];
+  const binding = { prefix, previous, depth: Number(depth) };
+  return sign(thinking, binding) === signature ? binding : undefined;
+}
+
+function dropsStaleBlocks({ params: { thinking } }: Parsed): boolean {
+  const binding = isObject(thinking) ? thinking.block_binding : undefined;
+  return isObject(binding) && binding.prefix_mismatch_behavior === "drop_block";
+}
