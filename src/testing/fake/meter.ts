@@ -14,17 +14,25 @@ const PDF_BASE64_CHARS_PER_TOKEN = 40;
 
 /** Each request repeats the whole history, so each block is measured once and remembered. */
 export function createMeter(countTokens: (text: string) => number = estimateTokens): Meter {
-  const known = new Map<string, Measure>();
-  return (part) => {
-    const key = digest(JSON.stringify(part));
-    let measure = known.get(key);
-    if (!measure) {
-      const plain = unmarked(part);
-      measure = { id: fingerprint(plain), tokens: Math.ceil(tokensOf(plain, countTokens)) };
-      known.set(key, measure);
-    }
-    return measure;
-  };
+  const byText = new Map<string, Measure>();
+  // Several checks ask about the same block of one request, and even serializing it again adds up.
+  const byObject = new WeakMap<Fields, Measure>();
+  const measure = (plain: Fields): Measure => ({
+    id: fingerprint(plain),
+    tokens: Math.ceil(tokensOf(plain, countTokens)),
+  });
+  return (part) =>
+    remembered(byObject, part, () => remembered(byText, digest(JSON.stringify(part)), () => measure(unmarked(part))));
+}
+
+function remembered<Key>(
+  known: { get(key: Key): Measure | undefined; set(key: Key, measure: Measure): unknown },
+  key: Key,
+  compute: () => Measure,
+): Measure {
+  const measure = known.get(key) ?? compute();
+  known.set(key, measure);
+  return measure;
 }
 
 function tokensOf(part: Fields, count: (text: string) => number): number {
