@@ -1,0 +1,75 @@
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import type { Ending, LimitName, Totals } from "../log/result.js";
+import { isObject } from "../log/text.js";
+
+/** The fuses. Each counts per `runAgent` call, and `Infinity` switches it off. */
+export interface Limits {
+  /** Model replies. Default 50. */
+  turns: number;
+  /** Billed USD, checked before each request. Default none. */
+  usd: number;
+  /** The whole run. Default none. */
+  runMs: number;
+  /** One reply with its retries and tools. Default 30 minutes. */
+  turnMs: number;
+  /** One tool call, or one tool hook. Default 2 minutes. */
+  toolMs: number;
+  /** Silence from the API before a request is retried. Default 90 seconds. */
+  stallMs: number;
+  /** Retries of one request. Default 4. */
+  retries: number;
+  /** The round of a repeating cycle of calls on which the model is warned. Default 3. */
+  repeats: number;
+  /** Characters of one tool result that the model sees. Default 30,000. */
+  resultChars: number;
+  /** How deep subagents may nest. Default 2. */
+  depth: number;
+}
+
+const DEFAULTS: Limits = {
+  turns: 50,
+  usd: Infinity,
+  runMs: Infinity,
+  turnMs: 30 * 60_000,
+  toolMs: 2 * 60_000,
+  stallMs: 90_000,
+  retries: 4,
+  repeats: 3,
+  resultChars: 30_000,
+  depth: 2,
+};
+
+const LEAST_COUNTS: Partial<Limits> = { turns: 1, retries: 0, repeats: 2, resultChars: 1, depth: 0 };
+
+export function resolveLimits(given: Partial<Limits> = {}, defaults = DEFAULTS): Limits {
+  if (!isObject(given)) throw misuse("`limits` must be an object, such as { turns: 20 }.");
+  refuseUnknownKeys("`limits`", given, Object.keys(DEFAULTS));
+  const limits = { ...defaults };
+  for (const key of Object.keys(given) as (keyof Limits)[]) {
+    checkLimit(`limits.${key}`, given[key], LEAST_COUNTS[key]);
+    limits[key] = given[key] ?? limits[key];
+  }
+  return limits;
+}
+
+/** With `leastCount` the value is a count, and otherwise any amount above zero. */
+export function checkLimit(name: string, value: unknown, leastCount?: number): void {
+  if (value === undefined || value === Infinity) return;
+  const isCount = leastCount !== undefined;
+  if (typeof value === "number" && (isCount ? Number.isInteger(value) && value >= leastCount : value > 0)) return;
+  const expected = isCount ? `a whole number from ${leastCount}` : "a number above 0";
+  throw misuse(`${name} must be ${expected}, or Infinity; got ${typeof value} ${String(value)}.`);
+}
+
+export function limitReached(limit: LimitName & keyof Limits, what: string): Ending {
+  return { status: "limit", limit, reason: `${what} Raise limits.${limit} to allow more.` };
+}
+
+export function turnsFuse({ turns }: Totals, limits: Limits): Ending | undefined {
+  return turns >= limits.turns ? limitReached("turns", `The run used its ${limits.turns} turns.`) : undefined;
+}
+
+export function budgetFuse({ cost }: Totals, limits: Limits): Ending | undefined {
+  if (!cost || cost.billed < limits.usd) return undefined;
+  return limitReached("usd", `The run spent $${cost.billed.toFixed(4)} of its $${limits.usd} budget.`);
+}

@@ -1,0 +1,16 @@
+export { AgentError } from "./log/errors.js";
+export { runAgent } from "./loop/run.js";
+export { tool, ToolError } from "./tools/tool.js";
+
+export type { Limits } from "./guards/limits.js";
+export type { ToolOutcome } from "./log/entries.js";
+export type { AgentErrorCode } from "./log/errors.js";
+export type { Message } from "./log/messages.js";
+export type { Cost, PendingCall, RunResult, Usage } from "./log/result.js";
+export type { AgentEvent } from "./loop/events.js";
+export type { AgentOptions, Hooks } from "./loop/options.js";
+export type { AgentRun } from "./loop/run.js";
+export type { Client } from "./model/call.js";
+export type { ModelInfo } from "./model/facts.js";
+export type { Decision } from "./tools/host.js";
+export type { AnyTool, Tool, ToolContext, ToolFlags } from "./tools/tool.js";

@@ -1,0 +1,135 @@
+import { resultBlock } from "./admit.js";
+import type {
+  ApprovalDecided,
+  ApprovalRequested,
+  Entry,
+  ReplyReceived,
+  Setup,
+  ToolFinished,
+  ToolStarted,
+} from "./entries.js";
+import { blocksOf, isCall, message, textOf, withoutThinking, type Block, type Message } from "./messages.js";
+
+const UNFINISHED = ["max_tokens", "model_context_window_exceeded", "server_timeout", "pause_turn"];
+
+export interface Call {
+  id: string;
+  name: string;
+  input: unknown;
+  malformed?: boolean;
+  asked?: ApprovalRequested;
+  decision?: ApprovalDecided;
+  started?: ToolStarted;
+  result?: ToolFinished;
+}
+
+/** The latest reply and what became of its calls. */
+export interface Exchange {
+  stopReason: string;
+  text: string;
+  calls: Call[];
+  /** Why the reply was discarded, if it was. */
+  discarded?: string;
+}
+
+/** One agent's entries, folded into what the next request needs. It adds no wording of its own. */
+export class Conversation {
+  setup: Setup | undefined;
+  messages: Message[] = [];
+  /** Set from a reply until the loop has answered it with a message, a request or an ending. */
+  exchange: Exchange | undefined;
+  text = "";
+  container: string | undefined;
+  /** The first `length` messages are known to hold `tokens`. */
+  measured: { length: number; tokens: number } | undefined;
+  /** Words that arrived while calls were open. They follow the results. */
+  waiting: Block[] = [];
+  /** Whether the last message is the user's and has not been sent, so that it may still grow. */
+  #unsent = false;
+  /** Text that was cut off or paused, which the next reply continues. */
+  #unfinishedText = "";
+
+  get openCalls(): Call[] {
+    return this.exchange?.calls.filter((call) => !call.result) ?? [];
+  }
+
+  apply(entry: Entry): void {
+    switch (entry.type) {
+      case "setup_changed":
+        this.setup = { system: entry.system, tools: entry.tools };
+        return;
+      case "history_imported":
+        this.messages = [...entry.messages];
+        return;
+      case "message_added":
+        if (entry.source !== "loop") this.#unfinishedText = "";
+        this.waiting.push(...entry.content);
+        return this.#deliverWaiting();
+      case "reply_received":
+        return this.#addReply(entry);
+      case "reply_discarded":
+        this.#unsent = false;
+        this.exchange = entry.stopReason
+          ? { stopReason: entry.stopReason, text: "", calls: [], discarded: entry.reason }
+          : undefined;
+        return;
+      case "approval_requested":
+        return this.#update(entry.callId, { asked: entry });
+      case "approval_decided":
+        return this.#update(entry.callId, { decision: entry });
+      case "tool_started":
+        return this.#update(entry.callId, { started: entry });
+      case "tool_finished":
+        this.#update(entry.callId, { result: entry });
+        return this.#deliverResults();
+      case "context_rewritten":
+        this.messages = withoutThinking(entry.messages ?? this.messages);
+        this.measured = this.exchange = undefined;
+        return;
+      case "run_ended":
+        this.#unsent = false;
+        if (this.openCalls.length === 0) this.exchange = undefined;
+        return;
+      case "run_started":
+        return;
+    }
+  }
+
+  #addReply({ content, stopReason, contextTokens, malformed, container }: ReplyReceived): void {
+    if (content.length > 0) this.messages.push(message("assistant", content));
+    const calls = content
+      .filter(isCall)
+      .map(({ id, name, input }) => ({ id, name, input, malformed: malformed?.includes(id) }));
+    const text = this.#unfinishedText + textOf(content);
+    this.#unfinishedText = calls.length === 0 && UNFINISHED.includes(stopReason) ? text : "";
+    if (text.trim()) this.text = text;
+    this.exchange = { stopReason, text, calls };
+    this.container = container ?? this.container;
+    if (contextTokens) this.measured = { length: this.messages.length, tokens: contextTokens };
+    this.#unsent = false;
+  }
+
+  #update(callId: string, change: Partial<Call>): void {
+    // A read-only call can start before its reply is logged; it is then not here, and needs no record.
+    Object.assign(this.exchange?.calls.find((call) => call.id === callId) ?? {}, change);
+  }
+
+  #deliverResults(): void {
+    const calls = this.exchange?.calls;
+    if (!calls?.every((call) => call.result)) return;
+    this.#addUserBlocks(calls.map(({ id, result }) => resultBlock(id, result!.content, result!.outcome !== "ok")));
+    this.#deliverWaiting();
+  }
+
+  #deliverWaiting(): void {
+    if (this.waiting.length === 0 || this.openCalls.length > 0) return;
+    this.#addUserBlocks(this.waiting.splice(0));
+    this.exchange = undefined;
+  }
+
+  #addUserBlocks(blocks: Block[]): void {
+    const earlier = this.#unsent && this.messages.at(-1)?.role === "user" ? blocksOf(this.messages.pop()!) : [];
+    this.messages.push(message("user", [...earlier, ...blocks]));
+    this.#unsent = true;
+  }
+}

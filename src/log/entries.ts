@@ -1,0 +1,141 @@
+import type { BetaTextBlockParam, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Block, Message, ResultContent } from "./messages.js";
+import type { Ending, Failure, Spend, Totals } from "./result.js";
+
+export const LOG_VERSION = 1;
+export const MAIN_AGENT = "main";
+
+/** What comes before the messages in every request. */
+export interface Setup {
+  system: BetaTextBlockParam[];
+  tools: BetaToolUnion[];
+}
+
+export type ToolOutcome =
+  | "ok"
+  /** The tool threw. */
+  | "error"
+  /** No such tool, or input that failed its schema. */
+  | "invalid"
+  | "denied"
+  /** A read-only call that ran out of time, or that was running when the run stopped. */
+  | "timeout"
+  | "aborted"
+  /** A call with side effects was cut off: they may or may not have happened. */
+  | "unknown"
+  | "not_run";
+
+export interface RunStarted {
+  type: "run_started";
+  model: string;
+}
+
+export interface SetupChanged extends Setup {
+  type: "setup_changed";
+}
+
+export interface HistoryImported {
+  type: "history_imported";
+  messages: Message[];
+}
+
+export interface MessageAdded {
+  type: "message_added";
+  /** `prompt` and `steer` are the user's words; `loop` is a warning or nudge of ours. */
+  source: "prompt" | "steer" | "loop";
+  content: Block[];
+}
+
+export interface ReplyReceived extends Spend {
+  type: "reply_received";
+  model: string;
+  content: Block[];
+  stopReason: string;
+  /** The size of the conversation, this reply included, where the API's usage tells it. */
+  contextTokens?: number;
+  /** Calls whose arguments were not a JSON object. Their input is stored as `{}`. */
+  malformed?: string[];
+  container?: string;
+}
+
+/** Its streamed text, and the calls that started early, are void. */
+export interface ReplyDiscarded extends Spend {
+  type: "reply_discarded";
+  model: string;
+  reason: string;
+  /** Set if the reply was complete, as a refusal is. It then counts as a turn. */
+  stopReason?: string;
+}
+
+interface AboutCall {
+  callId: string;
+  name: string;
+}
+
+export interface CallInput {
+  /** The validated input that the tool gets, as JSON. */
+  input: unknown;
+  /** What a `beforeTool` hook put in place of the model's input, before validation. */
+  replacement?: unknown;
+}
+
+export interface ApprovalRequested extends AboutCall, CallInput {
+  type: "approval_requested";
+}
+
+export interface ApprovalDecided extends AboutCall {
+  type: "approval_decided";
+  allowed: boolean;
+  by?: string;
+  reason?: string;
+}
+
+export interface ToolStarted extends AboutCall, CallInput {
+  type: "tool_started";
+}
+
+export interface ToolFinished extends AboutCall {
+  type: "tool_finished";
+  outcome: ToolOutcome;
+  /** What the model saw. */
+  content: ResultContent;
+  /** The whole text, if `content` was clipped. */
+  full?: string;
+  durationMs: number;
+}
+
+/** The one way that a history changes other than at its end. It always drops the thinking. */
+export interface ContextRewritten {
+  type: "context_rewritten";
+  cause: "setup" | "signature" | "media" | "server_call";
+  /** The new history. Left out if only the thinking goes. */
+  messages?: Message[];
+}
+
+export type RunEnded = { type: "run_ended"; text: string } & Totals & (Ending | Failure);
+
+export type EntryBody =
+  | RunStarted
+  | SetupChanged
+  | HistoryImported
+  | MessageAdded
+  | ReplyReceived
+  | ReplyDiscarded
+  | ApprovalRequested
+  | ApprovalDecided
+  | ToolStarted
+  | ToolFinished
+  | ContextRewritten
+  | RunEnded;
+
+export interface Stamp {
+  v: typeof LOG_VERSION;
+  /** The entry's place in the log, from 0. */
+  seq: number;
+  /** Milliseconds since 1970. */
+  at: number;
+  /** The path of the agent that it belongs to: "main" for the one that you ran. */
+  agent: string;
+}
+
+export type Entry = Stamp & EntryBody;

@@ -1,0 +1,53 @@
+import { noTotals, type Failure, type Work } from "./result.js";
+
+export type AgentErrorCode =
+  /** An option, tool or schema is wrong. */
+  | "misuse"
+  /** The key is missing, wrong or lacks a permission. */
+  | "auth"
+  /** A spend limit or billing problem that waiting will not cure. */
+  | "quota"
+  /** The API refused the request. */
+  | "rejected"
+  /** The API stayed overloaded, rate limited or out of reach through every retry. */
+  | "unavailable"
+  /** A hook, callback or compactor of yours threw. */
+  | "hook"
+  /** Anything else, such as a client that threw an error of its own. */
+  | "unexpected";
+
+/** A run that failed. `result` holds the work so far, and its `messages` can be sent again. */
+export class AgentError extends Error {
+  override readonly name = "AgentError";
+  readonly code: AgentErrorCode;
+  result: Work & Failure;
+
+  constructor(code: AgentErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+    this.result = { status: "failed", reason: message, text: "", messages: [], ...noTotals() };
+    // Logging an error should not print a whole conversation.
+    Object.defineProperty(this, "result", { enumerable: false });
+  }
+}
+
+export const misuse = (message: string, cause?: unknown): AgentError =>
+  new AgentError("misuse", message, cause === undefined ? undefined : { cause });
+
+/** A misspelt key is a fuse or guard that silently does nothing, so it is refused. */
+export function refuseUnknownKeys(what: string, given: object, known: readonly string[]): void {
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown) throw misuse(`${what} has no option "${unknown}". It takes: ${known.join(", ")}.`);
+}
+
+/** The message of anything that can be thrown. */
+export function messageOf(thrown: unknown): string {
+  try {
+    if (thrown == null) return "";
+    if (typeof thrown !== "object") return String(thrown);
+    if ("message" in thrown && typeof thrown.message === "string") return thrown.message;
+    return JSON.stringify(thrown);
+  } catch {
+    return "";
+  }
+}

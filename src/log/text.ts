@@ -1,0 +1,29 @@
+export const MAX_DEPTH = 200;
+
+/** A deep copy of JSON data with lone surrogates replaced, since the API rejects them. Throws past `MAX_DEPTH`. */
+export function wellFormed<T>(value: T, depth = 0): T {
+  if (typeof value === "string") return value.toWellFormed() as T;
+  if (!isObject(value) && !Array.isArray(value)) return value;
+  if (depth > MAX_DEPTH) throw new RangeError(`nested more than ${MAX_DEPTH} levels deep`);
+  if (Array.isArray(value)) return value.map((item) => wellFormed(item, depth + 1)) as T;
+  const fields = Object.entries(value).filter(([, item]) => item !== undefined);
+  return Object.fromEntries(fields.map(([key, item]) => [key.toWellFormed(), wellFormed(item, depth + 1)])) as T;
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Moves an offset back where it would split a surrogate pair. */
+export function boundary(text: string, offset: number): number {
+  return offset > 0 && (text.codePointAt(offset - 1) ?? 0) > 0xffff ? offset - 1 : offset;
+}
+
+/** A slice that splits no character. It is copied, because a plain slice keeps its whole parent in memory. */
+export function cut(text: string, start: number, end = text.length): string {
+  return structuredClone(text.slice(boundary(text, start), boundary(text, end)));
+}
+
+export function shorten(text: string, maxChars: number): string {
+  return text.length <= maxChars ? text : `${cut(text, 0, maxChars - 1)}…`;
+}

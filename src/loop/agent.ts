@@ -1,0 +1,127 @@
+import { abortable, Stop } from "../guards/abort.js";
+import type { Clock } from "../guards/deadlines.js";
+import type { Limits } from "../guards/limits.js";
+import { RepeatDetector } from "../guards/repeats.js";
+import type { Conversation } from "../log/conversation.js";
+import type { EntryBody, MessageAdded } from "../log/entries.js";
+import { AgentError, messageOf } from "../log/errors.js";
+import type { Log } from "../log/log.js";
+import { notice, type Block } from "../log/messages.js";
+import { addSpend, noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
+import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
+import { Dispatcher } from "../tools/dispatch.js";
+import type { Decision, ToolHost } from "../tools/host.js";
+import type { RunContext } from "../tools/tool.js";
+import { chooseModel, nobodyToAsk, type Config } from "./config.js";
+import type { AgentEvent, Delta, EventStream } from "./events.js";
+import type { Inbox } from "./inbox.js";
+import { Patience } from "./patience.js";
+
+/** What one `runAgent` call has just one of. */
+export interface Shared {
+  log: Log;
+  events: EventStream;
+  clock: Clock;
+  /** The approval that a person is looking at. The next waits for it. */
+  asking: Promise<unknown>;
+}
+
+/** One agent at work: its view of the log, its fuses, and the way to stop it. */
+export class Agent implements ToolHost {
+  readonly conversation: Conversation;
+  readonly dispatcher = new Dispatcher(this);
+  readonly patience = new Patience();
+  readonly repeats: RepeatDetector;
+  readonly totals: Totals = noTotals();
+  readonly startedAt = performance.now();
+  readonly limits: Limits;
+  readonly hooks: Config["hooks"];
+  readonly tools: Config["tools"];
+  readonly context: unknown;
+  /** The value of the final tool, once the model has called it. */
+  output: unknown;
+  readonly #controller = new AbortController();
+  readonly signal = this.#controller.signal;
+
+  constructor(
+    readonly path: string,
+    readonly config: Config,
+    readonly shared: Shared,
+    readonly inbox: Inbox,
+  ) {
+    this.conversation = shared.log.conversation(path);
+    this.repeats = new RepeatDetector(config.limits.repeats);
+    this.limits = config.limits;
+    this.hooks = config.hooks;
+    this.tools = config.tools;
+    this.context = config.options.context;
+    if (!chooseModel(config.options).facts.prices) this.totals.cost = undefined;
+  }
+
+  /** Interrupts whatever the agent is waiting for. The first reason wins. */
+  stop(ending: Ending): void {
+    this.#controller.abort(new Stop(ending));
+  }
+
+  async record(body: EntryBody, error?: unknown): Promise<void> {
+    if (body.type === "reply_received" || body.type === "reply_discarded") {
+      Object.assign(this.totals, addSpend(this.totals, body));
+      if (body.stopReason) this.totals.turns++;
+    }
+    const entry = await this.shared.log.append(this.path, body);
+    if (entry.type !== "tool_finished") return this.shared.events.push(entry);
+    const { full, ...event } = entry;
+    this.shared.events.push({ ...event, ...(error !== undefined && { error }) } satisfies AgentEvent);
+  }
+
+  emit(delta: Delta): void {
+    this.shared.events.push({ at: Date.now(), agent: this.path, ...delta });
+  }
+
+  /** Adds words in the user's role. */
+  async say(source: MessageAdded["source"], content: Block[]): Promise<void> {
+    const { messages } = this.conversation;
+    const unanswered = openServerCalls(messages);
+    if (unanswered.size > 0) {
+      await this.record({
+        type: "context_rewritten",
+        cause: "server_call",
+        messages: withoutServerCalls(messages, unanswered),
+      });
+    }
+    if (source !== "loop") {
+      this.repeats.reset();
+      this.patience.reset();
+    }
+    await this.record({ type: "message_added", source, content });
+  }
+
+  tell(text: string): Promise<void> {
+    return this.say("loop", [notice(text)]);
+  }
+
+  async takeSteering(): Promise<void> {
+    for (let words; (words = this.inbox.waiting.shift());) await this.say("steer", words);
+  }
+
+  /** Calls the user's code. A stop does not wait for it, and what it throws fails the run under its name. */
+  async callOut<T>(name: string, call: (context: RunContext) => T | Promise<T>): Promise<T> {
+    try {
+      return await abortable(this.signal, () => call({ context: this.context, signal: this.signal, agent: this.path }));
+    } catch (error) {
+      this.signal.throwIfAborted();
+      throw new AgentError("hook", `${name} threw: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  async decide(call: PendingCall): Promise<Decision | undefined> {
+    const { onApproval } = this.config.options;
+    if (!onApproval) throw nobodyToAsk(call.name);
+    const ask = (): Promise<Decision> =>
+      this.callOut("onApproval", (about) => onApproval({ ...structuredClone(call), ...about }));
+    const decision = this.shared.asking.then(() => this.shared.clock.paused(ask));
+    this.shared.asking = decision.catch(() => {});
+    // No answer is not a pause: it is refused like any other unclear one.
+    return (await abortable(this.signal, () => decision)) ?? (null as never);
+  }
+}

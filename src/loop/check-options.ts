@@ -1,0 +1,69 @@
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { isBlank, textBlock } from "../log/messages.js";
+import { isObject } from "../log/text.js";
+import { checkModelInfo } from "../model/facts.js";
+import { checkRequestFields } from "../model/request.js";
+import type { AgentOptions, Hooks } from "./options.js";
+
+type Shape = [expected: string, fits: (value: unknown) => boolean];
+
+const HOOK_NAMES: (keyof Hooks)[] = ["beforeTurn", "beforeTool", "afterTool", "beforeStop"];
+
+const isText = (value: unknown): value is string => typeof value === "string";
+const isFunction = (value: unknown): boolean => typeof value === "function";
+const listOf = (value: unknown, fits: (item: unknown) => boolean): boolean => Array.isArray(value) && value.every(fits);
+const isContent = (value: unknown): boolean =>
+  isText(value) || listOf(value, (item) => isObject(item) && isText(item.type));
+const isMessage = (value: unknown): boolean =>
+  isObject(value) &&
+  ["user", "assistant", "system"].includes(value.role as string) &&
+  isContent(value.content ?? (value.role === "system" && []));
+
+/** For options that are checked where they are used, or that may be anything. */
+const ANY: Shape = ["", () => true];
+
+const SHAPES: Record<keyof AgentOptions, Shape> = {
+  model: ['a model id, such as "claude-sonnet-5-6"', (value) => isText(value) && value.trim() !== ""],
+  system: [
+    "text or a list of text blocks",
+    (value) => isText(value) || listOf(value, (item) => isObject(item) && isText(item.text)),
+  ],
+  prompt: ["text or a list of content blocks, and not empty", isPrompt],
+  messages: ["a list of { role, content } messages", (value) => listOf(value, isMessage)],
+  client: ["an Anthropic SDK client", (value) => isFunction((value as AgentOptions["client"])?.beta?.messages?.create)],
+  tools: ["a list of tools", Array.isArray],
+  output: ANY,
+  pins: ["a list of strings", (value) => listOf(value, isText)],
+  limits: ANY,
+  hooks: ["an object of hooks, or a list of them", (value) => [value].flat().every(isObject)],
+  context: ANY,
+  onApproval: ["a function", isFunction],
+  signal: ["an AbortSignal", (value) => isObject(value) && isFunction(value.addEventListener)],
+  modelInfo: ANY,
+  request: ANY,
+};
+
+export function isPrompt(value: unknown): boolean {
+  if (isText(value)) return !isBlank(textBlock(value));
+  if (!Array.isArray(value) || !isContent(value) || value.every(isBlank)) return false;
+  return !value.some(({ type }) => /^tool_(use|result)$|thinking$/.test(type));
+}
+
+export function checkOptions(options: AgentOptions): void {
+  if (!isObject(options)) throw misuse("runAgent takes one object of options: { model, prompt, tools, ... }.");
+  refuseUnknownKeys("runAgent", options, Object.keys(SHAPES));
+  for (const [key, [expected, fits]] of Object.entries(SHAPES)) {
+    const value = options[key];
+    if ((value !== undefined || key === "model") && !fits(value)) throw misuse(`\`${key}\` must be ${expected}.`);
+  }
+  if (options.modelInfo !== undefined) checkModelInfo(options.modelInfo);
+  if (options.request !== undefined) checkRequestFields(options.request);
+  for (const hooks of [options.hooks ?? []].flat()) checkHooks(hooks);
+}
+
+function checkHooks(hooks: Hooks): void {
+  // An instance of a class may have fields of its own.
+  if (Object.getPrototypeOf(hooks) === Object.prototype) refuseUnknownKeys("`hooks`", hooks, HOOK_NAMES);
+  const wrong = HOOK_NAMES.find((name) => hooks[name] !== undefined && !isFunction(hooks[name]));
+  if (wrong) throw misuse(`hooks.${wrong} must be a function.`);
+}

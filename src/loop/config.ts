@@ -1,0 +1,68 @@
+import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { resolveLimits, type Limits } from "../guards/limits.js";
+import type { Setup } from "../log/entries.js";
+import { misuse } from "../log/errors.js";
+import { isBlank, textBlock } from "../log/messages.js";
+import { wellFormed } from "../log/text.js";
+import { defaultClient, type Client } from "../model/call.js";
+import { toAgentError } from "../model/faults.js";
+import { modelFacts } from "../model/facts.js";
+import type { ModelChoice, RequestFields } from "../model/request.js";
+import { finalTool } from "../tools/output.js";
+import { openToolbox, type ReadyTool } from "../tools/toolbox.js";
+import { checkOptions } from "./check-options.js";
+import type { AgentOptions, Hooks } from "./options.js";
+
+/** The options, checked and with their defaults. */
+export interface Config {
+  options: AgentOptions;
+  client: Client;
+  setup: Setup;
+  tools: Map<string, ReadyTool>;
+  finalTool: ReadyTool | undefined;
+  limits: Limits;
+  hooks: Hooks[];
+}
+
+export async function configure(options: AgentOptions): Promise<Config> {
+  checkOptions(options);
+  const limits = resolveLimits(options.limits);
+  if (limits.usd < Infinity) requirePrices(chooseModel(options));
+
+  const final = options.output === undefined ? undefined : await finalTool(options.output);
+  const { definitions, byName } = await openToolbox(options.tools ?? [], final ? [final] : []);
+  const needsApproval = [...byName.values()].find((tool) => tool.needsApproval);
+  if (needsApproval && !options.onApproval) throw nobodyToAsk(needsApproval.name);
+
+  return {
+    options,
+    client: options.client ?? (await defaultClient().catch((error: unknown) => Promise.reject(toAgentError(error)))),
+    setup: { system: systemBlocks(options), tools: definitions },
+    tools: byName,
+    finalTool: final,
+    limits,
+    hooks: [options.hooks ?? []].flat(),
+  };
+}
+
+export function chooseModel(options: AgentOptions, model = options.model, fields?: RequestFields): ModelChoice {
+  const facts = modelFacts(model, model === options.model ? options.modelInfo : undefined);
+  return { model, facts, fields: { ...options.request, ...fields } };
+}
+
+export function requirePrices({ model, facts }: ModelChoice): void {
+  if (facts.prices) return;
+  throw misuse(`limits.usd needs the prices of "${model}". Give them as modelInfo: { prices: { input, output } }.`);
+}
+
+export function nobodyToAsk(toolName: string): Error {
+  return misuse(`Tool "${toolName}" needs approval, but there is nobody to ask. Pass \`onApproval\`.`);
+}
+
+/** Pins live in the system prompt, which no compaction touches. */
+export function systemBlocks({ system = [], pins = [] }: Pick<AgentOptions, "system" | "pins">): BetaTextBlockParam[] {
+  const blocks = typeof system === "string" ? [textBlock(system)] : [...system];
+  const rules = pins.filter((pin) => pin.trim()).map((pin) => `- ${pin}`);
+  if (rules.length > 0) blocks.push(textBlock(`These rules hold for the whole task:\n${rules.join("\n")}`));
+  return wellFormed(blocks.filter((block) => !isBlank(block)));
+}

@@ -1,0 +1,63 @@
+import type { Entry, Stamp, ToolFinished } from "../log/entries.js";
+
+/** Events that are not logged. */
+export type Delta =
+  | { type: "turn_started"; turn: number; model: string }
+  | { type: "text_streamed"; text: string }
+  | { type: "thinking_streamed"; text: string };
+
+/** Log entries as they are written, and the deltas between them. Later releases may add types. */
+export type AgentEvent =
+  | Exclude<Entry, ToolFinished>
+  /** `error` is what was thrown, unsanitized. It is not logged. */
+  | (Stamp & Omit<ToolFinished, "full"> & { error?: unknown })
+  | (Pick<Stamp, "at" | "agent"> & Delta);
+
+/** Most runs are only awaited, so what is kept for a reader who may never come has a bound. */
+const BACKLOG = 1000;
+
+interface Reader {
+  queue: AgentEvent[];
+  wake?: () => void;
+}
+
+/** Hands events to any number of readers, and never waits for one. */
+export class EventStream {
+  readonly #readers = new Set<Reader>();
+  #backlog: AgentEvent[] | undefined = [];
+  #closed = false;
+
+  push(event: AgentEvent): void {
+    if (this.#closed) return;
+    if (this.#backlog && this.#backlog.push(event) > 2 * BACKLOG) this.#backlog.splice(0, BACKLOG);
+    for (const reader of this.#readers) {
+      reader.queue.push(event);
+      reader.wake?.();
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const reader of this.#readers) reader.wake?.();
+  }
+
+  /** The first reader also gets what happened before it came. After the last event, `outcome` may throw. */
+  read(outcome: Promise<unknown>): AsyncGenerator<AgentEvent, void> {
+    const reader: Reader = { queue: this.#backlog ?? [] };
+    this.#backlog = undefined;
+    this.#readers.add(reader);
+    return this.#drain(reader, outcome);
+  }
+
+  async *#drain(reader: Reader, outcome: Promise<unknown>): AsyncGenerator<AgentEvent, void> {
+    try {
+      while (reader.queue.length > 0 || !this.#closed) {
+        if (reader.queue.length === 0) await new Promise<void>((resolve) => (reader.wake = resolve));
+        yield* reader.queue.splice(0);
+      }
+      await outcome;
+    } finally {
+      this.#readers.delete(reader);
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import { Stop } from "../guards/abort.js";
+import { budgetFuse, limitReached, turnsFuse } from "../guards/limits.js";
+import { AgentError, messageOf } from "../log/errors.js";
+import type { Ending, RunResult } from "../log/result.js";
+import { openServerCalls } from "../log/server-calls.js";
+import type { Agent } from "./agent.js";
+import { ask } from "./ask.js";
+import { begin } from "./begin.js";
+import { end, fail } from "./end.js";
+import { respond } from "./respond.js";
+
+/** Runs an agent to its ending. However that comes about, the log is left ready to go on from. */
+export async function runLoop(agent: Agent): Promise<RunResult<unknown>> {
+  try {
+    await begin(agent);
+    const ending = await within(agent, "runMs", () => takeTurns(agent)).catch((error: unknown) => {
+      if (error instanceof Stop) return error.ending;
+      throw error;
+    });
+    return await end(agent, ending);
+  } catch (error) {
+    throw await fail(
+      agent,
+      error instanceof AgentError ? error : new AgentError("unexpected", messageOf(error), { cause: error }),
+    );
+  }
+}
+
+async function takeTurns(agent: Agent): Promise<Ending> {
+  for (;;) {
+    const ending = await within(agent, "turnMs", () => takeTurn(agent));
+    if (ending) return ending;
+  }
+}
+
+/** Reason, then act. */
+async function takeTurn(agent: Agent): Promise<Ending | undefined> {
+  const { conversation, totals, limits } = agent;
+  agent.signal.throwIfAborted();
+  const blown = turnsFuse(totals, limits) ?? budgetFuse(totals, limits);
+  if (blown) return blown;
+
+  if (agent.inbox.waiting.length > 0 && openServerCalls(conversation.messages).size === 0) await agent.takeSteering();
+  await ask(agent);
+  return respond(agent, conversation.exchange!);
+}
+
+function within<T>(agent: Agent, limit: "runMs" | "turnMs", work: () => Promise<T>): Promise<T> {
+  const ms = agent.limits[limit];
+  const what = `${limit === "runMs" ? "The run" : "One turn"} took longer than ${ms} ms.`;
+  return agent.shared.clock.within(ms, () => agent.stop(limitReached(limit, what)), work);
+}

@@ -1,0 +1,49 @@
+import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Limits } from "../guards/limits.js";
+import type { Block, Message } from "../log/messages.js";
+import type { PendingCall } from "../log/result.js";
+import type { Client } from "../model/call.js";
+import type { ModelInfo } from "../model/facts.js";
+import type { RequestFields } from "../model/request.js";
+import type { Decision, HookResult, ToolHooks } from "../tools/host.js";
+import type { InferOutput, OutputOption } from "../tools/output.js";
+import type { AnyTool, RunContext } from "../tools/tool.js";
+
+export type Prompt = string | readonly Block[];
+
+export interface Hooks<Context = unknown, Output = unknown> extends ToolHooks<Context> {
+  /** May choose this turn's model and request fields. Turns count from 1. */
+  beforeTurn?: (
+    turn: RunContext<Context> & { turn: number; messages: readonly Message[] },
+  ) => HookResult<{ model?: string; request?: RequestFields }>;
+  /** May send the model back to work, with a reason. */
+  beforeStop?: (stop: RunContext<Context> & { text: string; output: Output }) => HookResult<{ continue?: string }>;
+}
+
+type OneOrMany<T> = T | readonly T[];
+
+export interface AgentOptions<Context = unknown, Output extends OutputOption | undefined = OutputOption | undefined> {
+  model: string;
+  system?: string | readonly BetaTextBlockParam[];
+  /** Leave it out to go on from where an earlier run stopped. */
+  prompt?: Prompt;
+  /** Earlier history, such as `result.messages`. */
+  messages?: readonly Message[];
+  /** Default: `new Anthropic()`. */
+  client?: Client;
+  tools?: readonly AnyTool<NoInfer<Context>>[];
+  /** The schema of the answer, which the model gives by calling a final tool. */
+  output?: Output;
+  /** Rules that reach the model verbatim in every request. */
+  pins?: readonly string[];
+  limits?: Partial<Limits>;
+  hooks?: OneOrMany<Hooks<NoInfer<Context>, NoInfer<InferOutput<Output>>>>;
+  /** Data for tools and hooks. It is never logged or sent. */
+  context?: Context;
+  /** Decides on calls that need approval, one at a time. No run or turn deadline runs meanwhile. */
+  onApproval?: (call: PendingCall & RunContext<NoInfer<Context>>) => Decision | Promise<Decision>;
+  signal?: AbortSignal;
+  /** The window and prices of `model`, where fuseloop does not know them or yours differ. */
+  modelInfo?: ModelInfo;
+  request?: RequestFields;
+}

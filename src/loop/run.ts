@@ -1,0 +1,55 @@
+import { onAbort } from "../guards/abort.js";
+import { Clock } from "../guards/deadlines.js";
+import { MAIN_AGENT } from "../log/entries.js";
+import { messageOf } from "../log/errors.js";
+import { Log } from "../log/log.js";
+import type { RunResult } from "../log/result.js";
+import type { InferOutput, OutputOption } from "../tools/output.js";
+import { Agent } from "./agent.js";
+import { configure } from "./config.js";
+import { EventStream, type AgentEvent } from "./events.js";
+import { Inbox } from "./inbox.js";
+import { runLoop } from "./loop.js";
+import type { AgentOptions, Prompt } from "./options.js";
+
+/** A promise of the result that can also be iterated for events, and steered. */
+export interface AgentRun<Output = undefined> extends Promise<RunResult<Output>>, AsyncIterable<AgentEvent> {
+  /** Adds the user's words before the model's next turn. Returns false once the run has ended. */
+  steer(words: Prompt): boolean;
+}
+
+/** Starts an agent at once. A fuse resolves the run with its reason; misuse or a failure rejects with `AgentError`. */
+export function runAgent<Context = undefined, Output extends OutputOption | undefined = undefined>(
+  options: AgentOptions<Context, Output>,
+): AgentRun<InferOutput<Output>> {
+  const events = new EventStream();
+  const inbox = new Inbox();
+  const result = start(options as AgentOptions, events, inbox).finally(() => {
+    inbox.open = false;
+    events.close();
+  }) as Promise<RunResult<InferOutput<Output>>>;
+
+  return Object.assign(result, {
+    steer: (words: Prompt) => inbox.add(words),
+    [Symbol.asyncIterator]() {
+      // The iterator throws the error, so whoever iterates need not also await.
+      result.catch(() => {});
+      return events.read(result);
+    },
+  });
+}
+
+async function start(options: AgentOptions, events: EventStream, inbox: Inbox): Promise<RunResult<unknown>> {
+  const config = await configure(options);
+  const shared = { log: new Log(), events, clock: new Clock(), asking: Promise.resolve() };
+  const agent = new Agent(MAIN_AGENT, config, shared, inbox);
+  const { signal } = options;
+  const abort = (): void =>
+    agent.stop({ status: "aborted", reason: messageOf(signal?.reason) || "The run was aborted." });
+  const stopWatching = signal && onAbort(signal, abort);
+  try {
+    return await runLoop(agent);
+  } finally {
+    stopWatching?.();
+  }
+}

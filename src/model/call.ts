@@ -1,0 +1,87 @@
+import type { BetaRawMessageStreamEvent } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { abortable, Stop } from "../guards/abort.js";
+import { MAX_TIMER_MS, sleep } from "../guards/deadlines.js";
+import { limitReached, type Limits } from "../guards/limits.js";
+import { isPassing, isStall, retryAfterMs, toAgentError } from "./faults.js";
+import { BrokenStream, Reply, type ReplyListener } from "./reply.js";
+import type { Request } from "./request.js";
+
+const FIRST_BACKOFF_MS = 500;
+const LONGEST_BACKOFF_MS = 8000;
+const LONGEST_WAIT_MS = 60_000;
+
+/** Any Anthropic SDK client: Claude API, Bedrock, Vertex or a fake. */
+export interface Client {
+  beta: {
+    messages: {
+      create(
+        request: Request,
+        options: { signal: AbortSignal; maxRetries: number; timeout: number; streamIdleTimeout: number | null },
+      ): PromiseLike<AsyncIterable<BetaRawMessageStreamEvent>>;
+    };
+  };
+}
+
+export interface CallOptions extends ReplyListener {
+  client: Client;
+  signal: AbortSignal;
+  limits: Pick<Limits, "stallMs" | "retries">;
+  /** Builds the request of each attempt. It may throw to prevent one. */
+  request(): Request;
+  /** An attempt failed. What it had streamed is void, but its usage was billed. */
+  onFailure(partial: Reply, error: unknown): Promise<void>;
+}
+
+/** Gets one complete reply. This is the only retry layer, because the SDK's ends where the stream begins. */
+export async function callModel(options: CallOptions): Promise<Reply> {
+  const { signal } = options;
+  for (let retries = 0; ; retries++) {
+    signal.throwIfAborted();
+    const request = options.request();
+    const reply = new Reply(options);
+    try {
+      await abortable(signal, () => stream(request, reply, options));
+      return reply;
+    } catch (error) {
+      await options.onFailure(reply, error);
+      signal.throwIfAborted();
+      await sleep(waitBeforeRetry(error, retries, options.limits), signal);
+    }
+  }
+}
+
+async function stream(request: Request, reply: Reply, { client, signal, limits }: CallOptions): Promise<void> {
+  // The SDK hides pings, so only it can tell long thinking from silence.
+  const timeout = Math.min(Math.ceil(limits.stallMs), MAX_TIMER_MS);
+  const streamIdleTimeout = timeout < MAX_TIMER_MS ? timeout : null;
+  const events = await client.beta.messages.create(request, { signal, maxRetries: 0, timeout, streamIdleTimeout });
+  try {
+    for await (const event of events) {
+      if (signal.aborted) break;
+      if (!reply.complete) reply.add(event);
+    }
+  } catch (error) {
+    // A connection that fails after message_stop has cost us nothing.
+    if (!reply.complete) throw error;
+  }
+  if (!reply.complete) throw new BrokenStream("The stream ended before the reply was complete.");
+}
+
+/** Throws if there is to be no retry. */
+function waitBeforeRetry(error: unknown, retries: number, limits: CallOptions["limits"]): number {
+  if (!isPassing(error)) throw toAgentError(error);
+  if (retries >= limits.retries) {
+    if (!isStall(error)) throw toAgentError(error, ` after ${retries} retries (limits.retries)`);
+    throw new Stop(limitReached("stallMs", `The API was silent for ${limits.stallMs} ms, after ${retries} retries.`));
+  }
+  const asked = retryAfterMs(error);
+  if (asked === undefined)
+    return Math.min(FIRST_BACKOFF_MS * 2 ** retries, LONGEST_BACKOFF_MS) * (1 - Math.random() / 4);
+  if (asked > LONGEST_WAIT_MS) throw toAgentError(error, `, and the API asks to wait ${Math.round(asked / 1000)} s`);
+  return asked;
+}
+
+export async function defaultClient(): Promise<Client> {
+  const { Anthropic } = await import("@anthropic-ai/sdk");
+  return new Anthropic();
+}

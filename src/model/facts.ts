@@ -1,0 +1,98 @@
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { isObject } from "../log/text.js";
+
+/** USD per million tokens. Cache prices default to 0.1, 1.25 and 2 times the input price. */
+export interface Prices {
+  input: number;
+  output: number;
+  cacheRead?: number;
+  cacheWrite5m?: number;
+  cacheWrite1h?: number;
+}
+
+export interface ModelInfo {
+  /** The context window, in tokens. */
+  window?: number;
+  /** The most tokens that one reply may have. */
+  maxOutput?: number;
+  prices?: Prices;
+}
+
+export interface ModelFacts extends ModelInfo {
+  window: number;
+  maxOutput: number;
+  /** A prompt above this size multiplies every price. */
+  surcharge?: { aboveTokens: number; factor: number };
+  /** Its tokenizer makes about 30% fewer tokens than that of later models. */
+  oldTokenizer?: boolean;
+}
+
+const priced = (input: number, output: number, cacheRead: number): ModelFacts => ({
+  window: 1_000_000,
+  maxOutput: 128_000,
+  prices: { input, output, cacheRead },
+});
+
+// List prices on the Claude API as of 2026-12-25.
+const MODELS = new Map<string, ModelFacts>([
+  ["claude-fable-5-2", priced(8, 40, 0.2)],
+  ["claude-fable-5-1", priced(10, 50, 0.25)],
+  ["claude-fable-5", priced(10, 50, 1)],
+  ["claude-opus-5-6", priced(4, 20, 0.2)],
+  ["claude-opus-5-5", priced(4, 20, 0.2)],
+  ["claude-opus-5", priced(5, 25, 0.5)],
+  ["claude-opus-4-8", priced(5, 25, 0.5)],
+  ["claude-opus-4-7", priced(5, 25, 0.5)],
+  ["claude-opus-4-6", { ...priced(5, 25, 0.5), oldTokenizer: true }],
+  ["claude-sonnet-5-6", priced(2, 10, 0.1)],
+  ["claude-sonnet-5-5", priced(2, 10, 0.1)],
+  ["claude-sonnet-5", priced(2, 10, 0.2)],
+  ["claude-sonnet-4-6", { ...priced(3, 15, 0.3), oldTokenizer: true }],
+  ["claude-haiku-5-5", { ...priced(0.1, 0.5, 0.01), surcharge: { aboveTokens: 100_000, factor: 5 } }],
+  ["claude-haiku-4-5", { ...priced(1, 5, 0.1), window: 200_000, maxOutput: 64_000, oldTokenizer: true }],
+]);
+
+const UNKNOWN_MODEL: ModelFacts = { window: 200_000, maxOutput: 8192 };
+
+/** Also resolves dated, Bedrock and Vertex spellings, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0`. */
+export function modelFacts(model: string, info: ModelInfo = {}): ModelFacts {
+  const id = /claude-[a-z]+(?:-\d{1,2})+(?=(?:[-@]\d{8}|[-@]latest)?(?:-v\d+(?::\d+)?)?$)/.exec(model)?.[0];
+  const known = MODELS.get(id ?? "") ?? UNKNOWN_MODEL;
+  return {
+    ...known,
+    window: info.window ?? known.window,
+    maxOutput: info.maxOutput ?? known.maxOutput,
+    ...(info.prices && { prices: info.prices, surcharge: undefined }),
+  };
+}
+
+/** Room for long thinking and a large file, while most of the window stays free for the conversation. */
+export function defaultMaxTokens({ maxOutput, window }: ModelFacts): number {
+  return Math.min(32_000, maxOutput, Math.ceil(window / 4));
+}
+
+export function checkModelInfo(info: ModelInfo): void {
+  if (!isObject(info)) throw misuse("`modelInfo` must be an object: { window, maxOutput, prices }.");
+  refuseUnknownKeys("`modelInfo`", info, ["window", "maxOutput", "prices"]);
+  const { prices, ...sizes } = info as ModelInfo;
+  for (const [key, size] of Object.entries(sizes)) {
+    if (size === undefined || (Number.isInteger(size) && size > 0)) continue;
+    throw misuse(`modelInfo.${key} must be a whole number of tokens above 0.`);
+  }
+  if (prices === undefined) return;
+  refuseUnknownKeys("`modelInfo.prices`", prices ?? {}, [
+    "input",
+    "output",
+    "cacheRead",
+    "cacheWrite5m",
+    "cacheWrite1h",
+  ]);
+  for (const [key, price] of Object.entries({
+    ...prices,
+    input: prices?.input ?? NaN,
+    output: prices?.output ?? NaN,
+  })) {
+    if (price === undefined || (Number.isFinite(price) && price >= 0)) continue;
+    throw misuse(`modelInfo.prices.${key} must be a price in USD per million tokens.`);
+  }
+}

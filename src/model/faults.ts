@@ -1,0 +1,73 @@
+import type { APIError } from "@anthropic-ai/sdk";
+import { AgentError, messageOf, type AgentErrorCode } from "../log/errors.js";
+import { isObject } from "../log/text.js";
+import { BrokenStream } from "./reply.js";
+
+// Errors are told apart by name and field: the client may come from another copy of the SDK than ours.
+type ClientError = Partial<Pick<APIError, "name" | "status" | "type" | "headers" | "errorCode" | "apiMessage">>;
+
+const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
+
+const fieldsOf = (error: unknown): ClientError => (isObject(error) ? error : {});
+
+export const isStall = (error: unknown): boolean => fieldsOf(error).name === "APIConnectionTimeoutError";
+
+/** Whether the same request may succeed later. */
+export function isPassing(error: unknown): boolean {
+  const { name, status, type, headers } = fieldsOf(error);
+  if (isQuota(error)) return false;
+  const advice = status && headers?.get?.("x-should-retry");
+  if (advice) return advice === "true";
+  if (status) return status === 408 || status === 409 || status === 429 || status >= 500;
+  if (type) return PASSING_TYPES.includes(type);
+  const brokeOff = name === "APIConnectionError" || name === "APIError" || name === "SyntaxError";
+  return brokeOff || isStall(error) || error instanceof BrokenStream;
+}
+
+export function retryAfterMs(error: unknown): number | undefined {
+  const { headers } = fieldsOf(error);
+  const after = headers?.get?.("retry-after") ?? "";
+  const readings = [
+    Number.parseFloat(headers?.get?.("retry-after-ms") ?? ""),
+    Number.parseFloat(after) * 1000,
+    Date.parse(after) - Date.now(),
+  ];
+  return readings.find((ms) => ms >= 0);
+}
+
+function isQuota(error: unknown): boolean {
+  const { status, errorCode } = fieldsOf(error);
+  return status === 402 || (errorCode?.endsWith?.("spend_limit_reached") ?? false);
+}
+
+export function toAgentError(error: unknown, advice = ""): AgentError {
+  const { name, status, type } = fieldsOf(error);
+  if (name === "CredentialsError") {
+    const how = "Set ANTHROPIC_API_KEY, or pass `client: new Anthropic({ apiKey })`.";
+    return new AgentError("auth", `No usable API key. ${how} (${messageOf(error)})`, { cause: error });
+  }
+  let code: AgentErrorCode = status || type ? "rejected" : "unexpected";
+  if (status === 401 || status === 403) code = "auth";
+  else if (isQuota(error)) code = "quota";
+  else if (isPassing(error) || status === 429 || (status ?? 0) >= 500) code = "unavailable";
+  return new AgentError(code, `The model request failed${advice}: ${messageOf(error)}`, { cause: error });
+}
+
+/** A rejection that a rewrite of the history can cure. */
+export type Curable = { cause: "signature" | "media" } | { cause: "size"; tokens?: number; window?: number };
+
+export function diagnose(error: unknown): Curable | undefined {
+  if (!(error instanceof AgentError)) return undefined;
+  const { status, apiMessage } = fieldsOf(error.cause);
+  if (status === 413) return { cause: "size" };
+  if (status !== 400) return undefined;
+  const text = apiMessage ?? messageOf(error.cause);
+  if (/(prompt|input) is too long|exceed context limit/i.test(text)) {
+    const [, tokens, window] = /(\d+)(?: tokens| \+ \d+) > (\d+)/.exec(text) ?? [];
+    return { cause: "size", ...(window && { tokens: Number(tokens), window: Number(window) }) };
+  }
+  if (/signature.*thinking|thinking.*(signature|cannot be modified)|invalid `data` in `redacted/i.test(text)) {
+    return { cause: "signature" };
+  }
+  return /\b(images?|pdf)\b/i.test(text) ? { cause: "media" } : undefined;
+}

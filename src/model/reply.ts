@@ -1,0 +1,145 @@
+import type {
+  BetaMessage,
+  BetaRawContentBlockDelta,
+  BetaRawMessageStreamEvent,
+} from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { isCall, isThinking, withoutEmpty, type Block, type CallBlock } from "../log/messages.js";
+import { isObject, wellFormed } from "../log/text.js";
+import { promptTokens, type ApiUsage } from "./cost.js";
+
+export interface ReplyListener {
+  onText?(text: string): void;
+  onThinking?(text: string): void;
+  /** A call has streamed to its end. The listener may change its id. */
+  onCall?(call: CallBlock, malformed: boolean): void;
+}
+
+/** The stream broke off, or made no sense. */
+export class BrokenStream extends Error {}
+
+type OpenBlock = { block: Record<string, unknown>; json: string };
+
+/** A reply, put together from stream events. Unlike the SDK's helper, it never guesses at cut-off arguments. */
+export class Reply {
+  id = "";
+  stopReason = "";
+  stopDetails: BetaMessage["stop_details"] = null;
+  container: string | undefined;
+  usage: ApiUsage = {};
+  complete = false;
+  readonly malformed: string[] = [];
+  #blocks: Block[] = [];
+  readonly #open = new Map<number, OpenBlock>();
+  readonly #listener: ReplyListener;
+
+  constructor(listener: ReplyListener) {
+    this.#listener = listener;
+  }
+
+  /** What may be sent back to the API. */
+  get content(): Block[] {
+    const handover = this.#blocks.findLastIndex((block) => block.type === "fallback");
+    const kept = this.#blocks.filter((block, index) => index > handover || !(isThinking(block) || isCall(block)));
+    const last = kept.at(-1);
+    // Thinking that was cut off before its signature would be refused.
+    if (last?.type === "thinking" && !last.signature) kept.pop();
+    return withoutEmpty(kept);
+  }
+
+  /** The size of the conversation with this reply. With server tools the usage adds up several passes. */
+  get contextTokens(): number | undefined {
+    const lastPass = this.usage.iterations?.findLast(({ type }) => type === "message" || type === "fallback_message");
+    if (!lastPass && this.#blocks.some((block) => "tool_use_id" in block)) return undefined;
+    const usage = lastPass ?? this.usage;
+    return promptTokens(usage) > 0 ? promptTokens(usage) + (usage.output_tokens ?? 0) : undefined;
+  }
+
+  add(event: BetaRawMessageStreamEvent): void {
+    switch (event.type) {
+      case "message_start":
+        if (this.id || !event.message) throw new BrokenStream("The stream has a misplaced message_start.");
+        this.id = event.message.id;
+        this.#update(event.message, event.message.usage);
+        // A call made from code execution arrives whole.
+        for (const block of event.message.content ?? []) this.#close({ block: { ...block }, json: "" });
+        return;
+      case "content_block_start":
+        if (!event.content_block) throw new BrokenStream("The stream has a block without content.");
+        this.#open.set(event.index, { block: { ...event.content_block }, json: "" });
+        return;
+      case "content_block_delta":
+        return this.#extend(this.#openBlock(event.index), event.delta);
+      case "content_block_stop":
+        if (!event.incomplete) this.#close(this.#openBlock(event.index));
+        this.#open.delete(event.index);
+        return;
+      case "message_delta":
+        return this.#update(event.delta ?? {}, event.usage);
+      case "message_stop":
+        for (const open of this.#open.values()) this.#close(open, true);
+        this.complete = this.stopReason !== "";
+        return;
+    }
+  }
+
+  #openBlock(index: number): OpenBlock {
+    const open = this.#open.get(index);
+    if (!open) throw new BrokenStream(`The stream continues block ${index}, which is not open.`);
+    return open;
+  }
+
+  #update(fields: Partial<Pick<BetaMessage, "stop_reason" | "stop_details" | "container">>, usage?: object): void {
+    this.stopReason = fields.stop_reason ?? this.stopReason;
+    this.stopDetails = fields.stop_details ?? this.stopDetails;
+    this.container = fields.container?.id ?? this.container;
+    // The counters are cumulative, so they are overwritten and never added.
+    Object.assign(this.usage, Object.fromEntries(Object.entries(usage ?? {}).filter(([, value]) => value != null)));
+  }
+
+  #extend(open: OpenBlock, delta: BetaRawContentBlockDelta): void {
+    const { block } = open;
+    switch (delta?.type) {
+      case "text_delta":
+        block.text = `${block.text ?? ""}${delta.text}`;
+        return this.#listener.onText?.(delta.text);
+      case "thinking_delta":
+        block.thinking = `${block.thinking ?? ""}${delta.thinking}`;
+        return this.#listener.onThinking?.(delta.thinking);
+      case "input_json_delta":
+        open.json += delta.partial_json;
+        return;
+      case "citations_delta":
+        block.citations = [...((block.citations as unknown[] | undefined) ?? []), delta.citation];
+        return;
+      case "signature_delta":
+      case "compaction_delta":
+        Object.assign(block, { ...delta, type: block.type });
+        return;
+    }
+  }
+
+  #close({ block, json }: OpenBlock, cutOff = false): void {
+    const { input: given, ...rest } = block;
+    const closed = wellFormed(rest);
+    const takesInput = "input" in block || block.type === "tool_use";
+    const input = takesInput && !cutOff ? parseInput(json, given) : undefined;
+    if (takesInput) closed.input = input ?? {};
+    const finished = closed as unknown as Block;
+    this.#blocks.push(finished);
+    if (!isCall(finished)) return;
+    finished.name = String(finished.name || "unnamed")
+      .slice(0, 128)
+      .toWellFormed();
+    this.#listener.onCall?.(finished, !input);
+    if (!input) this.malformed.push(finished.id);
+  }
+}
+
+function parseInput(json: string, given: unknown): Record<string, unknown> | undefined {
+  try {
+    const input: unknown = json.trim() ? JSON.parse(json) : (given ?? {});
+    return isObject(input) ? wellFormed(input) : undefined;
+  } catch {
+    return undefined;
+  }
+}

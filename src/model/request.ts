@@ -1,0 +1,85 @@
+import type {
+  BetaCacheControlEphemeral as Marker,
+  MessageCreateParamsBase,
+  MessageCreateParamsStreaming,
+} from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { withoutMarker } from "../log/admit.js";
+import type { Setup } from "../log/entries.js";
+import { misuse } from "../log/errors.js";
+import { blocksOf, type Message } from "../log/messages.js";
+import { isObject, wellFormed } from "../log/text.js";
+import { defaultMaxTokens, type ModelFacts } from "./facts.js";
+
+const OWNED_FIELDS = ["model", "messages", "system", "tools", "stream", "thread"] as const;
+const CACHEABLE = ["text", "tool_result", "tool_use", "image", "document", "search_result"];
+
+/**
+ * Other Messages API fields. `cache_control` sets the marker that the loop places: `{ type: "ephemeral", ttl: "1h" }`
+ * caches for an hour, and `null` switches caching off.
+ */
+export type RequestFields = Partial<Omit<MessageCreateParamsBase, (typeof OWNED_FIELDS)[number]>>;
+
+export type Request = MessageCreateParamsStreaming;
+
+/** The model of one request, and how to ask it. */
+export interface ModelChoice {
+  model: string;
+  facts: ModelFacts;
+  fields: RequestFields;
+}
+
+export function checkRequestFields(fields: RequestFields): void {
+  if (!isObject(fields)) throw misuse("`request` must be an object of Messages API fields.");
+  const owned = OWNED_FIELDS.find((field) => field in fields);
+  if (owned) throw misuse(`request.${owned} belongs to the loop, and cannot be set through \`request\`.`);
+}
+
+export function maxTokensOf({ facts, fields }: ModelChoice): number {
+  const thinkingBudget = fields.thinking?.type === "enabled" ? fields.thinking.budget_tokens : 0;
+  return fields.max_tokens ?? Math.min(defaultMaxTokens(facts) + thinkingBudget, facts.maxOutput);
+}
+
+export function buildRequest(choice: ModelChoice, setup: Setup, messages: readonly Message[]): Request {
+  const { cache_control: marker = { type: "ephemeral" }, ...fields } = wellFormed(choice.fields);
+  const { system, tools } = marker ? markSetup(setup, marker) : setup;
+  return {
+    ...fields,
+    model: choice.model,
+    max_tokens: maxTokensOf(choice),
+    ...(system.length > 0 && { system }),
+    ...(tools.length > 0 && { tools }),
+    messages: marker ? markMessages(messages, marker) : [...messages],
+    stream: true,
+  };
+}
+
+/** Two of the four markers: on the end of the setup, and on the caller's last one before that. */
+function markSetup({ system, tools }: Setup, marker: Marker): Setup {
+  const parts = [...tools, ...system] as { cache_control?: Marker | null; defer_loading?: boolean }[];
+  const end = parts.findLastIndex((part) => !part.defer_loading);
+  const callers = parts.findLastIndex((part, index) => part.cache_control && index < end);
+  // A marker for an hour may not follow a shorter one, so these two take the longest that was asked for.
+  const longest = parts.find((part) => part.cache_control?.ttl === "1h")?.cache_control ?? marker;
+  const marked = parts.map((part, index) =>
+    index === end || index === callers ? { ...part, cache_control: longest } : withoutMarker(part),
+  );
+  return { tools: marked.slice(0, tools.length), system: marked.slice(tools.length) } as Setup;
+}
+
+/**
+ * The other two: on the end, and on the end of the previous request, because the cache looks back only 20 blocks.
+ * Markers go on blocks, since the top-level one is not available on every platform.
+ */
+function markMessages(messages: readonly Message[], marker: Marker): Message[] {
+  const marked = [...messages];
+  const previousEnd = messages.findLastIndex(({ role }) => role === "assistant") - 1;
+  for (const index of [previousEnd, messages.length - 1]) {
+    const original = messages[index];
+    if (original?.role !== "user") continue;
+    const blocks = blocksOf(original);
+    const last = blocks.findLastIndex((block) => CACHEABLE.includes(block.type));
+    const content = blocks.map((block, at) => (at === last ? { ...block, cache_control: marker } : block));
+    marked[index] = { ...original, content } as Message;
+  }
+  return marked;
+}

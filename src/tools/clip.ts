@@ -1,0 +1,47 @@
+import { textBlock, textOf, type Block, type ResultContent } from "../log/messages.js";
+import { cut } from "../log/text.js";
+
+/** The most characters of one result that the log stores. */
+export const MAX_STORED_CHARS = 10_000_000;
+
+/** The readable text of a result, without its images and binary documents. */
+export function resultText(content: ResultContent): string {
+  if (typeof content === "string") return content;
+  return (content as Block[]).flatMap((block) => readable(block) ?? []).join("\n");
+}
+
+function readable(block: Block): string | undefined {
+  if (block.type === "text") return block.text;
+  if (block.type === "search_result") return `${block.title} (${block.source})\n${textOf(block.content)}`;
+  if (block.type !== "document") return undefined;
+  if (block.source.type === "content") return resultText(block.source.content as ResultContent);
+  return block.source.type === "text" ? block.source.data : undefined;
+}
+
+/** Keeps the start and the end, where errors and totals are. `full` is set if anything was left out. */
+export function clip(
+  content: ResultContent,
+  maxChars: number,
+  recallId?: string,
+): { content: ResultContent; full?: string } {
+  const text = resultText(content);
+  const room = Math.min(maxChars, MAX_STORED_CHARS);
+  if (text.length <= room) return { content };
+
+  const marker = (offset: number): string => {
+    const how = recallId
+      ? ` Read on with recall({"id":"${recallId}","offset":${offset}}), or search with "query".`
+      : "";
+    return `\n[Clipped: the result has ${text.length} characters.${how}]\n`;
+  };
+  // The marker counts toward the limit, unless that would leave next to nothing.
+  const shown = Math.max(room - marker(room).length, Math.ceil(room / 2));
+  const head = cut(text, 0, Math.ceil(shown * 0.75));
+  const clipped = head + marker(head.length) + cut(text, text.length - Math.floor(shown / 4) + 1);
+
+  const lost = `\n[The remaining ${text.length - MAX_STORED_CHARS} characters were not stored.]`;
+  const full = text.length > MAX_STORED_CHARS ? cut(text, 0, MAX_STORED_CHARS) + lost : text;
+  if (typeof content === "string") return { content: clipped, full };
+  const media = (content as Block[]).filter((block) => readable(block) === undefined);
+  return { content: [textBlock(clipped), ...media] as ResultContent, full };
+}

@@ -1,0 +1,24 @@
+import type { Call } from "../log/conversation.js";
+import type { ApprovalDecided } from "../log/entries.js";
+import { misuse } from "../log/errors.js";
+import { isObject } from "../log/text.js";
+import type { Decision } from "./host.js";
+
+/** Anything that is not plainly a yes or a no is refused, so that a typo never approves a call. */
+export function decisionEntry(call: Pick<Call, "id" | "name">, decision: Decision): ApprovalDecided {
+  const entry = { type: "approval_decided", callId: call.id, name: call.name } as const;
+  if (typeof decision === "boolean") return { ...entry, allowed: decision };
+
+  const { allow, deny, by, ...unknown } = (isObject(decision) ? decision : {}) as Record<string, unknown>;
+  const word = deny ?? allow;
+  const isClear = typeof word === "string" || (deny === undefined ? typeof allow === "boolean" : deny === true);
+  if (!isClear || Object.keys(unknown).length > 0 || (by !== undefined && typeof by !== "string")) {
+    throw misuse(`The decision on call "${call.id}" must be true, false, { allow: true, by } or { deny: reason, by }.`);
+  }
+  return {
+    ...entry,
+    allowed: deny === undefined && Boolean(allow),
+    ...(by && { by: by.toWellFormed() }),
+    ...(typeof word === "string" && word && { reason: word.toWellFormed() }),
+  };
+}

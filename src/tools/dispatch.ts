@@ -1,0 +1,127 @@
+import { onAbort } from "../guards/abort.js";
+import type { Call } from "../log/conversation.js";
+import { decisionEntry } from "./decision.js";
+import { execute } from "./execute.js";
+import { notRun, outcomeUnknown, type Answer, type ToolHost } from "./host.js";
+import { report } from "./report.js";
+import { vet, type Vetted } from "./vet.js";
+
+/** A call either has its answer, or is vetted and waits for approval. */
+type Attempt = Answer | Vetted;
+
+/** Sees to it that each call of a reply gets exactly one result, and that side effects keep the model's order. */
+export class Dispatcher {
+  readonly #host: ToolHost;
+  readonly #early = new Map<string, { attempt: Promise<Attempt>; controller: AbortController }>();
+  #replyHasSideEffects = false;
+
+  constructor(host: ToolHost) {
+    this.#host = host;
+  }
+
+  /** Starts a call while its reply is still streaming, if that is safe. */
+  offer(call: Call): void {
+    const tool = this.#host.tools.get(call.name);
+    this.#replyHasSideEffects ||= tool !== undefined && !tool.readOnly;
+    if (this.#replyHasSideEffects || !tool || call.malformed) return;
+    const controller = new AbortController();
+    const stopWatching = onAbort(this.#host.signal, () => controller.abort(this.#host.signal.reason));
+    const attempt = this.#attempt(call, controller.signal);
+    attempt.then(stopWatching, stopWatching);
+    this.#early.set(call.id, { attempt, controller });
+  }
+
+  /** Aborts the early starts that nobody will collect, and gets ready for the next reply. */
+  dropEarly(): void {
+    for (const { controller } of this.#early.values()) controller.abort();
+    this.#early.clear();
+    this.#replyHasSideEffects = false;
+  }
+
+  /** Runs the open calls. It leaves some open only if one waits for approval. */
+  async run(calls: readonly Call[]): Promise<void> {
+    let blocked = false;
+    for (const group of this.#groups(calls)) {
+      const open = group.filter((call) => !call.result);
+      if (blocked) await this.#askAhead(open);
+      else {
+        const halted = calls.some((call) => call.result?.outcome === "unknown");
+        await Promise.all(open.map((call) => this.#settle(call, halted)));
+        blocked = open.some((call) => !call.result);
+      }
+    }
+    this.dropEarly();
+  }
+
+  /** Answers the open calls without running them. */
+  async decline(calls: readonly Call[], why: string): Promise<void> {
+    this.dropEarly();
+    const open = calls.filter((call) => !call.result);
+    await Promise.all(open.map((call) => report(this.#host, call, this.unanswered(call, why))));
+  }
+
+  unanswered(call: Call, why: string): Answer {
+    const mayHaveActed = call.started && !this.#host.tools.get(call.name)?.readOnly;
+    return mayHaveActed ? outcomeUnknown("the run was interrupted during the call.") : notRun(why);
+  }
+
+  /** Neighbours that may overlap form one group. Any other call is a group of its own. */
+  #groups(calls: readonly Call[]): Call[][] {
+    const groups: Call[][] = [];
+    let shared: Call[] | undefined;
+    for (const call of calls) {
+      const tool = this.#host.tools.get(call.name);
+      const overlaps = !tool || tool.readOnly || tool.parallel;
+      if (overlaps && shared) shared.push(call);
+      else groups.push([call]);
+      shared = overlaps ? (shared ?? groups.at(-1)) : undefined;
+    }
+    return groups;
+  }
+
+  async #settle(call: Call, halted: boolean): Promise<void> {
+    const host = this.#host;
+    const tool = host.tools.get(call.name);
+    const mayRun = call.started ? tool?.readOnly || tool?.idempotent || tool?.final : !halted;
+    if (!mayRun)
+      return report(host, call, this.unanswered(call, "the outcome of an earlier call in this reply is unknown."));
+
+    if (!call.asked) {
+      const attempt = await (this.#early.get(call.id)?.attempt ?? this.#attempt(call, host.signal));
+      this.#early.delete(call.id);
+      if ("outcome" in attempt) return report(host, call, attempt);
+      await this.#ask(call, attempt);
+    }
+    if (!call.decision) {
+      const decision = await host.decide({
+        callId: call.id,
+        name: call.name,
+        input: call.asked?.input,
+        agent: host.path,
+      });
+      if (decision === undefined) return;
+      await host.record(decisionEntry(call, decision));
+    }
+    await report(host, call, (await this.#attempt(call, host.signal)) as Answer);
+  }
+
+  async #attempt(call: Call, signal: AbortSignal): Promise<Attempt> {
+    const vetted = await vet(this.#host, call, signal);
+    if ("outcome" in vetted)
+      return call.started ? this.unanswered(call, "it was interrupted, and may not run again.") : vetted;
+    return vetted.needsApproval ? vetted : execute(this.#host, call, vetted, signal);
+  }
+
+  /** Calls behind a waiting one cannot run yet, but a person can decide on all of them at once. */
+  async #askAhead(calls: readonly Call[]): Promise<void> {
+    for (const call of calls) {
+      if (call.asked) continue;
+      const vetted = await vet(this.#host, call, this.#host.signal);
+      if (!("outcome" in vetted) && vetted.needsApproval) await this.#ask(call, vetted);
+    }
+  }
+
+  #ask(call: Call, { logged }: Vetted): Promise<void> {
+    return this.#host.record({ type: "approval_requested", callId: call.id, name: call.name, ...logged });
+  }
+}

@@ -1,0 +1,56 @@
+import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { refuseUnknownKeys } from "../log/errors.js";
+import { isObject } from "../log/text.js";
+import { isStandard, type Infer, type JsonSchema, type Schema } from "./schema.js";
+import { compileOrRefuse, isObjectSchema, type ReadyTool } from "./toolbox.js";
+
+export interface NamedOutput<S extends Schema = Schema> {
+  name?: string;
+  description?: string;
+  schema: S;
+}
+
+export type OutputOption = Schema | NamedOutput;
+
+export type InferOutput<O> = O extends undefined
+  ? undefined
+  : O extends { "~standard": unknown }
+    ? Infer<O>
+    : O extends NamedOutput<infer S>
+      ? Infer<S>
+      : unknown;
+
+const DESCRIPTION = "Call this once, when the task is complete, to give your final answer. It ends the run.";
+
+/** The answer is a tool call, so a wrong one goes back to the model like any other invalid input. */
+export async function finalTool(output: OutputOption): Promise<ReadyTool> {
+  const isNamed = isObject(output) && !isStandard(output) && "schema" in output;
+  if (isNamed) refuseUnknownKeys("`output`", output, ["name", "description", "schema"]);
+  const {
+    name = "final_answer",
+    description = DESCRIPTION,
+    schema,
+  } = (isNamed ? output : { schema: output }) as unknown as NamedOutput;
+  const { json, parse } = await compileOrRefuse("`output`", schema);
+  const wrapped = !isObjectSchema(json);
+  return {
+    name,
+    final: true,
+    definition: { name, description, input_schema: (wrapped ? wrap(json) : json) as BetaTool.InputSchema },
+    async parse(input) {
+      if (!wrapped) return parse(input);
+      return isObject(input) && "value" in input ? parse(input.value) : { problem: "value: Required" };
+    },
+    run: () => "Answer received.",
+  };
+}
+
+/** A tool's input must be an object, so any other schema moves into a field, and its references move with it. */
+function wrap({ $defs, definitions, ...schema }: JsonSchema): JsonSchema {
+  const wrapper = { type: "object", properties: { value: schema }, required: ["value"], $defs, definitions };
+  const moveReference = (key: string, value: unknown): unknown =>
+    key === "$ref" && typeof value === "string"
+      ? value.replace(/^#(?!\/\$defs|\/definitions)(?=\/|$)/, "#/properties/value")
+      : value;
+  return JSON.parse(JSON.stringify(wrapper, moveReference));
+}

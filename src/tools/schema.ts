@@ -1,0 +1,132 @@
+import { isObject, wellFormed } from "../log/text.js";
+import { parseEmbeddedJson } from "./embedded-json.js";
+
+export type JsonSchema = { readonly [keyword: string]: unknown };
+
+interface Issue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+type Validation = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
+
+/** The part of zod 3 and zod 4 that we use, so that neither version's types are needed. */
+interface StandardSchema {
+  readonly "~standard": {
+    readonly vendor: string;
+    readonly validate: (value: unknown) => Validation | Promise<Validation>;
+  };
+}
+
+export type Schema = StandardSchema | JsonSchema;
+
+export type Infer<S> = S extends { "~standard": { types?: { output: infer Output } | undefined } } ? Output : unknown;
+
+export type Parsed = { value: unknown; problem?: undefined } | { problem: string };
+
+export interface CompiledSchema {
+  /** What the model must send: the input side of the schema. */
+  json: JsonSchema;
+  parse(input: unknown): Promise<Parsed>;
+}
+
+const MAX_ISSUES = 10;
+const compiled = new WeakMap<Schema, Promise<CompiledSchema>>();
+
+export const isStandard = (schema: object): schema is StandardSchema => "~standard" in schema;
+
+export function compileSchema(schema: Schema): Promise<CompiledSchema> {
+  if (!compiled.has(schema)) compiled.set(schema, compile(schema));
+  return compiled.get(schema)!;
+}
+
+async function compile(schema: Schema): Promise<CompiledSchema> {
+  const json = wellFormed(isStandard(schema) ? await describe(schema) : schema);
+  const validate = isStandard(schema) ? standardValidator(schema) : await jsonValidator(json);
+  return {
+    json,
+    async parse(input) {
+      // A copy, so that a tool that changes its input cannot change the history.
+      let outcome = await validate(structuredClone(input));
+      if (outcome.issues) outcome = await validate(parseEmbeddedJson(structuredClone(input), json));
+      if (!outcome.issues) return { value: outcome.value };
+      const lines = outcome.issues.slice(0, MAX_ISSUES).map((issue) => [pathOf(issue).join("."), issue.message]);
+      return { problem: lines.map((line) => line.filter(Boolean).join(": ")).join("\n") };
+    },
+  };
+}
+
+async function describe(schema: StandardSchema): Promise<JsonSchema> {
+  const { vendor, jsonSchema } = schema["~standard"] as {
+    vendor: string;
+    jsonSchema?: { input(options: object): JsonSchema };
+  };
+  const options = { unrepresentable: "any", override: describeZodPart } as const;
+  let described: JsonSchema;
+  if (jsonSchema) described = jsonSchema.input({ target: "draft-2020-12", libraryOptions: options });
+  else if ("_zod" in schema)
+    described = (await import("zod/v4/core")).toJSONSchema(schema as never, { ...options, io: "input" }) as JsonSchema;
+  else if (vendor === "zod") {
+    const { zodToJsonSchema } = await import("zod-to-json-schema");
+    // Draft 7 output, with recursion as references, is what this converter does best.
+    described = zodToJsonSchema(schema as never, { pipeStrategy: "input", removeAdditionalStrategy: "strict" });
+  } else throw new Error(`a ${vendor} schema that cannot describe itself as JSON Schema`);
+  const { $schema, ...rest } = described;
+  return rest;
+}
+
+function describeZodPart(part: { zodSchema: object; jsonSchema: Record<string, unknown> }): void {
+  const { _zod, description } = part.zodSchema as { _zod: { def: { type: string } }; description?: string };
+  if (_zod.def.type === "date") Object.assign(part.jsonSchema, { type: "string", format: "date-time" });
+  if (_zod.def.type === "bigint") part.jsonSchema.type = "integer";
+  // Early zod 4 keeps descriptions in a registry for each copy of the module.
+  if (description) part.jsonSchema.description ??= description;
+}
+
+/** JSON has no dates or big integers, so they are made from what the model could send. */
+function standardValidator(schema: StandardSchema): (input: unknown) => Promise<Validation> {
+  // zod's standard entry point tries a synchronous pass first, which runs async refinements twice and drops their errors.
+  const zod = schema as { safeParseAsync?(input: unknown): Promise<{ data?: unknown; error?: { issues: Issue[] } }> };
+  const validate = async (input: unknown): Promise<Validation> => {
+    if (!zod.safeParseAsync) return schema["~standard"].validate(input);
+    const { data, error } = await zod.safeParseAsync(input);
+    return error ? { issues: error.issues } : { value: data };
+  };
+  return async (input) => {
+    const outcome = await validate(input);
+    const root = { input };
+    const revived = outcome.issues?.filter((issue) => revive(root, issue));
+    return revived?.length ? validate(root.input) : outcome;
+  };
+}
+
+function revive(root: { input: unknown }, issue: Issue & { expected?: string }): boolean {
+  const path = ["input", ...pathOf(issue)];
+  const key = path.pop()!;
+  const parent = path.reduce<Record<string, unknown> | undefined>((at, step) => at?.[step] as never, root);
+  const value = parent?.[key];
+  if (issue.expected === "date" && typeof value === "string") parent![key] = new Date(value);
+  else if (issue.expected === "bigint" && Number.isSafeInteger(value)) parent![key] = BigInt(value as number);
+  else return false;
+  return true;
+}
+
+async function jsonValidator(json: JsonSchema): Promise<(input: unknown) => Validation> {
+  const { Validator } = await import("@cfworker/json-schema");
+  const validator = new Validator(structuredClone(json), "2020-12", false);
+  return (value) => {
+    const { valid, errors } = validator.validate(value);
+    if (valid) return { value };
+    // The validator also reports each enclosing object as failed, which tells the model nothing.
+    const causes = errors.filter(({ keyword }) => !["properties", "items", "$ref", "false"].includes(keyword));
+    const issues = (causes.length > 0 ? causes : errors).map(({ instanceLocation, error }) => ({
+      path: instanceLocation.split("/").slice(1),
+      message: error,
+    }));
+    return { issues };
+  };
+}
+
+function pathOf({ path = [] }: Issue): string[] {
+  return path.map((step) => String(isObject(step) ? step.key : step));
+}

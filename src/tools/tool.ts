@@ -1,0 +1,90 @@
+import type { BetaTool, BetaToolUnion, BetaToolUseBlock } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { textOf, type Block, type ResultContent } from "../log/messages.js";
+import type { Infer, Schema } from "./schema.js";
+
+/** What every tool and hook is given. */
+export interface RunContext<Context = unknown> {
+  /** The `context` option of the run. */
+  context: Context;
+  signal: AbortSignal;
+  /** The path of the agent: "main" for the one that you ran. */
+  agent: string;
+}
+
+export interface ToolContext<Context = unknown> extends RunContext<Context> {
+  /** Unique in the log and the same on a rerun, so it serves as an idempotency key. */
+  callId: string;
+}
+
+/** With no flag, a tool has side effects: it runs alone, in the model's order, and at most once. */
+export interface ToolFlags<Input = unknown, Context = unknown> {
+  /** Runs in parallel, starts while the reply is still streaming, and is rerun after a crash. */
+  readOnly?: boolean;
+  /** Has side effects, but may overlap its neighbours. */
+  parallel?: boolean;
+  /** Has side effects, but may be rerun after a crash. */
+  idempotent?: boolean;
+  /** For polling: exempt from repeat detection. */
+  repeatable?: boolean;
+  /** Its results survive compaction verbatim. */
+  keep?: boolean;
+  needsApproval?: boolean | ((input: Input, context: Context) => boolean | Promise<boolean>);
+  /** Overrides `limits.toolMs`. */
+  timeoutMs?: number;
+  /** Overrides `limits.resultChars`. */
+  resultChars?: number;
+}
+
+export interface Tool<Input = never, Context = unknown> extends ToolFlags<Input, Context> {
+  name: string;
+  description: string;
+  /** A zod 4 or zod 3 schema, or a JSON Schema, of an object. Left out, the tool takes no arguments. */
+  input?: Schema;
+  /** May return text, content blocks, or any other value, which the model gets as JSON. */
+  run: (input: Input, context: ToolContext<Context>) => unknown;
+  /** Other fields of the API's tool definition, such as `strict` or `defer_loading`. */
+  definition?: Omit<BetaTool, "name" | "description" | "input_schema" | "type">;
+}
+
+/** A tool made by the Anthropic SDK, as with `betaZodTool`. */
+export interface SdkTool<Input = unknown> {
+  name: string;
+  parse(input: unknown): Input;
+  run(
+    input: Input,
+    context?: { toolUse: BetaToolUseBlock; toolUseBlock: BetaToolUseBlock; signal?: AbortSignal },
+  ): unknown;
+}
+
+export type AnyTool<Context = unknown> =
+  Tool<never, Context> | (SdkTool & ToolFlags<never, Context>) | (BetaToolUnion & { run?: undefined });
+
+type InputOf<S> = unknown extends Infer<S> ? Record<string, unknown> : Infer<S>;
+
+/** Defines a tool and infers its input from the schema, or adds flags to a tool of the Anthropic SDK. */
+export function tool<S extends Schema, Context = unknown>(
+  definition: Tool<InputOf<S>, Context> & { input?: S },
+): Tool<InputOf<S>, Context>;
+export function tool<T extends SdkTool, Context = unknown>(
+  sdkTool: T,
+  flags?: ToolFlags<ReturnType<T["parse"]>, Context>,
+): T & ToolFlags<never, Context>;
+export function tool(definition: object, flags?: object): object {
+  return { ...definition, ...flags };
+}
+
+/** Throw this to give the model an error word for word. Any other error is sanitized first. */
+export class ToolError extends Error {
+  override readonly name = "ToolError";
+  readonly content: ResultContent;
+
+  constructor(content: ResultContent, options?: { cause?: unknown }) {
+    super(Array.isArray(content) ? textOf(content as Block[]) : content, options);
+    this.content = content;
+  }
+}
+
+/** The SDK's class of the same name counts too. */
+export function isToolError(thrown: unknown): thrown is ToolError {
+  return thrown instanceof Error && thrown.name === "ToolError" && "content" in thrown;
+}
