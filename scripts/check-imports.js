@@ -1,0 +1,60 @@
+// Checks the direction of imports in ./src, type-only and dynamic ones included, with oxlint's no-restricted-imports.
+// Everything not listed is refused. The root entry reaches only these layers, so it can never pull in a Node module
+// or an optional peer.
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+const MAY_IMPORT = {
+  log: [],
+  guards: ["log"],
+  model: ["log", "guards"],
+  tools: ["log", "guards"],
+  compactor: ["log", "guards", "model", "tools"],
+  loop: ["log", "guards", "model", "tools", "compactor"],
+};
+
+const OXLINT = join(import.meta.dirname, "../node_modules/oxlint/bin/oxlint");
+
+/** The packages that every user of the library is sure to have. */
+function requiredPackages() {
+  const { dependencies, peerDependencies, peerDependenciesMeta } = JSON.parse(readFileSync("package.json", "utf8"));
+  return Object.keys({ ...dependencies, ...peerDependencies }).filter(
+    (name) => !peerDependenciesMeta?.[name]?.optional,
+  );
+}
+
+function allowOnly(files, paths) {
+  const allowed = [...paths, ...requiredPackages().flatMap((name) => [name, `${name}/**`])];
+  const group = ["**", ...allowed.map((pattern) => `!${pattern}`)];
+  const message = `${files} may import only ${paths.join(", ")} and the packages that are always installed.`;
+  return {
+    files: [`**/${files}`],
+    rules: {
+      "no-restricted-imports": ["error", { patterns: [{ group, message }] }],
+      // The rule above does not see types written as import("...").Name.
+      "typescript/consistent-type-imports": ["error", { disallowTypeAnnotations: true }],
+    },
+  };
+}
+
+const overrides = [
+  ...Object.entries(MAY_IMPORT).map(([layer, below]) =>
+    allowOnly(`src/${layer}/**`, ["./*.js", ...below.map((name) => `../${name}/*.js`)]),
+  ),
+  allowOnly(
+    "src/index.ts",
+    Object.keys(MAY_IMPORT).map((name) => `./${name}/*.js`),
+  ),
+];
+
+const folder = mkdtempSync(join(tmpdir(), "fuseloop-imports-"));
+try {
+  const config = join(folder, "oxlintrc.json");
+  writeFileSync(config, JSON.stringify({ plugins: ["typescript"], categories: { correctness: "off" }, overrides }));
+  const args = [OXLINT, "--config", config, ...process.argv.slice(2), "src"];
+  process.exitCode = spawnSync(process.execPath, args, { stdio: "inherit" }).status ?? 1;
+} finally {
+  rmSync(folder, { recursive: true });
+}
