@@ -16,8 +16,8 @@ const SECRETS: [pattern: RegExp, replacement: string][] = [
   [/(:\/\/[^\s:/@]*:)[^\s]*@(?=[\w[])/g, `$1${HIDDEN}@`],
   [/(:\/\/)[^\s:/@]{16,}@/g, `$1${HIDDEN}@`],
   [/\b((?:authorization|cookie)\\?["']?\s*[:=]\s*)[^\r\n]+/gi, `$1${HIDDEN}`],
-  [/\b(Bearer|Basic) (?![a-z]+(?![\w~+/=-]|\.\w))[\w.~+/=-]{6,}/g, `$1 ${HIDDEN}`],
-  [/\b(bearer) (?=[a-z]*[\d._-]\w)[\w.~+/=-]{6,}/gi, `$1 ${HIDDEN}`],
+  [/\b(bearer) (?!tokens?\b|auth[a-z]*\b|scheme\b)[\w.~+/=-]{6,}/gi, `$1 ${HIDDEN}`],
+  [/\b(Basic) (?=[a-z]*[A-Z\d])[\w+/]{8,}=*/g, `$1 ${HIDDEN}`],
   [new RegExp(String.raw`(${SECRET_NAME}\\?["']?\s*(?:=>|[:=])\s*)(?:${QUOTED}|[^\s,;&"']+)`, "gi"), `$1${HIDDEN}`],
   [/([?&](?:key|sig|auth|code)=|--(?:password|token|secret|api-key) )[^\s&"']+/gi, `$1${HIDDEN}`],
   // Keys that their issuers mark with a prefix, and JSON web tokens.

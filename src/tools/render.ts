@@ -3,7 +3,7 @@ import { sanitizeError } from "../guards/sanitize.js";
 import type { ResultContent } from "../log/messages.js";
 import { isObject, MAX_DEPTH } from "../log/text.js";
 
-const stringify = configure({ deterministic: false, maximumDepth: MAX_DEPTH + 1 });
+const stringify = configure({ deterministic: false, circularValue: "[Circular]", maximumDepth: MAX_DEPTH + 1 });
 
 // Data can have a `type` too, so an array counts as content only if nothing in it is foreign to these blocks.
 const BLOCK_FIELDS = new Map([
