@@ -1,0 +1,110 @@
+// FUSELOOP_PROPERTY_RUNS sets the number of cases, and FUSELOOP_PROPERTY_SEED picks other ones.
+import fc from "fast-check";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { endingOf, ENDINGS, INVARIANTS } from "./invariants.js";
+import { play } from "./play.js";
+import { HTTP_FAULTS, scenarios, STOP_REASONS, STREAM_FAULTS } from "./scenario.js";
+
+const DEFAULT_RUNS = 400;
+const numRuns = Math.max(DEFAULT_RUNS, Number(process.env.FUSELOOP_PROPERTY_RUNS ?? 0));
+const seed = Number(process.env.FUSELOOP_PROPERTY_SEED ?? 1);
+
+const MUST_REACH = [
+  ...ENDINGS,
+  ...STOP_REASONS.map((reason) => `stop: ${reason}`),
+  ...[...STREAM_FAULTS, ...Object.keys(HTTP_FAULTS)].map((fault) => `fault: ${fault}`),
+  ...["ok", "error", "invalid", "denied", "timeout", "aborted", "unknown", "not_run"].map((name) => `tool: ${name}`),
+  ...["signature", "media", "server_call"].map((cause) => `rewrite: ${cause}`),
+  ...["beforeTurn", "beforeTool", "afterTool", "beforeStop", "onApproval"].map((name) => `called: ${name}`),
+  "broken JSON",
+  "steering",
+  "overlapping tools",
+];
+
+function reachedBy(seen) {
+  return [
+    endingOf(seen),
+    ...seen.asked.map(({ reply }) => `fault: ${reply.http ?? reply.fault?.type}`),
+    ...seen.verdicts.map(({ name }) => `called: ${name}`),
+    ...seen.events.flatMap(({ stopReason, outcome, cause, malformed }) => [
+      `stop: ${stopReason}`,
+      `tool: ${outcome}`,
+      `rewrite: ${cause}`,
+      malformed && "broken JSON",
+    ]),
+    seen.steered.length > 0 && "steering",
+    seen.toolRuns.some(({ beside }) => beside.length > 0) && "overlapping tools",
+  ];
+}
+
+function checkInvariants(seen) {
+  for (const [name, check] of Object.entries(INVARIANTS)) {
+    try {
+      check(seen);
+    } catch (cause) {
+      throw new Error(`Broken invariant: ${name}`, { cause });
+    }
+  }
+}
+
+beforeAll(() => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
+  // Without jitter in the backoff, a seed always plays out the same way.
+  vi.spyOn(Math, "random").mockReturnValue(0.5);
+  // The SDK logs each event that is not JSON.
+  vi.spyOn(console, "error").mockImplementation(() => {});
+});
+
+afterAll(() => {
+  vi.useRealTimers();
+  vi.restoreAllMocks();
+});
+
+test(
+  "no mix of replies, faults, tools, hooks and interruptions breaks an invariant",
+  { timeout: numRuns * 300 },
+  async () => {
+    const reached = new Set();
+    const property = fc.asyncProperty(scenarios, async (scenario) => {
+      const seen = await play(scenario);
+      for (const label of reachedBy(seen)) reached.add(label);
+      checkInvariants(seen);
+    });
+    await fc.assert(property, { seed, numRuns });
+
+    const missed = MUST_REACH.filter((label) => !reached.has(label));
+    expect(missed, "the generator never reached these").toEqual([]);
+  },
+);
+
+// Cases that the property has found, kept apart so that they outlive changes to the generator.
+const plain = {
+  options: { model: "claude-sonnet-5-6", prompt: "Do the task.", limits: {} },
+  tools: {},
+  hooks: {},
+  steering: [],
+};
+const callTo = (name) => ({ name, input: { n: 1 } });
+
+test.each([
+  {
+    name: "onApproval throws while a parallel neighbour is running",
+    ending: "error: hook",
+    steps: [{ reply: { calls: [callTo("alpha"), callTo("beta")] } }],
+    tools: {
+      alpha: { flags: { parallel: true, needsApproval: true }, behaviours: [{ does: "answer" }] },
+      beta: { flags: { parallel: true }, behaviours: [{ does: "answer" }] },
+    },
+    approvals: ["throw"],
+  },
+  {
+    name: "the final answer comes beside an unfinished server call",
+    ending: "done",
+    steps: [{ reply: { calls: [callTo("final_answer")], server: "open" } }],
+    output: true,
+  },
+])("the invariants hold when $name", async ({ ending, ...scenario }) => {
+  const seen = await play({ ...plain, ...scenario });
+  expect(endingOf(seen)).toBe(ending);
+  checkInvariants(seen);
+});

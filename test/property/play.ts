@@ -1,0 +1,180 @@
+import { setImmediate } from "node:timers/promises";
+import { runAgent, tool, ToolError } from "fuseloop";
+import { fakeApi } from "fuseloop/testing";
+import { vi } from "vitest";
+import { z } from "zod";
+import { toFakeReply } from "./model.js";
+import { image, PIXEL } from "./scenario.js";
+
+const INPUT = z.object({ n: z.number() });
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const raise = (error) => {
+  throw error;
+};
+
+/** What a tool, a hook or `onApproval` does for each word of a scenario. None of them heeds its signal. */
+const ACTS = {
+  throw: () => raise(new Error("It broke \ud83d")),
+  hang: () => new Promise(() => {}),
+  slow: () => sleep(50),
+  pass: () => {},
+};
+
+const TOOL_ACTS = {
+  ...ACTS,
+  answer: () => "A result.",
+  nothing: () => undefined,
+  blank: () => " ",
+  surrogate: () => "half \ud83d",
+  long: () => "😀".repeat(300),
+  cycle() {
+    const value = { big: 1n };
+    return Object.assign(value, { value });
+  },
+  image: () => image(PIXEL),
+  badImage: () => image("bm90IGFuIGltYWdl"),
+  throwNull: () => raise(null),
+  toolError: () => raise(new ToolError(image(PIXEL))),
+};
+
+const HOOK_ACTS = {
+  ...ACTS,
+  request: () => ({ request: { max_tokens: 2000 } }),
+  model: () => ({ model: "claude-opus-5-6" }),
+  deny: () => ({ deny: "Not now \ud83d" }),
+  ask: () => ({ ask: true }),
+  input: () => ({ input: { n: 7 } }),
+  badInput: () => ({ input: { n: "seven" } }),
+  replace: () => ({ content: "Replaced \ude00" }),
+  blank: () => ({ content: "" }),
+  image: () => ({ content: image(PIXEL) }),
+  continue: () => ({ continue: "Check again \ud83d" }),
+};
+
+const APPROVAL_ACTS = {
+  throw: ACTS.throw,
+  allow: () => true,
+  deny: () => ({ deny: "No \ud83d" }),
+  slow: () => sleep(500).then(() => ({ allow: true, by: "ada" })),
+};
+
+/** Runs a scenario on fake timers, then sends its `messages` again. Returns all that could be seen from outside. */
+export async function play(scenario) {
+  const seen = { scenario, events: [], asked: [], toolRuns: [], verdicts: [], steered: [] };
+  const replies = scenario.steps.flatMap(({ reply, times = 1 }) => Array(times).fill(reply));
+  const finalReply = scenario.output ? { calls: [{ name: "final_answer", input: { n: 1 } }] } : { text: "Done." };
+  const api = fakeApi((request, { index }) => {
+    if (seen.result) return toFakeReply(finalReply, request, index);
+    const reply = replies[index] ?? finalReply;
+    const rewrites = seen.events.filter(({ type }) => type === "context_rewritten").length;
+    seen.asked.push({ request, reply, rewrites });
+    return toFakeReply(reply, request, index);
+  });
+  const agent = {
+    ...scenario.options,
+    client: api.client,
+    tools: Object.entries(scenario.tools).map(([name, spec]) => toTool(name, spec, seen)),
+    ...(scenario.output && { output: INPUT }),
+    onApproval: callback("onApproval", scenario.approvals, APPROVAL_ACTS, seen),
+  };
+  const hooks = Object.fromEntries(
+    Object.entries(scenario.hooks).map(([name, words]) => [name, callback(name, words, HOOK_ACTS, seen)]),
+  );
+  const progress = () => api.requests.length + seen.events.length;
+
+  try {
+    seen.result = await withTimePassing(watch({ ...agent, hooks }, seen), progress);
+    // Whatever the run left behind gets its chance to act late.
+    await vi.runAllTimersAsync();
+    seen.rejections = [...api.rejections];
+    seen.again = await withTimePassing(sendAgain(api, agent, seen.result.messages), progress);
+    return seen;
+  } finally {
+    vi.clearAllTimers();
+  }
+}
+
+async function watch(options, seen) {
+  const { steering, abort } = seen.scenario;
+  const controller = new AbortController();
+  const run = runAgent({ ...options, signal: controller.signal });
+  const steer = (label) => run.steer(`${label} \ud83d`) && seen.steered.push(label);
+  const interruptions = steering.map((moment, index) => ({ ...moment, act: () => steer(`Steering ${index}`) }));
+  if (abort) interruptions.push({ ...abort, act: () => controller.abort() });
+
+  for (const { ms, act } of interruptions) if (ms !== undefined) setTimeout(act, ms);
+  try {
+    for await (const event of run) {
+      for (const { event: at, act } of interruptions) if (at === seen.events.length) act();
+      seen.events.push(event);
+    }
+    return await run;
+  } catch (error) {
+    seen.error = error;
+    return error.result ?? raise(error);
+  }
+}
+
+/** Each way of going on, with what the fake refused of it. */
+async function sendAgain(api, agent, messages) {
+  const { model, tools, system } = api.requests.at(-1) ?? agent;
+  const setup = api.requests.length > 0 ? { model, tools, system } : { model };
+  const straight = (history) => api.client.beta.messages.create({ ...setup, max_tokens: 100, messages: history });
+  const through = (prompt) => runAgent({ ...agent, limits: {}, messages, prompt });
+  const ways = {
+    straightWithPrompt: () => straight([...messages, { role: "user", content: "Go on." }]),
+    runAgentWithPrompt: () => through("Go on."),
+    ...(messages.at(-1)?.role === "user" && { straight: () => straight(messages), runAgent: () => through() }),
+  };
+  const outcomes = {};
+  for (const [way, send] of Object.entries(ways)) {
+    const before = api.rejections.length;
+    const { status = "done" } = await send().catch((error) => ({ status: error.message }));
+    outcomes[way] = { status, rejections: api.rejections.slice(before) };
+  }
+  return outcomes;
+}
+
+function toTool(name, { flags, behaviours }, seen) {
+  let calls = 0;
+  async function run(input, { callId, signal }) {
+    const { does, ms } = behaviours[calls++ % behaviours.length];
+    const beside = seen.toolRuns.filter((other) => !other.finished && !other.signal.aborted);
+    const toolRun = { callId, name, input, flags, signal, beside, late: seen.result !== undefined };
+    seen.toolRuns.push(toolRun);
+    try {
+      if (ms) await sleep(ms);
+      return await TOOL_ACTS[does]();
+    } finally {
+      toolRun.finished = true;
+    }
+  }
+  return tool({ name, description: "A generated tool.", input: INPUT, ...flags, run });
+}
+
+function callback(name, words, acts, seen) {
+  let calls = 0;
+  return ({ callId }) => {
+    const word = words[calls++ % words.length];
+    seen.verdicts.push({ name, callId, word });
+    return acts[word]();
+  };
+}
+
+/** Jumps to the next timer whenever the run is waiting for nothing else. */
+async function withTimePassing(promise, progress) {
+  let settled = false;
+  const settle = () => (settled = true);
+  promise.then(settle, settle);
+  for (let idle = 0; !settled;) {
+    const before = progress();
+    // A request to the fake takes a turn of the event loop, so one quiet turn proves nothing.
+    for (let turn = 0; turn < 3; turn++) await setImmediate();
+    if (settled || progress() !== before) continue;
+    idle = vi.getTimerCount() === 0 ? idle + 1 : 0;
+    if (idle > 1000) throw new Error("The run is wedged: it has not ended, and no timer is set.");
+    vi.advanceTimersToNextTimer();
+  }
+  return promise;
+}
