@@ -88,11 +88,11 @@ const callTo = (name) => ({ name, input: { n: 1 } });
 
 test.each([
   {
-    name: "onApproval throws while a parallel neighbour is running",
+    name: "onApproval throws beside a parallel call",
     ending: "error: hook",
     steps: [{ reply: { calls: [callTo("alpha"), callTo("beta")] } }],
     tools: {
-      alpha: { flags: { parallel: true, needsApproval: true }, behaviours: [{ does: "answer" }] },
+      alpha: { flags: { readOnly: true, needsApproval: true }, behaviours: [{ does: "answer" }] },
       beta: { flags: { parallel: true }, behaviours: [{ does: "answer" }] },
     },
     approvals: ["throw"],
