@@ -41,7 +41,7 @@ export class Agent implements ToolHost {
   /** The value of the final tool, once the model has called it. */
   output: unknown;
   readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
+  readonly signal: AbortSignal = this.#controller.signal;
 
   constructor(
     readonly path: string,

@@ -61,14 +61,15 @@ export type AnyTool<Context = unknown> =
 
 type InputOf<S> = unknown extends Infer<S> ? Record<string, unknown> : Infer<S>;
 
-/** Defines a tool and infers its input from the schema, or adds flags to a tool of the Anthropic SDK. */
-export function tool<S extends Schema, Context = unknown>(
-  definition: Tool<InputOf<S>, Context> & { input?: S },
-): Tool<InputOf<S>, Context>;
+/** Adds flags to a tool of the Anthropic SDK. */
 export function tool<T extends SdkTool, Context = unknown>(
   sdkTool: T,
-  flags?: ToolFlags<ReturnType<T["parse"]>, Context>,
+  flags: ToolFlags<ReturnType<T["parse"]>, Context>,
 ): T & ToolFlags<never, Context>;
+/** Defines a tool, and infers its input from the schema. */
+export function tool<S extends Schema, Context = unknown>(
+  definition: Omit<Tool<InputOf<S>, Context>, "input"> & { input?: S },
+): Tool<InputOf<S>, Context>;
 export function tool(definition: object, flags?: object): object {
   return { ...definition, ...flags };
 }
