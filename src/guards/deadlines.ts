@@ -17,7 +17,7 @@ export class Deadline {
 
   start(): this {
     if (this.#leftMs === Infinity) return this;
-    this.#runningSince = Date.now();
+    this.#runningSince = performance.now();
     const fire = this.#leftMs > MAX_TIMER_MS ? () => this.stop().start() : this.#expire;
     this.#timer = setTimeout(fire, Math.max(0, Math.min(this.#leftMs, MAX_TIMER_MS)));
     return this;
@@ -27,7 +27,7 @@ export class Deadline {
     if (this.#timer === undefined) return this;
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.#leftMs -= Date.now() - this.#runningSince;
+    this.#leftMs -= performance.now() - this.#runningSince;
     return this;
   }
 }

@@ -1,7 +1,7 @@
 // Content is made valid once, on its way into the log. After that it is sent as it stands.
 import { imageProblem } from "./images.js";
 import { isBlank, textBlock, type Block, type ResultBlock, type ResultContent } from "./messages.js";
-import { wellFormed } from "./text.js";
+import { isObject, wellFormed } from "./text.js";
 
 export const NO_OUTPUT = "(no output)";
 
@@ -26,8 +26,11 @@ export function admitResult(content: ResultContent, isError: boolean): ResultCon
 }
 
 export function withoutMarker<T extends object>(block: T): T {
-  if (!("cache_control" in block)) return block;
-  const { cache_control, ...unmarked } = block;
+  const { cache_control, ...unmarked } = block as Record<string, unknown>;
+  // Search results and documents hold blocks of their own.
+  if (Array.isArray(unmarked.content))
+    unmarked.content = unmarked.content.map((part) => (isObject(part) ? withoutMarker(part) : part));
+  if (isObject(unmarked.source)) unmarked.source = withoutMarker(unmarked.source);
   return unmarked as T;
 }
 

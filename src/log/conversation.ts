@@ -103,7 +103,7 @@ export class Conversation {
     const text = this.#unfinishedText + textOf(content);
     this.#unfinishedText = calls.length === 0 && UNFINISHED.includes(stopReason) ? text : "";
     if (text.trim()) this.text = text;
-    this.exchange = { stopReason, text, calls };
+    this.exchange = { stopReason, text: textOf(content).trim() && text, calls };
     this.container = container ?? this.container;
     if (contextTokens) this.measured = { length: this.messages.length, tokens: contextTokens };
     this.#unsent = false;

@@ -66,3 +66,15 @@ export function notice(text: string): Block {
 }
 
 export const isNotice = (block: Block): boolean => block.type === "text" && block.text.startsWith(NOTICE_TAG);
+
+/** Adds a copy of the history for the user's code. It is made only if that code looks at it. */
+export function withMessages<T extends object>(fields: T, messages: readonly Message[]): T & { messages: Message[] } {
+  const asOfNow = [...messages];
+  let copy: Message[] | undefined;
+  return {
+    ...fields,
+    get messages() {
+      return (copy ??= structuredClone(asOfNow));
+    },
+  };
+}

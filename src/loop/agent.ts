@@ -78,8 +78,7 @@ export class Agent implements ToolHost {
     this.shared.events.push({ at: Date.now(), agent: this.path, ...delta });
   }
 
-  /** Adds words in the user's role. */
-  async say(source: MessageAdded["source"], content: Block[]): Promise<void> {
+  async abandonServerCalls(): Promise<void> {
     const { messages } = this.conversation;
     const unanswered = openServerCalls(messages);
     if (unanswered.size > 0) {
@@ -89,6 +88,11 @@ export class Agent implements ToolHost {
         messages: withoutServerCalls(messages, unanswered),
       });
     }
+  }
+
+  /** Adds words in the user's role. */
+  async say(source: MessageAdded["source"], content: Block[]): Promise<void> {
+    await this.abandonServerCalls();
     if (source !== "loop") {
       this.repeats.reset();
       this.patience.reset();

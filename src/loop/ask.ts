@@ -2,8 +2,8 @@ import { Stop } from "../guards/abort.js";
 import { budgetFuse } from "../guards/limits.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import { claimCallId } from "../log/admit.js";
-import { misuse } from "../log/errors.js";
-import { isCall } from "../log/messages.js";
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { isCall, withMessages } from "../log/messages.js";
 import { openServerCalls } from "../log/server-calls.js";
 import { isObject } from "../log/text.js";
 import { callModel } from "../model/call.js";
@@ -28,9 +28,11 @@ async function chooseForTurn(agent: Agent, turn: number): Promise<ModelChoice> {
   let choice = chooseModel(options);
   for (const hooks of agent.hooks) {
     if (!hooks.beforeTurn) continue;
-    const messages = [...agent.conversation.messages];
-    const change = await agent.callOut("beforeTurn", (about) => hooks.beforeTurn?.({ ...about, turn, messages }));
-    if (!change) continue;
+    const change = await agent.callOut("beforeTurn", (about) =>
+      hooks.beforeTurn?.(withMessages({ ...about, turn }, agent.conversation.messages)),
+    );
+    if (!isObject(change as unknown) || !change) continue;
+    refuseUnknownKeys("The answer of beforeTurn", change, ["model", "request"]);
     if (change.request !== undefined) checkRequestFields(change.request);
     if (change.model !== undefined && typeof change.model !== "string")
       throw misuse("beforeTurn's `model` must be a model id.");

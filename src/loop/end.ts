@@ -1,7 +1,6 @@
 import { sanitizeError } from "../guards/sanitize.js";
 import type { AgentError } from "../log/errors.js";
 import type { Ending, Failure, RunResult, Work } from "../log/result.js";
-import { openServerCalls } from "../log/server-calls.js";
 import { RUN_STOPPED } from "../tools/host.js";
 import type { Agent } from "./agent.js";
 
@@ -25,8 +24,8 @@ async function close(agent: Agent, ending: Ending | Failure): Promise<Work> {
   await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
   await agent.takeSteering();
 
-  const isMidReply =
-    conversation.messages.at(-1)?.role === "assistant" || openServerCalls(conversation.messages).size > 0;
+  await agent.abandonServerCalls();
+  const isMidReply = conversation.messages.at(-1)?.role === "assistant";
   if (ending.status !== "done" && isMidReply) await agent.tell("The run stopped here. Go on with the task.");
 
   const totals = { ...agent.totals, durationMs: Math.round(performance.now() - agent.startedAt) };

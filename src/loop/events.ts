@@ -53,11 +53,19 @@ export class EventStream {
     try {
       while (reader.queue.length > 0 || !this.#closed) {
         if (reader.queue.length === 0) await new Promise<void>((resolve) => (reader.wake = resolve));
-        yield* reader.queue.splice(0);
+        for (const event of reader.queue.splice(0)) yield detach(event);
       }
       await outcome;
     } finally {
       this.#readers.delete(reader);
     }
   }
+}
+
+/** Entries share their objects with the conversation, which a reader must not be able to edit. */
+function detach(event: AgentEvent): AgentEvent {
+  if (!("seq" in event)) return event;
+  if (!("error" in event)) return structuredClone(event);
+  const { error, ...entry } = event;
+  return { ...structuredClone(entry), error };
 }

@@ -1,7 +1,8 @@
 import type { Call, Exchange } from "../log/conversation.js";
-import { misuse } from "../log/errors.js";
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
 import type { Ending } from "../log/result.js";
 import { openServerCalls } from "../log/server-calls.js";
+import { isObject } from "../log/text.js";
 import type { Agent } from "./agent.js";
 import { PATIENCE } from "./patience.js";
 import { windowFull } from "./rewrite.js";
@@ -112,6 +113,7 @@ async function finish(agent: Agent, { text }: Exchange, answer?: Call): Next {
     const verdict = await agent.callOut("beforeStop", (about) =>
       hooks.beforeStop?.({ ...about, text, output: agent.output }),
     );
+    if (isObject(verdict as unknown)) refuseUnknownKeys("The answer of beforeStop", verdict!, ["continue"]);
     if (!verdict?.continue && verdict?.continue !== "") continue;
     if (!agent.patience.allows("sentBack")) {
       return stuck(`beforeStop still objected after ${PATIENCE.sentBack} more tries: ${verdict.continue}`);

@@ -4,6 +4,7 @@ import { MAIN_AGENT } from "../log/entries.js";
 import { messageOf } from "../log/errors.js";
 import { Log } from "../log/log.js";
 import type { RunResult } from "../log/result.js";
+import { isObject } from "../log/text.js";
 import type { InferOutput, OutputOption } from "../tools/output.js";
 import { Agent } from "./agent.js";
 import { configure } from "./config.js";
@@ -24,7 +25,7 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
 ): AgentRun<InferOutput<Output>> {
   const events = new EventStream();
   const inbox = new Inbox();
-  const result = start(options as AgentOptions, events, inbox).finally(() => {
+  const result = start(snapshot(options as AgentOptions), events, inbox).finally(() => {
     inbox.open = false;
     events.close();
   }) as Promise<RunResult<InferOutput<Output>>>;
@@ -52,4 +53,14 @@ async function start(options: AgentOptions, events: EventStream, inbox: Inbox): 
   } finally {
     stopWatching?.();
   }
+}
+
+/** The run reads its options after the caller has moved on, and may have reused the object or its lists. */
+function snapshot(options: AgentOptions): AgentOptions {
+  if (!isObject(options)) return options;
+  const copies = Object.entries(options).map(([key, value]) => [
+    key,
+    Array.isArray(value) && key !== "context" ? [...value] : value,
+  ]);
+  return Object.fromEntries(copies);
 }

@@ -1,6 +1,6 @@
 import type { BetaRawMessageStreamEvent } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { abortable, Stop } from "../guards/abort.js";
-import { MAX_TIMER_MS, sleep } from "../guards/deadlines.js";
+import { MAX_TIMER_MS, sleep, withTimeout } from "../guards/deadlines.js";
 import { limitReached, type Limits } from "../guards/limits.js";
 import { isPassing, isStall, retryAfterMs, toAgentError } from "./faults.js";
 import { BrokenStream, Reply, type ReplyListener } from "./reply.js";
@@ -9,6 +9,7 @@ import type { Request } from "./request.js";
 const FIRST_BACKOFF_MS = 500;
 const LONGEST_BACKOFF_MS = 8000;
 const LONGEST_WAIT_MS = 60_000;
+const CLOSE_MS = 250;
 
 /** Any Anthropic SDK client: Claude API, Bedrock, Vertex or a fake. */
 export interface Client {
@@ -55,16 +56,18 @@ async function stream(request: Request, reply: Reply, { client, signal, limits }
   const timeout = Math.min(Math.ceil(limits.stallMs), MAX_TIMER_MS);
   const streamIdleTimeout = timeout < MAX_TIMER_MS ? timeout : null;
   const events = await client.beta.messages.create(request, { signal, maxRetries: 0, timeout, streamIdleTimeout });
+  const iterator = events[Symbol.asyncIterator]();
   try {
-    for await (const event of events) {
-      if (signal.aborted) break;
-      if (!reply.complete) reply.add(event);
+    while (!reply.complete) {
+      const next = await iterator.next();
+      if (next.done || signal.aborted) throw new BrokenStream("The stream ended before the reply was complete.");
+      reply.add(next.value);
     }
-  } catch (error) {
-    // A connection that fails after message_stop has cost us nothing.
-    if (!reply.complete) throw error;
+    // Reading to the end frees the connection for reuse, but is not worth a long wait or a failure.
+    await withTimeout(signal, CLOSE_MS, () => iterator.next()).catch(() => {});
+  } finally {
+    iterator.return?.().catch(() => {});
   }
-  if (!reply.complete) throw new BrokenStream("The stream ended before the reply was complete.");
 }
 
 /** Throws if there is to be no retry. */

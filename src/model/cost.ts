@@ -6,12 +6,14 @@ export type ApiUsage = Partial<BetaUsage>;
 
 export function spendOf(usage: ApiUsage, facts: ModelFacts): Spend {
   const passes = usage.iterations ?? [];
+  // An unknown model is priced as the run's own, or one pass would switch the budget off.
+  const factsOf = (model: string): ModelFacts => (modelFacts(model).prices ? modelFacts(model) : facts);
   const fallback = passes.findLast((pass) => pass.type === "fallback_message");
-  let spend = priceOnePass(usage, fallback ? modelFacts(fallback.model) : facts);
+  let spend = priceOnePass(usage, fallback ? factsOf(fallback.model) : facts);
   // The top-level counters leave these two kinds of pass out.
   for (const pass of passes) {
     if (pass.type === "compaction") spend = addSpend(spend, priceOnePass(pass, facts));
-    if (pass.type === "advisor_message") spend = addSpend(spend, priceOnePass(pass, modelFacts(pass.model)));
+    if (pass.type === "advisor_message") spend = addSpend(spend, priceOnePass(pass, factsOf(pass.model)));
   }
   return spend;
 }

@@ -69,5 +69,7 @@ export function diagnose(error: unknown): Curable | undefined {
   if (/signature.*thinking|thinking.*(signature|cannot be modified)|invalid `data` in `redacted/i.test(text)) {
     return { cause: "signature" };
   }
-  return /\b(images?|pdf)\b/i.test(text) ? { cause: "media" } : undefined;
+  const namesMedia =
+    /^messages\.[\w.]*\.(image|document|pdf)\b|^(?!tools\b|system\b)(?:messages[\w.]*: )?[^"'`]*\b(images?|pdf)\b/i;
+  return namesMedia.test(text) ? { cause: "media" } : undefined;
 }

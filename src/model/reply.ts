@@ -77,7 +77,8 @@ export class Reply {
         return this.#update(event.delta ?? {}, event.usage);
       case "message_stop":
         for (const open of this.#open.values()) this.#close(open, true);
-        this.complete = this.stopReason !== "";
+        if (!this.stopReason) throw new BrokenStream("The stream ended without a stop reason.");
+        this.complete = true;
         return;
     }
   }

@@ -45,8 +45,7 @@ export class Dispatcher {
       const open = group.filter((call) => !call.result);
       if (blocked) await this.#askAhead(open);
       else {
-        const halted = calls.some((call) => call.result?.outcome === "unknown");
-        await Promise.all(open.map((call) => this.#settle(call, halted)));
+        await this.#together(open.map((call) => this.#settle(call, calls)));
         blocked = open.some((call) => !call.result);
       }
     }
@@ -79,12 +78,34 @@ export class Dispatcher {
     return groups;
   }
 
-  async #settle(call: Call, halted: boolean): Promise<void> {
+  /** If one fails, the others are stopped and awaited, so that no call is answered twice. */
+  async #together(settling: Promise<void>[]): Promise<void> {
+    const errors: unknown[] = [];
+    const stopAll = (error: unknown): void => {
+      errors.push(error);
+      this.#host.stop({ status: "aborted", reason: "The run failed." });
+    };
+    await Promise.all(settling.map((work) => work.catch(stopAll)));
+    if (errors.length > 0) throw errors[0];
+  }
+
+  /** Why a call that has not started should not, in view of the others in its reply. */
+  #objection(call: Call, batch: readonly Call[]): string | undefined {
+    if (batch.some(({ result }) => result?.outcome === "unknown"))
+      return "the outcome of an earlier call in this reply is unknown.";
+    const { tools } = this.#host;
+    const failedToAct = ({ name, result }: Call): boolean =>
+      result !== undefined && result.outcome !== "ok" && !tools.get(name)?.readOnly && !tools.get(name)?.final;
+    if (!tools.get(call.name)?.final || !batch.some(failedToAct)) return undefined;
+    return "an earlier call in this reply failed. Read its result before you give your answer.";
+  }
+
+  async #settle(call: Call, batch: readonly Call[]): Promise<void> {
     const host = this.#host;
     const tool = host.tools.get(call.name);
-    const mayRun = call.started ? tool?.readOnly || tool?.idempotent || tool?.final : !halted;
-    if (!mayRun)
-      return report(host, call, this.unanswered(call, "the outcome of an earlier call in this reply is unknown."));
+    const mayRerun = tool?.readOnly || tool?.idempotent || tool?.final;
+    const objection = call.started ? !mayRerun && "it was interrupted." : this.#objection(call, batch);
+    if (objection) return report(host, call, this.unanswered(call, objection));
 
     if (!call.asked) {
       const attempt = await (this.#early.get(call.id)?.attempt ?? this.#attempt(call, host.signal));

@@ -1,7 +1,7 @@
 import type { Limits } from "../guards/limits.js";
 import type { EntryBody, ToolOutcome } from "../log/entries.js";
 import type { ResultContent } from "../log/messages.js";
-import type { PendingCall } from "../log/result.js";
+import type { Ending, PendingCall } from "../log/result.js";
 import type { RunContext } from "./tool.js";
 import type { ReadyTool } from "./toolbox.js";
 
@@ -34,6 +34,7 @@ export interface ToolHost {
   limits: Limits;
   hooks: readonly ToolHooks[];
   tools: ReadonlyMap<string, ReadyTool>;
+  stop(ending: Ending): void;
   /** Logs an entry. `error` goes to the event alone. */
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */

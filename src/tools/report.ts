@@ -2,12 +2,15 @@ import { onAbort } from "../guards/abort.js";
 import { Deadline, withTimeout } from "../guards/deadlines.js";
 import { admitResult } from "../log/admit.js";
 import type { Call } from "../log/conversation.js";
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { isObject } from "../log/text.js";
 import { clip } from "./clip.js";
 import type { Answer, ToolHost } from "./host.js";
 import { render } from "./render.js";
 
 /** How long `afterTool` may hold up a run that has been stopped. */
 const GRACE_MS = 100;
+const stoppedAt = new WeakMap<ToolHost, number>();
 
 /** Passes an answer through `afterTool`, clips it and logs it. */
 export async function report(host: ToolHost, call: Call, answer: Answer): Promise<void> {
@@ -30,14 +33,21 @@ async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answe
 
   // An audit hook must also hear of the calls that a stop cut off, so it gets a moment longer than they did.
   const grace = new AbortController();
-  const deadline = new Deadline(GRACE_MS, () => grace.abort(host.signal.reason));
-  const stopWatching = onAbort(host.signal, () => deadline.start());
+  let deadline: Deadline | undefined;
+  const stopWatching = onAbort(host.signal, () => {
+    if (!stoppedAt.has(host)) stoppedAt.set(host, performance.now());
+    deadline = new Deadline(stoppedAt.get(host)! + GRACE_MS - performance.now(), () =>
+      grace.abort(host.signal.reason),
+    ).start();
+  });
   try {
     let { content } = answer;
     for (const hooks of host.hooks) {
       const change = await withTimeout(grace.signal, host.limits.toolMs, (signal) =>
         hooks.afterTool?.({ ...about, input, content, signal }),
       );
+      if (typeof change === "string") throw misuse("afterTool must return { content }, not the content alone.");
+      if (isObject(change as unknown)) refuseUnknownKeys("The answer of afterTool", change!, ["content"]);
       if (change?.content !== undefined) content = render(change.content);
     }
     return { ...answer, content };
@@ -46,7 +56,7 @@ async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answe
     const content = `The call ended with outcome "${outcome}", but its content was withheld because a check of it failed.`;
     return { ...answer, content, error: hookError };
   } finally {
-    deadline.stop();
+    deadline?.stop();
     stopWatching();
   }
 }

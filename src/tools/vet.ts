@@ -3,8 +3,9 @@ import { sanitizeError } from "../guards/sanitize.js";
 import type { Call } from "../log/conversation.js";
 import type { CallInput } from "../log/entries.js";
 import { refuseUnknownKeys } from "../log/errors.js";
-import { isObject, MAX_DEPTH, shorten } from "../log/text.js";
+import { isObject, shorten } from "../log/text.js";
 import { notRun, RUN_STOPPED, type Answer, type ToolHost } from "./host.js";
+import { asLogged, copyInput } from "./input.js";
 import { toJson } from "./render.js";
 import { isToolError } from "./tool.js";
 import type { ReadyTool } from "./toolbox.js";
@@ -45,23 +46,17 @@ async function guard(host: ToolHost, tool: ReadyTool, call: Call, signal: AbortS
   let replacement = settled?.replacement;
   const parsed = await validate(tool, replacement ?? call.input);
   if ("outcome" in parsed) return parsed;
-  let value = settled && isPlain(parsed.value) ? settled.input : parsed.value;
+  let value = settled ? asLogged(parsed.value, settled.input) : parsed.value;
   let ask = false;
 
   for (const hooks of tool.final ? [] : host.hooks) {
     if (!hooks.beforeTool) continue;
     const about = { name: call.name, callId: call.id, context: host.context, agent: host.path, signal };
-    const verdict: unknown = await hooks.beforeTool({ ...about, input: copy(value) });
+    const verdict: unknown = await hooks.beforeTool({ ...about, input: copyInput(value) });
     signal.throwIfAborted();
-    if (verdict === false) return { ...denied("a guard refused this call."), input: value };
+    const denial = denialIn(verdict);
+    if (denial) return { ...denied(denial), input: value };
     if (!isObject(verdict)) continue;
-    refuseUnknownKeys("The answer of beforeTool", verdict, ["deny", "ask", "input"]);
-    if (verdict.deny || verdict.deny === "") {
-      return {
-        ...denied((typeof verdict.deny === "string" && verdict.deny) || "a guard refused this call."),
-        input: value,
-      };
-    }
     ask ||= Boolean(verdict.ask);
     if (verdict.input === undefined || settled) continue;
     replacement = toJson(verdict.input);
@@ -73,13 +68,21 @@ async function guard(host: ToolHost, tool: ReadyTool, call: Call, signal: AbortS
   const { needsApproval } = tool;
   if (!settled)
     ask ||= Boolean(
-      typeof needsApproval === "function" ? await needsApproval(copy(value), host.context) : needsApproval,
+      typeof needsApproval === "function" ? await needsApproval(copyInput(value), host.context) : needsApproval,
     );
   const logged = { input: toJson(value), ...(replacement !== undefined && { replacement }) };
-  return { tool, value: settled ? copy(value) : value, logged, needsApproval: !settled && ask };
+  return { tool, value, logged, needsApproval: !settled && ask };
 }
 
-export async function validate(tool: ReadyTool, input: unknown): Promise<{ value: unknown } | Answer> {
+/** A guard fails closed: whatever looks like an objection is one. */
+function denialIn(verdict: unknown): string | undefined {
+  if (isObject(verdict)) refuseUnknownKeys("The answer of beforeTool", verdict, ["deny", "ask", "input"]);
+  const objection = isObject(verdict) ? verdict.deny : typeof verdict === "string" ? verdict : verdict === false;
+  if (!objection && objection !== "") return undefined;
+  return (typeof objection === "string" && objection) || "a guard refused this call.";
+}
+
+async function validate(tool: ReadyTool, input: unknown): Promise<{ value: unknown } | Answer> {
   const parsed = await tool.parse(input).catch((error: unknown) => ({ problem: sanitizeError(error), error }));
   if (parsed.problem === undefined) return parsed;
   const schema = "input_schema" in tool.definition ? tool.definition.input_schema : undefined;
@@ -97,13 +100,3 @@ export async function validate(tool: ReadyTool, input: unknown): Promise<{ value
 const invalid = (content: string): Answer => ({ outcome: "invalid", content });
 
 const denied = (why: string): Answer => ({ outcome: "denied", content: `Denied: ${why}` });
-
-/** Whether JSON holds the value whole. A schema's transforms can make dates or class instances, which it does not. */
-function isPlain(value: unknown, depth = 0): boolean {
-  if (typeof value !== "object" || value === null) return !["bigint", "function", "symbol"].includes(typeof value);
-  const isData = Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;
-  return isData && depth < MAX_DEPTH && Object.values(value).every((item) => isPlain(item, depth + 1));
-}
-
-/** A guard that edits its argument in place must not get round validation. */
-const copy = (value: unknown): unknown => (isPlain(value) ? structuredClone(value) : value);
