@@ -1,7 +1,9 @@
+export { compactor } from "./compactor/compactor.js";
 export { AgentError } from "./log/errors.js";
 export { runAgent } from "./loop/run.js";
 export { tool, ToolError } from "./tools/tool.js";
 
+export type { CompactionJob, Compactor } from "./compactor/compactor.js";
 export type { Limits } from "./guards/limits.js";
 export type { ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./log/errors.js";

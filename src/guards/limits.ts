@@ -73,3 +73,9 @@ export function budgetFuse({ cost }: Totals, limits: Limits): Ending | undefined
   if (!cost || cost.billed < limits.usd) return undefined;
   return limitReached("usd", `The run spent $${cost.billed.toFixed(4)} of its $${limits.usd} budget.`);
 }
+
+export function windowFuse(what: string): Ending {
+  const remedy =
+    "Shorten the prompt, lower limits.resultChars, raise the compactor's maxTokens, or use a model with a larger window.";
+  return { status: "limit", limit: "window", reason: `${what} ${remedy}` };
+}

@@ -41,7 +41,9 @@ export class Conversation {
   text = "";
   container: string | undefined;
   /** The first `length` messages are known to hold `tokens`. */
-  measured: { length: number; tokens: number } | undefined;
+  measured: { length: number; tokens: number; promptTokens?: number } | undefined;
+  /** The latest prompt. */
+  prompt: Block[] = [];
   /** Words that arrived while calls were open. They follow the results. */
   waiting: Block[] = [];
   /** Whether the last message is the user's and has not been sent, so that it may still grow. */
@@ -63,6 +65,7 @@ export class Conversation {
         return;
       case "message_added":
         if (entry.source !== "loop") this.#unfinishedText = "";
+        if (entry.source === "prompt") this.prompt = entry.content;
         this.waiting.push(...entry.content);
         return this.#deliverWaiting();
       case "reply_received":
@@ -86,16 +89,22 @@ export class Conversation {
         this.messages = withoutThinking(entry.messages ?? this.messages);
         this.measured = this.exchange = undefined;
         return;
+      case "context_compacted":
+        this.messages = [...entry.messages];
+        this.measured = { length: entry.messages.length, tokens: entry.tokensAfter };
+        this.exchange = undefined;
+        return;
       case "run_ended":
         this.#unsent = false;
         if (this.openCalls.length === 0) this.exchange = undefined;
         return;
       case "run_started":
+      case "summary_received":
         return;
     }
   }
 
-  #addReply({ content, stopReason, contextTokens, malformed, container }: ReplyReceived): void {
+  #addReply({ content, stopReason, contextTokens, malformed, container, usage }: ReplyReceived): void {
     if (content.length > 0) this.messages.push(message("assistant", content));
     const calls = content
       .filter(isCall)
@@ -105,7 +114,12 @@ export class Conversation {
     if (text.trim()) this.text = text;
     this.exchange = { stopReason, text, calls };
     this.container = container ?? this.container;
-    if (contextTokens) this.measured = { length: this.messages.length, tokens: contextTokens };
+    if (contextTokens)
+      this.measured = {
+        length: this.messages.length,
+        tokens: contextTokens,
+        promptTokens: contextTokens - usage.outputTokens,
+      };
     this.#unsent = false;
   }
 

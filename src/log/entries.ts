@@ -104,12 +104,36 @@ export interface ToolFinished extends AboutCall {
   durationMs: number;
 }
 
-/** The one way that a history changes other than at its end. It always drops the thinking. */
+/** A rewrite is the one way that a history changes other than at its end. It always drops the thinking. */
 export interface ContextRewritten {
   type: "context_rewritten";
   cause: "setup" | "signature" | "media" | "server_call";
   /** The new history. Left out if only the thinking goes. */
   messages?: Message[];
+}
+
+export type CompactionTrigger = "auto" | "manual" | "overflow";
+
+/** The rewrite that makes room. */
+export interface ContextCompacted {
+  type: "context_compacted";
+  trigger: CompactionTrigger;
+  tokensBefore: number;
+  /** An estimate, until the next reply. */
+  tokensAfter: number;
+  /** How many messages left the context, and the call ids of the results that left it or were shortened. */
+  dropped: { messages: number; results: string[] };
+  /** Left out if stubs were enough. */
+  summary?: string;
+  messages: Message[];
+}
+
+/** One attempt at a summary, and what it cost. */
+export interface SummaryReceived extends Spend {
+  type: "summary_received";
+  model: string;
+  /** Why it could not be used. */
+  problem?: string;
 }
 
 export type RunEnded = { type: "run_ended"; text: string } & Totals & (Ending | Failure);
@@ -126,6 +150,8 @@ export type EntryBody =
   | ToolStarted
   | ToolFinished
   | ContextRewritten
+  | ContextCompacted
+  | SummaryReceived
   | RunEnded;
 
 export interface Stamp {

@@ -5,6 +5,7 @@ import type {
   BetaToolResultBlockParam,
   BetaToolUseBlockParam,
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { isObject } from "./text.js";
 
 export type Message = BetaMessageParam;
 export type Block = BetaContentBlockParam;
@@ -12,6 +13,17 @@ export type CallBlock = BetaToolUseBlockParam;
 export type ResultBlock = BetaToolResultBlockParam;
 /** What a tool result holds: text, or text, image and document blocks. */
 export type ResultContent = NonNullable<ResultBlock["content"]>;
+
+export function isContent(value: unknown): boolean {
+  return typeof value === "string" || (Array.isArray(value) && value.every((item) => typeof item?.type === "string"));
+}
+
+export function isMessage(value: unknown): boolean {
+  if (!isObject(value)) return false;
+  return value.role === "system"
+    ? isContent(value.content ?? [])
+    : (value.role === "user" || value.role === "assistant") && isContent(value.content);
+}
 
 export const textBlock = (text: string): BetaTextBlockParam => ({ type: "text", text });
 
@@ -66,3 +78,11 @@ export function notice(text: string): Block {
 }
 
 export const isNotice = (block: Block): boolean => block.type === "text" && block.text.startsWith(NOTICE_TAG);
+
+/** The user's own words in a message. An operator's message in mid-conversation counts as such. */
+export function userWords(entry: Message): Block[] {
+  if (entry.role === "assistant") return [];
+  return blocksOf(entry).filter(
+    (block) => !isNotice(block) && (entry.role === "user" ? block.type !== "tool_result" : block.type === "text"),
+  );
+}

@@ -1,14 +1,15 @@
 import { abortable, Stop } from "../guards/abort.js";
 import type { Clock } from "../guards/deadlines.js";
-import type { Limits } from "../guards/limits.js";
+import { budgetFuse, type Limits } from "../guards/limits.js";
 import { RepeatDetector } from "../guards/repeats.js";
 import type { Conversation } from "../log/conversation.js";
 import type { EntryBody, MessageAdded } from "../log/entries.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
-import { addSpend, noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
+import { noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
+import { addToTotals } from "../log/totals.js";
 import { Dispatcher } from "../tools/dispatch.js";
 import type { Decision, ToolHost } from "../tools/host.js";
 import type { RunContext } from "../tools/tool.js";
@@ -16,6 +17,7 @@ import { chooseModel, nobodyToAsk, type Config } from "./config.js";
 import type { AgentEvent, Delta, EventStream } from "./events.js";
 import type { Inbox } from "./inbox.js";
 import { Patience } from "./patience.js";
+import { Room } from "./room.js";
 
 /** What one `runAgent` call has just one of. */
 export interface Shared {
@@ -31,6 +33,7 @@ export class Agent implements ToolHost {
   readonly conversation: Conversation;
   readonly dispatcher = new Dispatcher(this);
   readonly patience = new Patience();
+  readonly room: Room;
   readonly repeats: RepeatDetector;
   readonly totals: Totals = noTotals();
   readonly startedAt = performance.now();
@@ -38,6 +41,7 @@ export class Agent implements ToolHost {
   readonly hooks: Config["hooks"];
   readonly tools: Config["tools"];
   readonly context: unknown;
+  readonly canRecall: boolean;
   /** The value of the final tool, once the model has called it. */
   output: unknown;
   readonly #controller = new AbortController();
@@ -51,9 +55,11 @@ export class Agent implements ToolHost {
   ) {
     this.conversation = shared.log.conversation(path);
     this.repeats = new RepeatDetector(config.limits.repeats);
+    this.room = new Room(this);
     this.limits = config.limits;
     this.hooks = config.hooks;
     this.tools = config.tools;
+    this.canRecall = config.compactor !== undefined;
     this.context = config.options.context;
     if (!chooseModel(config.options).facts.prices) this.totals.cost = undefined;
   }
@@ -63,11 +69,14 @@ export class Agent implements ToolHost {
     this.#controller.abort(new Stop(ending));
   }
 
+  /** Failed attempts and summaries are billed too, so this is checked before every request. */
+  checkBudget(): void {
+    const blown = budgetFuse(this.totals, this.limits);
+    if (blown) throw new Stop(blown);
+  }
+
   async record(body: EntryBody, error?: unknown): Promise<void> {
-    if (body.type === "reply_received" || body.type === "reply_discarded") {
-      Object.assign(this.totals, addSpend(this.totals, body));
-      if (body.stopReason) this.totals.turns++;
-    }
+    addToTotals(this.totals, body);
     const entry = await this.shared.log.append(this.path, body);
     if (entry.type !== "tool_finished") return this.shared.events.push(entry);
     const { full, ...event } = entry;
@@ -110,6 +119,8 @@ export class Agent implements ToolHost {
       return await abortable(this.signal, () => call({ context: this.context, signal: this.signal, agent: this.path }));
     } catch (error) {
       this.signal.throwIfAborted();
+      // A compactor lets through what its `summarize` threw.
+      if (error instanceof Stop || (error instanceof AgentError && name === "The compactor")) throw error;
       throw new AgentError("hook", `${name} threw: ${messageOf(error)}`, { cause: error });
     }
   }

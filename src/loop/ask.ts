@@ -1,5 +1,3 @@
-import { Stop } from "../guards/abort.js";
-import { budgetFuse } from "../guards/limits.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import { claimCallId } from "../log/admit.js";
 import { misuse } from "../log/errors.js";
@@ -19,8 +17,8 @@ export async function ask(agent: Agent): Promise<void> {
   const turn = agent.totals.turns + 1;
   await applySetup(agent);
   const choice = await chooseForTurn(agent, turn);
-  agent.emit({ type: "turn_started", turn, model: choice.model });
-  await withCures(agent, () => requestReply(agent, choice));
+  agent.emit({ type: "turn_started", turn, model: choice.model, ...(await agent.room.make(choice)) });
+  await withCures(agent, choice, () => requestReply(agent, choice));
 }
 
 async function chooseForTurn(agent: Agent, turn: number): Promise<ModelChoice> {
@@ -85,10 +83,7 @@ async function requestReply(agent: Agent, choice: ModelChoice): Promise<void> {
 }
 
 function nextRequest(agent: Agent, choice: ModelChoice): Request {
-  // Failed attempts are billed too, so the budget is checked before each one.
-  const overBudget = budgetFuse(agent.totals, agent.limits);
-  if (overBudget) throw new Stop(overBudget);
-
+  agent.checkBudget();
   const { messages, container } = agent.conversation;
   const request = buildRequest(choice, agent.config.setup, messages);
   // Only unfinished server work needs its container. Asking for it later could meet an expired one.

@@ -1,5 +1,7 @@
+import type { Compactor } from "../compactor/compactor.js";
+import { checkLimit } from "../guards/limits.js";
 import { misuse, refuseUnknownKeys } from "../log/errors.js";
-import { isBlank, textBlock } from "../log/messages.js";
+import { isBlank, isContent, isMessage, textBlock } from "../log/messages.js";
 import { isObject } from "../log/text.js";
 import { checkModelInfo } from "../model/facts.js";
 import { checkRequestFields } from "../model/request.js";
@@ -7,17 +9,11 @@ import type { AgentOptions, Hooks } from "./options.js";
 
 type Shape = [expected: string, fits: (value: unknown) => boolean];
 
-const HOOK_NAMES: (keyof Hooks)[] = ["beforeTurn", "beforeTool", "afterTool", "beforeStop"];
+const HOOK_NAMES: (keyof Hooks)[] = ["beforeTurn", "beforeTool", "afterTool", "beforeCompact", "beforeStop"];
 
 const isText = (value: unknown): value is string => typeof value === "string";
 const isFunction = (value: unknown): boolean => typeof value === "function";
 const listOf = (value: unknown, fits: (item: unknown) => boolean): boolean => Array.isArray(value) && value.every(fits);
-const isContent = (value: unknown): boolean =>
-  isText(value) || listOf(value, (item) => isObject(item) && isText(item.type));
-const isMessage = (value: unknown): boolean =>
-  isObject(value) &&
-  ["user", "assistant", "system"].includes(value.role as string) &&
-  isContent(value.content ?? (value.role === "system" && []));
 
 /** For options that are checked where they are used, or that may be anything. */
 const ANY: Shape = ["", () => true];
@@ -35,6 +31,16 @@ const SHAPES: Record<keyof AgentOptions, Shape> = {
   output: ANY,
   pins: ["a list of strings", (value) => listOf(value, isText)],
   limits: ANY,
+  compactor: [
+    "compactor({ ... }), an object with a `compact` function, or false",
+    (value) => value === false || (isObject(value) && isFunction(value.compact)),
+  ],
+  compact: [
+    "true or { instructions }",
+    (value) =>
+      typeof value === "boolean" ||
+      (isObject(value) && Object.entries(value).every(([key, text]) => key === "instructions" && isText(text ?? ""))),
+  ],
   hooks: ["an object of hooks, or a list of them", (value) => [value].flat().every(isObject)],
   context: ANY,
   onApproval: ["a function", isFunction],
@@ -56,6 +62,9 @@ export function checkOptions(options: AgentOptions): void {
     const value = options[key];
     if ((value !== undefined || key === "model") && !fits(value)) throw misuse(`\`${key}\` must be ${expected}.`);
   }
+  if (options.compact && options.compactor === false)
+    throw misuse("`compact` needs a compactor, but `compactor` is false.");
+  if (options.compactor) checkLimit("compactor's maxTokens", (options.compactor as Compactor).maxTokens, 1);
   if (options.modelInfo !== undefined) checkModelInfo(options.modelInfo);
   if (options.request !== undefined) checkRequestFields(options.request);
   for (const hooks of [options.hooks ?? []].flat()) checkHooks(hooks);

@@ -1,7 +1,10 @@
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { compactor as builtInCompactor, type Compactor } from "../compactor/compactor.js";
+import { recallTool } from "../compactor/recall.js";
 import { resolveLimits, type Limits } from "../guards/limits.js";
 import type { Setup } from "../log/entries.js";
 import { misuse } from "../log/errors.js";
+import type { Log } from "../log/log.js";
 import { isBlank, textBlock } from "../log/messages.js";
 import { wellFormed } from "../log/text.js";
 import { defaultClient, type Client } from "../model/call.js";
@@ -20,17 +23,20 @@ export interface Config {
   setup: Setup;
   tools: Map<string, ReadyTool>;
   finalTool: ReadyTool | undefined;
+  compactor: Compactor | undefined;
   limits: Limits;
   hooks: Hooks[];
 }
 
-export async function configure(options: AgentOptions): Promise<Config> {
+export async function configure(options: AgentOptions, log: Log): Promise<Config> {
   checkOptions(options);
   const limits = resolveLimits(options.limits);
   if (limits.usd < Infinity) requirePrices(chooseModel(options));
 
   const final = options.output === undefined ? undefined : await finalTool(options.output);
-  const { definitions, byName } = await openToolbox(options.tools ?? [], final ? [final] : []);
+  const compactor = (options.compactor ?? builtInCompactor()) || undefined;
+  const builtIn = [final, compactor && recallTool(log, limits.resultChars)].filter((tool) => tool !== undefined);
+  const { definitions, byName } = await openToolbox(options.tools ?? [], builtIn);
   const needsApproval = [...byName.values()].find((tool) => tool.needsApproval);
   if (needsApproval && !options.onApproval) throw nobodyToAsk(needsApproval.name);
 
@@ -40,6 +46,7 @@ export async function configure(options: AgentOptions): Promise<Config> {
     setup: { system: systemBlocks(options), tools: definitions },
     tools: byName,
     finalTool: final,
+    compactor,
     limits,
     hooks: [options.hooks ?? []].flat(),
   };

@@ -2,7 +2,8 @@ import type { Entry, Stamp, ToolFinished } from "../log/entries.js";
 
 /** Events that are not logged. */
 export type Delta =
-  | { type: "turn_started"; turn: number; model: string }
+  /** The sizes are those of the coming request, and of the one that would trigger a compaction. */
+  | { type: "turn_started"; turn: number; model: string; contextTokens: number; contextLimit: number }
   | { type: "text_streamed"; text: string }
   | { type: "thinking_streamed"; text: string };
 

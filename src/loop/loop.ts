@@ -6,17 +6,20 @@ import { openServerCalls } from "../log/server-calls.js";
 import type { Agent } from "./agent.js";
 import { ask } from "./ask.js";
 import { begin } from "./begin.js";
+import { chooseModel } from "./config.js";
 import { end, fail } from "./end.js";
 import { respond } from "./respond.js";
 
 /** Runs an agent to its ending. However that comes about, the log is left ready to go on from. */
 export async function runLoop(agent: Agent): Promise<RunResult<unknown>> {
   try {
-    await begin(agent);
-    const ending = await within(agent, "runMs", () => takeTurns(agent)).catch((error: unknown) => {
-      if (error instanceof Stop) return error.ending;
-      throw error;
-    });
+    const { isFinished } = await begin(agent);
+    const ending = await within(agent, "runMs", () => (isFinished ? onlyCompact(agent) : takeTurns(agent))).catch(
+      (error: unknown) => {
+        if (error instanceof Stop) return error.ending;
+        throw error;
+      },
+    );
     return await end(agent, ending);
   } catch (error) {
     throw await fail(
@@ -31,6 +34,11 @@ async function takeTurns(agent: Agent): Promise<Ending> {
     const ending = await within(agent, "turnMs", () => takeTurn(agent));
     if (ending) return ending;
   }
+}
+
+async function onlyCompact(agent: Agent): Promise<Ending> {
+  await within(agent, "turnMs", () => agent.room.make(chooseModel(agent.config.options)));
+  return agent.inbox.waiting.length > 0 ? takeTurns(agent) : { status: "done" };
 }
 
 /** Reason, then act. */

@@ -1,5 +1,7 @@
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Compactor } from "../compactor/compactor.js";
 import type { Limits } from "../guards/limits.js";
+import type { CompactionTrigger } from "../log/entries.js";
 import type { Block, Message } from "../log/messages.js";
 import type { PendingCall } from "../log/result.js";
 import type { Client } from "../model/call.js";
@@ -16,6 +18,10 @@ export interface Hooks<Context = unknown, Output = unknown> extends ToolHooks<Co
   beforeTurn?: (
     turn: RunContext<Context> & { turn: number; messages: readonly Message[] },
   ) => HookResult<{ model?: string; request?: RequestFields }>;
+  /** Sees the history before it is shortened. May add to the summary's instructions, or `carry` text verbatim. */
+  beforeCompact?: (
+    compaction: RunContext<Context> & { trigger: CompactionTrigger; messages: readonly Message[] },
+  ) => HookResult<{ instructions?: string; carry?: string }>;
   /** May send the model back to work, with a reason. */
   beforeStop?: (stop: RunContext<Context> & { text: string; output: Output }) => HookResult<{ continue?: string }>;
 }
@@ -37,6 +43,10 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   /** Rules that reach the model verbatim in every request. */
   pins?: readonly string[];
   limits?: Partial<Limits>;
+  /** `compactor({ ... })`, your own, or `false`, which also removes the `recall` tool. On by default. */
+  compactor?: Compactor | false;
+  /** Compacts before going on. */
+  compact?: boolean | { instructions?: string };
   hooks?: OneOrMany<Hooks<NoInfer<Context>, NoInfer<InferOutput<Output>>>>;
   /** Data for tools and hooks. It is never logged or sent. */
   context?: Context;

@@ -1,10 +1,10 @@
+import { windowFuse } from "../guards/limits.js";
 import type { Call, Exchange } from "../log/conversation.js";
 import { misuse } from "../log/errors.js";
 import type { Ending } from "../log/result.js";
 import { openServerCalls } from "../log/server-calls.js";
 import type { Agent } from "./agent.js";
 import { PATIENCE } from "./patience.js";
-import { windowFull } from "./rewrite.js";
 
 /** `undefined` means that the run goes on. */
 type Next = Promise<Ending | undefined>;
@@ -31,7 +31,9 @@ export async function respond(agent: Agent, exchange: Exchange): Next {
     case "server_timeout":
       return continueCutOff(agent, exchange);
     case "model_context_window_exceeded":
-      return windowFull().ending;
+      return agent.room.overflowed()
+        ? continueCutOff(agent, exchange)
+        : windowFuse("The reply filled the model's window.");
     case "pause_turn":
     case "compaction":
       if (agent.patience.allows("serverPause")) return undefined;

@@ -1,7 +1,9 @@
 import { stringify } from "safe-stable-stringify";
 import { Stop } from "../guards/abort.js";
+import { windowFuse } from "../guards/limits.js";
 import { mapBlocks, notice, blocksOf, isThinking, textBlock, type Block, type Message } from "../log/messages.js";
 import { diagnose, type Curable } from "../model/faults.js";
+import type { ModelChoice } from "../model/request.js";
 import type { Agent } from "./agent.js";
 
 const MEDIA_REMOVED = "An image or document was left out because the API refused it.";
@@ -20,7 +22,7 @@ export async function applySetup(agent: Agent): Promise<void> {
 }
 
 /** Some rejections would come back with every later request. Each kind gets one rewrite and one retry. */
-export async function withCures(agent: Agent, request: () => Promise<void>): Promise<void> {
+export async function withCures(agent: Agent, choice: ModelChoice, request: () => Promise<void>): Promise<void> {
   const tried = new Set<Curable["cause"]>();
   for (;;) {
     try {
@@ -28,22 +30,17 @@ export async function withCures(agent: Agent, request: () => Promise<void>): Pro
     } catch (error) {
       const fault = diagnose(error);
       if (!fault) throw error;
-      const cured = !tried.has(fault.cause) && (await cure(agent, fault));
-      if (!cured) throw fault.cause === "size" ? windowFull() : error;
+      const cured = !tried.has(fault.cause) && (await cure(agent, choice, fault));
+      if (!cured)
+        throw fault.cause === "size"
+          ? new Stop(windowFuse("The conversation does not fit the model's window."))
+          : error;
       tried.add(fault.cause);
     }
   }
 }
 
-export const windowFull = (): Stop =>
-  new Stop({
-    status: "limit",
-    limit: "window",
-    reason:
-      "The conversation does not fit the model's window. Shorten the prompt, lower limits.resultChars, or use a model with a larger window.",
-  });
-
-async function cure(agent: Agent, fault: Curable): Promise<boolean> {
+async function cure(agent: Agent, choice: ModelChoice, fault: Curable): Promise<boolean> {
   const { messages } = agent.conversation;
   if (fault.cause === "signature") {
     if (!messages.some((message) => blocksOf(message).some(isThinking))) return false;
@@ -53,7 +50,10 @@ async function cure(agent: Agent, fault: Curable): Promise<boolean> {
   // A 413 counts bytes, not tokens, and the bytes are in the media.
   const lighter = fault.cause === "size" && fault.window ? undefined : withoutMedia(messages);
   if (lighter) await agent.record({ type: "context_rewritten", cause: "media", messages: lighter });
-  return lighter !== undefined;
+  else if (fault.cause === "size" && agent.room.overflowed({ model: choice.model, ...fault }))
+    await agent.room.make(choice);
+  else return false;
+  return true;
 }
 
 /** Media from before the last reply were accepted once, so newer ones are blamed if there are any. */

@@ -40,8 +40,9 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
 }
 
 async function start(options: AgentOptions, events: EventStream, inbox: Inbox): Promise<RunResult<unknown>> {
-  const config = await configure(options);
-  const shared = { log: new Log(), events, clock: new Clock(), asking: Promise.resolve() };
+  const log = new Log();
+  const config = await configure(options, log);
+  const shared = { log, events, clock: new Clock(), asking: Promise.resolve() };
   const agent = new Agent(MAIN_AGENT, config, shared, inbox);
   const { signal } = options;
   const abort = (): void =>

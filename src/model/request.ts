@@ -39,7 +39,13 @@ export function maxTokensOf({ facts, fields }: ModelChoice): number {
   return fields.max_tokens ?? Math.min(defaultMaxTokens(facts) + thinkingBudget, facts.maxOutput);
 }
 
-export function buildRequest(choice: ModelChoice, setup: Setup, messages: readonly Message[]): Request {
+/** `isLast` says that no later request will share this one's end, so that caching it would be wasted. */
+export function buildRequest(
+  choice: ModelChoice,
+  setup: Setup,
+  messages: readonly Message[],
+  { isLast = false } = {},
+): Request {
   const { cache_control: marker = { type: "ephemeral" }, ...fields } = wellFormed(choice.fields);
   const { system, tools } = marker ? markSetup(setup, marker) : setup;
   return {
@@ -48,7 +54,7 @@ export function buildRequest(choice: ModelChoice, setup: Setup, messages: readon
     max_tokens: maxTokensOf(choice),
     ...(system.length > 0 && { system }),
     ...(tools.length > 0 && { tools }),
-    messages: marker ? markMessages(messages, marker) : [...messages],
+    messages: marker ? markMessages(messages, marker, isLast) : [...messages],
     stream: true,
   };
 }
@@ -70,10 +76,10 @@ function markSetup({ system, tools }: Setup, marker: Marker): Setup {
  * The other two: on the end, and on the end of the previous request, because the cache looks back only 20 blocks.
  * Markers go on blocks, since the top-level one is not available on every platform.
  */
-function markMessages(messages: readonly Message[], marker: Marker): Message[] {
+function markMessages(messages: readonly Message[], marker: Marker, isLast: boolean): Message[] {
   const marked = [...messages];
   const previousEnd = messages.findLastIndex(({ role }) => role === "assistant") - 1;
-  for (const index of [previousEnd, messages.length - 1]) {
+  for (const index of isLast ? [previousEnd] : [previousEnd, messages.length - 1]) {
     const original = messages[index];
     if (original?.role !== "user") continue;
     const blocks = blocksOf(original);

@@ -18,7 +18,11 @@ function readable(block: Block): string | undefined {
   return block.source.type === "text" ? block.source.data : undefined;
 }
 
-/** Keeps the start and the end, where errors and totals are. `full` is set if anything was left out. */
+export function mediaOf(content: ResultContent): Block[] {
+  return typeof content === "string" ? [] : (content as Block[]).filter((block) => readable(block) === undefined);
+}
+
+/** `full` is set if anything was left out. */
 export function clip(
   content: ResultContent,
   maxChars: number,
@@ -27,21 +31,25 @@ export function clip(
   const text = resultText(content);
   const room = Math.min(maxChars, MAX_STORED_CHARS);
   if (text.length <= room) return { content };
+  const lost = `\n[The remaining ${text.length - MAX_STORED_CHARS} characters were not stored.]`;
+  return {
+    content: excerpt(content, room, `Clipped: the result has ${text.length} characters.`, recallId),
+    full: text.length > MAX_STORED_CHARS ? cut(text, 0, MAX_STORED_CHARS) + lost : text,
+  };
+}
 
+/** Keeps the start and the end, where errors and totals are. */
+export function excerpt(content: ResultContent, room: number, note: string, recallId?: string): ResultContent {
+  const text = resultText(content);
   const marker = (offset: number): string => {
     const how = recallId
       ? ` Read on with recall({"id":"${recallId}","offset":${offset}}), or search with "query".`
       : "";
-    return `\n[Clipped: the result has ${text.length} characters.${how}]\n`;
+    return `\n[${note}${how}]\n`;
   };
   // The marker counts toward the limit, unless that would leave next to nothing.
   const shown = Math.max(room - marker(room).length, Math.ceil(room / 2));
   const head = cut(text, 0, Math.ceil(shown * 0.75));
   const clipped = head + marker(head.length) + cut(text, text.length - Math.floor(shown / 4) + 1);
-
-  const lost = `\n[The remaining ${text.length - MAX_STORED_CHARS} characters were not stored.]`;
-  const full = text.length > MAX_STORED_CHARS ? cut(text, 0, MAX_STORED_CHARS) + lost : text;
-  if (typeof content === "string") return { content: clipped, full };
-  const media = (content as Block[]).filter((block) => readable(block) === undefined);
-  return { content: [textBlock(clipped), ...media] as ResultContent, full };
+  return typeof content === "string" ? clipped : ([textBlock(clipped), ...mediaOf(content)] as ResultContent);
 }

@@ -34,6 +34,8 @@ export interface ToolHost {
   limits: Limits;
   hooks: readonly ToolHooks[];
   tools: ReadonlyMap<string, ReadyTool>;
+  /** Whether the model has the `recall` tool. */
+  canRecall: boolean;
   /** Logs an entry. `error` goes to the event alone. */
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */

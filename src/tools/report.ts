@@ -16,7 +16,7 @@ export async function report(host: ToolHost, call: Call, answer: Answer): Promis
     !tool?.final && host.hooks.some((hooks) => hooks.afterTool) ? await review(host, call, answer) : answer;
   const { outcome, error, durationMs = 0 } = reviewed;
   const admitted = admitResult(reviewed.content, outcome !== "ok");
-  const clipped = clip(admitted, tool?.resultChars ?? host.limits.resultChars);
+  const clipped = clip(admitted, tool?.resultChars ?? host.limits.resultChars, host.canRecall ? call.id : undefined);
   await host.record(
     { type: "tool_finished", callId: call.id, name: call.name, outcome, ...clipped, durationMs },
     error,

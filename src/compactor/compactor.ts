@@ -1,0 +1,86 @@
+import { checkLimit } from "../guards/limits.js";
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import type { CompactionTrigger } from "../log/entries.js";
+import type { Message } from "../log/messages.js";
+import { isObject } from "../log/text.js";
+import { digest } from "./summary.js";
+import { cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";
+
+export interface CompactionJob {
+  messages: readonly Message[];
+  trigger: CompactionTrigger;
+  /** From the `compact` option and `beforeCompact`. */
+  instructions: string | undefined;
+  /** The size of the context now. */
+  tokens: number;
+  /** The most that the messages you return should hold. What the loop carries has room of its own. */
+  targetTokens: number;
+  /** An estimate, scaled to the API's counts for this conversation. */
+  countTokens: (messages: readonly Message[]) => number;
+  /** Asks a model to summarise the whole history, and counts the cost. Undefined if no usable summary came. */
+  summarize: (options?: { instructions?: string; model?: string }) => Promise<string | undefined>;
+  signal: AbortSignal;
+}
+
+export interface Compacted {
+  /** What stays, in whole exchanges. The loop adds the task, the user's words and `keep` results if they are missing. */
+  messages: readonly Message[];
+  summary?: string;
+}
+
+export interface Compactor {
+  /** The context size that triggers a compaction. Default 150,000, and always less than the model's window. */
+  maxTokens?: number;
+  compact(job: CompactionJob): Compacted | Promise<Compacted>;
+}
+
+export interface CompactorOptions {
+  maxTokens?: number;
+  /** What the summary should pay attention to. */
+  instructions?: string;
+  /** Another model for summaries. It cannot read the run's prompt cache. */
+  model?: string;
+}
+
+/** The share of the target that the latest exchanges may fill untouched. */
+const LATEST_SHARE = 0.15;
+/** Stubs rewrite the cache too, so they are worth it only if they leave no more than this share of the context. */
+const STUBS_MUST_REACH = 0.3;
+
+/** The built-in compactor. It replaces old results by stubs if that is enough, and otherwise summarises. */
+export function compactor(options: CompactorOptions = {}): Compactor {
+  if (!isObject(options)) throw misuse("compactor() takes an object: { maxTokens, instructions, model }.");
+  refuseUnknownKeys("compactor()", options, ["maxTokens", "instructions", "model"]);
+  const { maxTokens, instructions, model } = options as CompactorOptions;
+  checkLimit("compactor's maxTokens", maxTokens, 1);
+  for (const [key, value] of Object.entries({ instructions, model })) {
+    if (value !== undefined && typeof value !== "string") throw misuse(`compactor's ${key} must be a string.`);
+  }
+
+  return {
+    maxTokens,
+    async compact(job) {
+      const { messages, targetTokens, countTokens } = job;
+      const start = startOfLatest(job);
+      const old = messages.slice(0, start);
+      const latest = shrink(messages.slice(start), targetTokens, countTokens);
+
+      const stubbed = [...stubResults(old), ...latest];
+      const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
+      const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
+      if (stubsSuffice && job.trigger !== "manual") return { messages: stubbed };
+
+      const all = [instructions, job.instructions].filter(Boolean).join("\n");
+      const summary = await job.summarize({ instructions: all, model });
+      return { messages: latest, summary: summary ?? digest(latest.length > 0 ? old : messages) };
+    },
+  };
+}
+
+/** The last exchange is always among the latest, and the older half never is. */
+function startOfLatest({ messages, targetTokens, countTokens }: CompactionJob): number {
+  const points = cutPoints(messages);
+  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
+  const middle = points[Math.floor(points.length / 2)] ?? 0;
+  return Math.min(Math.max(fitting, middle), points.at(-1) ?? messages.length);
+}

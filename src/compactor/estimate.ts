@@ -1,0 +1,58 @@
+import { imageSize } from "../log/images.js";
+import type { Setup } from "../log/entries.js";
+import { blocksOf, type Block, type Message } from "../log/messages.js";
+
+export type TextCounter = (text: string) => number;
+
+const TOKENS_PER_CALL = 35;
+const TOKENS_FOR_HAVING_TOOLS = 500;
+const MOST_IMAGE_TOKENS = 4784;
+const IMAGE_PATCH_PIXELS = 28;
+const PDF_BASE64_CHARS_PER_TOKEN = 30;
+
+/** Needs no tokenizer. It is off by up to a factor of two, which the API's next usage report corrects. */
+export function countRoughly(text: string): number {
+  const otherChars = text.replace(/\p{ASCII}+/gu, "").length;
+  return (text.length - otherChars) / 3 + otherChars * 1.2;
+}
+
+export function estimateMessages(messages: readonly Message[], count: TextCounter = countRoughly): number {
+  return estimateBlocks(messages.flatMap(blocksOf), count);
+}
+
+export function estimateSetup({ system, tools }: Setup, count: TextCounter = countRoughly): number {
+  return (
+    estimateBlocks(system, count) + (tools.length > 0 ? TOKENS_FOR_HAVING_TOOLS + count(JSON.stringify(tools)) : 0)
+  );
+}
+
+export function estimateBlocks(blocks: readonly Block[], count: TextCounter = countRoughly): number {
+  return blocks.reduce((sum, block) => sum + estimateBlock(block, count), 0);
+}
+
+function estimateBlock(block: Block, count: TextCounter): number {
+  switch (block.type) {
+    case "text":
+      return count(block.text);
+    case "thinking":
+      return count(block.thinking ?? "");
+    case "tool_use":
+      return TOKENS_PER_CALL + count(JSON.stringify(block.input ?? {}));
+    case "tool_result": {
+      const { content = "" } = block;
+      return (
+        TOKENS_PER_CALL + (typeof content === "string" ? count(content) : estimateBlocks(content as Block[], count))
+      );
+    }
+    case "image": {
+      const size = imageSize(block);
+      if (!size) return MOST_IMAGE_TOKENS / 3;
+      const patches = Math.ceil(size.width / IMAGE_PATCH_PIXELS) * Math.ceil(size.height / IMAGE_PATCH_PIXELS);
+      return Math.min(patches, MOST_IMAGE_TOKENS);
+    }
+    default:
+      if (block.type === "document" && block.source.type === "base64")
+        return block.source.data.length / PDF_BASE64_CHARS_PER_TOKEN;
+      return count(JSON.stringify(block));
+  }
+}

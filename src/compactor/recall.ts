@@ -1,0 +1,158 @@
+import type { Entry } from "../log/entries.js";
+import type { Log } from "../log/log.js";
+import { blocksOf, isCall, textBlock, userWords, type Block, type ResultContent } from "../log/messages.js";
+import { boundary, cut, shorten } from "../log/text.js";
+import { mediaOf, resultText } from "../tools/clip.js";
+import { ToolError } from "../tools/tool.js";
+import type { ReadyTool } from "../tools/toolbox.js";
+
+export const USER_WORDS_ID = "user:all";
+
+const MOST_PAGE_CHARS = 16_000;
+const HEADER_CHARS = 250;
+const CONTEXT_CHARS = 100;
+const MOST_QUERY_CHARS = 200;
+
+interface Query {
+  id?: string;
+  query?: string;
+  offset?: number;
+}
+
+interface Stored {
+  id: string;
+  label: string;
+  text: string;
+  media: Block[];
+}
+
+const DEFINITION = {
+  name: "recall",
+  description:
+    "Reads earlier tool results that were clipped or compacted away. Give `id` to read one, `query` to search one or all of them, or neither to list them.",
+  input_schema: {
+    type: "object" as const,
+    properties: {
+      id: { type: "string", description: "The id of the tool call." },
+      query: { type: "string", description: "Plain text to find, in any letter case." },
+      offset: { type: "integer", description: "Where to go on, as given by the previous page." },
+    },
+  },
+};
+
+/** Whatever leaves the context stays in the log. An agent can recall only its own entries. */
+export function recallTool(log: Log, resultChars: number): ReadyTool {
+  const pageChars = Math.max(Math.min(resultChars, MOST_PAGE_CHARS) - HEADER_CHARS, HEADER_CHARS);
+  return {
+    name: DEFINITION.name,
+    definition: DEFINITION,
+    readOnly: true,
+    resultChars: Infinity,
+    parse: async (input) => checkQuery(input as Query),
+    async run(input, { agent }) {
+      const { id, query, offset = 0 } = input as Query;
+      const one = id ? await find(log, agent, id) : undefined;
+      if (one && !query) return page(one, offset, pageChars);
+      const sources = one ? [one] : everything(log, agent);
+      return pageOfLines(query ? matches(sources, query) : listing(sources), offset, pageChars);
+    },
+  };
+}
+
+// Checked by hand so that an agent without a JSON Schema of its own never loads the validator.
+function checkQuery({ id, query, offset }: Query): { value: Query } | { problem: string } {
+  if (id != null && typeof id !== "string") return { problem: "id: must be a string" };
+  if (query != null && (typeof query !== "string" || query.length > MOST_QUERY_CHARS)) {
+    return { problem: `query: must be a string of at most ${MOST_QUERY_CHARS} characters` };
+  }
+  if (offset != null && !(Number.isInteger(offset) && offset >= 0))
+    return { problem: "offset: must be a whole number from 0" };
+  return { value: { id, query, offset: offset ?? 0 } };
+}
+
+async function find(log: Log, agent: string, id: string): Promise<Stored> {
+  if (id === USER_WORDS_ID) {
+    for await (const stored of everything(log, agent)) if (stored.id === id) return stored;
+  }
+  const entry = await log.entryWithResult(id);
+  const found = entry?.agent === agent && resultsIn(entry).find((stored) => stored.id === id);
+  if (found) return found;
+  throw new ToolError(
+    `No result with the id "${shorten(id, 140)}" is stored. Call recall without arguments for a list.`,
+  );
+}
+
+async function* everything(log: Log, agent: string): AsyncGenerator<Stored> {
+  const words: Block[] = [];
+  const inputs = new Map<string, string>();
+  for await (const entry of log.entries()) {
+    if (entry.agent !== agent) continue;
+    if (entry.type === "message_added" && entry.source !== "loop") words.push(...entry.content);
+    if (entry.type === "history_imported") words.push(...entry.messages.flatMap(userWords));
+    if (entry.type === "tool_started") inputs.set(entry.callId, shorten(JSON.stringify(entry.input), CONTEXT_CHARS));
+    for (const stored of resultsIn(entry)) {
+      if (stored.label !== DEFINITION.name)
+        yield { ...stored, label: `${stored.label} ${inputs.get(stored.id) ?? ""}`.trim() };
+      inputs.delete(stored.id);
+    }
+  }
+  yield { id: USER_WORDS_ID, label: "the user's messages", text: resultText(words as ResultContent), media: [] };
+}
+
+function resultsIn(entry: Entry): Stored[] {
+  if (entry.type === "tool_finished") {
+    return [
+      {
+        id: entry.callId,
+        label: entry.name,
+        text: entry.full ?? resultText(entry.content),
+        media: mediaOf(entry.content),
+      },
+    ];
+  }
+  const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
+  const names = new Map(blocks.filter(isCall).map(({ id, name }) => [id, name]));
+  return blocks.flatMap((block) => {
+    if (block.type !== "tool_result") return [];
+    const { tool_use_id: id, content = "" } = block;
+    return { id, label: names.get(id) ?? "", text: resultText(content), media: mediaOf(content) };
+  });
+}
+
+/** One line of header, and then the text exactly as it was. */
+function page({ id, text, media }: Stored, offset: number, pageChars: number): ResultContent {
+  const start = boundary(text, Math.min(offset, text.length));
+  const body = cut(text, start, start + pageChars);
+  const end = start + body.length;
+  const next = end < text.length ? `Next: recall({"id":"${id}","offset":${end}}).` : "This is the end.";
+  const shown = `[Characters ${start} to ${end} of ${text.length}. ${next}]\n${body}`;
+  return start === 0 && media.length > 0 ? ([textBlock(shown), ...media] as ResultContent) : shown;
+}
+
+async function* matches(sources: AsyncIterable<Stored> | Stored[], query: string): AsyncGenerator<string> {
+  const pattern = new RegExp(query.replaceAll(/[$()*+.?[\\\]^{|}]/g, "\\$&"), "gi");
+  for await (const { id, text } of sources) {
+    let shownTo = 0;
+    for (const { index } of text.matchAll(pattern)) {
+      if (index + query.length <= shownTo) continue;
+      const start = boundary(text, Math.max(0, index - CONTEXT_CHARS));
+      shownTo = index + query.length + CONTEXT_CHARS;
+      yield `${id} at offset ${start}: ${JSON.stringify(cut(text, start, shownTo))}`;
+    }
+  }
+}
+
+async function* listing(sources: AsyncIterable<Stored> | Stored[]): AsyncGenerator<string> {
+  for await (const { id, label, text } of sources) yield `${id}: ${label} (${text.length} characters)`;
+}
+
+async function pageOfLines(lines: AsyncIterable<string>, offset: number, pageChars: number): Promise<string> {
+  let shown = "";
+  let index = 0;
+  for await (const line of lines) {
+    if (shown && shown.length + line.length > pageChars)
+      return `${shown}[There is more: call again with "offset":${index}.]`;
+    if (index++ >= offset) shown += `${shorten(line, pageChars)}\n`;
+  }
+  return shown || "Nothing found.";
+}

@@ -1,0 +1,61 @@
+import { blocksOf, mapBlocks, type Block, type Message, type ResultBlock } from "../log/messages.js";
+import { excerpt, resultText } from "../tools/clip.js";
+
+export type Counter = (messages: readonly Message[]) => number;
+
+const STUB_CHARS = 200;
+
+/** Where the history can be cut: before a reply that depends on no earlier one. */
+export function cutPoints(messages: readonly Message[]): number[] {
+  const points: number[] = [];
+  const openServerCalls = new Set<string>();
+  for (const [index, message] of messages.entries()) {
+    if (message.role === "assistant" && openServerCalls.size === 0) points.push(index);
+    for (const block of blocksOf(message)) {
+      if (block.type === "server_tool_use" || block.type === "mcp_tool_use") openServerCalls.add(block.id);
+      else if ("tool_use_id" in block) openServerCalls.delete(block.tool_use_id);
+    }
+  }
+  return points;
+}
+
+/** The index from which whole exchanges fit the budget. It is `messages.length` if not even one does. */
+export function latestThatFit(messages: readonly Message[], budget: number, count: Counter): number {
+  let start = messages.length;
+  for (const point of cutPoints(messages).reverse()) {
+    budget -= count(messages.slice(point, start));
+    if (budget < 0) break;
+    start = point;
+  }
+  return start;
+}
+
+export function stubResults(messages: readonly Message[]): Message[] {
+  return mapResults(messages, (result) => {
+    const isSmall = JSON.stringify(result.content ?? "").length <= STUB_CHARS;
+    return isSmall
+      ? result.content
+      : `[Removed to save space. To read it again, call recall({"id":"${result.tool_use_id}"}).]`;
+  });
+}
+
+/** Shortens the results, no more than is needed to fit the budget, and then drops the oldest exchanges. */
+export function shrink(messages: readonly Message[], budget: number, count: Counter): Message[] {
+  if (count(messages) <= budget) return [...messages];
+  for (let maxChars = budget * 4; maxChars > 2 * STUB_CHARS; maxChars *= 0.7) {
+    const clipped = mapResults(messages, ({ content = "", tool_use_id: id }) =>
+      resultText(content).length > maxChars
+        ? excerpt(content, Math.floor(maxChars), "Clipped to save space.", id)
+        : content,
+    );
+    if (count(clipped) <= budget) return clipped;
+  }
+  const stubbed = stubResults(messages);
+  return stubbed.slice(latestThatFit(stubbed, budget, count));
+}
+
+function mapResults(messages: readonly Message[], change: (result: ResultBlock) => ResultBlock["content"]): Message[] {
+  return mapBlocks(messages, (block): Block =>
+    block.type === "tool_result" && block.content ? { ...block, content: change(block) } : block,
+  );
+}
