@@ -35,6 +35,8 @@ export interface ToolHost {
   hooks: readonly ToolHooks[];
   tools: ReadonlyMap<string, ReadyTool>;
   stop(ending: Ending): void;
+  /** Whether the model has the `recall` tool. */
+  canRecall: boolean;
   /** Logs an entry. `error` goes to the event alone. */
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */
