@@ -32,7 +32,7 @@ describe("usd", () => {
   const costly = (usage) => (request, info) => ({ ...endless(request, info), usage });
 
   test("no request is sent once the budget is spent", async () => {
-    const { result } = await play(costly(DOLLAR), { tools, limits: { usd: 2.5 } });
+    const { result } = await play(costly(DOLLAR), { tools, compactor: false, limits: { usd: 2.5 } });
     expect(result).toMatchObject({ ...ending("usd"), turns: 3, cost: { billed: 3, raw: 3 } });
   });
 

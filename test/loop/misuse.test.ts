@@ -57,5 +57,6 @@ test("an option that is undefined, or empty, has its default", async () => {
   const options = { system: "", pins: [], tools: [], hooks: [], output: undefined, limits: { turns: undefined } };
   const { api, result } = await play(["Done."], options);
   expect(result.status).toBe("done");
-  expect(Object.keys(api.requests[0]).toSorted()).toEqual(["max_tokens", "messages", "model", "stream"]);
+  expect(Object.keys(api.requests[0]).toSorted()).toEqual(["max_tokens", "messages", "model", "stream", "tools"]);
+  expect(api.requests[0].tools.map(({ name }) => name)).toEqual(["recall"]);
 });
