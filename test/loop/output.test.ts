@@ -26,7 +26,10 @@ test("the final tool can be named, and is never forced", async () => {
   const { api, result } = await play([calls({ name: "report", input: { total: 3 } })], {
     output: { ...named, schema: output },
   });
-  expect(api.requests[0].tools).toMatchObject([{ ...named, input_schema: { required: ["total"] } }, { name: "recall" }]);
+  expect(api.requests[0].tools).toMatchObject([
+    { ...named, input_schema: { required: ["total"] } },
+    { name: "recall" },
+  ]);
   expect(api.requests[0]).not.toHaveProperty("tool_choice");
   expect(result.output).toEqual({ total: 3 });
 });

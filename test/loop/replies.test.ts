@@ -21,7 +21,7 @@ test.each([
   ["brand_new", "stuck"],
 ])("a call in a reply that ends with %s is not run, and the run ends %s", async (stopReason, status) => {
   const pay = spyTool("pay");
-  const { result } = await play([{ ...calls("pay"), stopReason }, "Done."], { tools: [pay] });
+  const { result } = await play([{ ...calls("pay"), stopReason }, "Done."], { tools: [pay], compactor: false });
   expect(result.status).toBe(status);
   expect(pay.run).not.toHaveBeenCalled();
 });
@@ -123,7 +123,7 @@ test.each([
   ["model_context_window_exceeded", { status: "limit", limit: "window" }],
   ["brand_new", { status: "stuck", reason: expect.stringContaining('"brand_new"') }],
 ])("%s stops the run with the partial text, ready to go on", async (stopReason, ending) => {
-  const { result } = await play([{ text: "So far", stopReason }]);
+  const { result } = await play([{ text: "So far", stopReason }], { compactor: false });
   expect(result).toMatchObject({ ...ending, text: "So far", turns: 1 });
   expect(notices(result)).toEqual([expect.stringContaining("Go on")]);
 });
