@@ -57,6 +57,8 @@ export function compactor(options: CompactorOptions = {}): Compactor {
     if (value !== undefined && typeof value !== "string") throw misuse(`compactor's ${key} must be a string.`);
   }
 
+  if (model === "") throw misuse("compactor's model must be a model id.");
+
   return {
     maxTokens,
     async compact(job) {

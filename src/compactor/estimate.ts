@@ -9,6 +9,8 @@ const TOKENS_FOR_HAVING_TOOLS = 500;
 const MOST_IMAGE_TOKENS = 4784;
 const IMAGE_PATCH_PIXELS = 28;
 const PDF_BASE64_CHARS_PER_TOKEN = 30;
+/** Bytes say little about a PDF's pages, and a high guess would remove it unseen. The API's count corrects a low one. */
+const MOST_PDF_TOKENS = 10_000;
 
 /** Needs no tokenizer. It is off by up to a factor of two, which the API's next usage report corrects. */
 export function countRoughly(text: string): number {
@@ -52,7 +54,7 @@ function estimateBlock(block: Block, count: TextCounter): number {
     }
     default:
       if (block.type === "document" && block.source.type === "base64")
-        return block.source.data.length / PDF_BASE64_CHARS_PER_TOKEN;
+        return Math.min(block.source.data.length / PDF_BASE64_CHARS_PER_TOKEN, MOST_PDF_TOKENS);
       return count(JSON.stringify(block));
   }
 }

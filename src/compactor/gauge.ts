@@ -36,10 +36,10 @@ export async function gauge(
   return Math.round(known + (cl100k ? estimate((text) => cl100k(text) * scale) : rough));
 }
 
-/** What to multiply rough counts by, so that they agree with the API about this conversation. */
-export function calibrate({ measured, messages }: Conversation, setup: Setup): number {
-  if (!measured) return 1;
-  const ratio = measured.tokens / (estimateSetup(setup) + estimateMessages(messages.slice(0, measured.length)));
-  // Much more than this is not denser text but hidden thinking, which a compaction drops.
+/** What to multiply rough counts by, so that they agree with the gauge, which read `tokens`. */
+export function calibrate({ messages, thinkingTokens }: Conversation, setup: Setup, tokens: number): number {
+  const estimate = estimateSetup(setup) + estimateMessages(messages);
+  // Hidden thinking is not denser text. But some models strip it, so taking it off must not make text look light.
+  const ratio = Math.max((tokens - thinkingTokens) / estimate, Math.min(tokens / estimate, 1));
   return Math.min(Math.max(ratio, 0.3), 2);
 }

@@ -8,6 +8,7 @@ import type { ReadyTool } from "../tools/toolbox.js";
 
 export const USER_WORDS_ID = "user:all";
 
+const PARTIAL = " What this leaves out is gone for good: call the tool again if you need it.";
 const MOST_PAGE_CHARS = 16_000;
 const HEADER_CHARS = 250;
 const CONTEXT_CHARS = 100;
@@ -24,6 +25,8 @@ interface Stored {
   label: string;
   text: string;
   media: Block[];
+  /** It came in through `messages` as a stub or an excerpt. */
+  isPartial?: boolean;
 }
 
 const DEFINITION = {
@@ -96,7 +99,8 @@ async function* everything(log: Log, agent: string): AsyncGenerator<Stored> {
       inputs.delete(stored.id);
     }
   }
-  yield { id: USER_WORDS_ID, label: "the user's messages", text: resultText(words as ResultContent), media: [] };
+  const content = words as ResultContent;
+  yield { id: USER_WORDS_ID, label: "the user's messages", text: resultText(content), media: mediaOf(content) };
 }
 
 function resultsIn(entry: Entry): Stored[] {
@@ -115,17 +119,24 @@ function resultsIn(entry: Entry): Stored[] {
   return blocks.flatMap((block) => {
     if (block.type !== "tool_result") return [];
     const { tool_use_id: id, content = "" } = block;
-    return { id, label: names.get(id) ?? "", text: resultText(content), media: mediaOf(content) };
+    const text = resultText(content);
+    return {
+      id,
+      label: names.get(id) ?? "",
+      text,
+      media: mediaOf(content),
+      isPartial: text.includes(`recall({"id":"${id}"`),
+    };
   });
 }
 
 /** One line of header, and then the text exactly as it was. */
-function page({ id, text, media }: Stored, offset: number, pageChars: number): ResultContent {
+function page({ id, text, media, isPartial }: Stored, offset: number, pageChars: number): ResultContent {
   const start = boundary(text, Math.min(offset, text.length));
   const body = cut(text, start, start + pageChars);
   const end = start + body.length;
   const next = end < text.length ? `Next: recall({"id":"${id}","offset":${end}}).` : "This is the end.";
-  const shown = `[Characters ${start} to ${end} of ${text.length}. ${next}]\n${body}`;
+  const shown = `[Characters ${start} to ${end} of ${text.length}. ${next}${isPartial ? PARTIAL : ""}]\n${body}`;
   return start === 0 && media.length > 0 ? ([textBlock(shown), ...media] as ResultContent) : shown;
 }
 

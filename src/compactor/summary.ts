@@ -26,12 +26,18 @@ export function askForSummary(messages: readonly Message[], maxWords: number, in
 }
 
 /** The summary in a reply, or why it has none. */
-export function readSummary(stopReason: string, content: Block[]): { summary: string } | { problem: string } {
+export function readSummary(
+  stopReason: string,
+  content: Block[],
+  earlier = "",
+): { summary: string } | { problem: string } {
   if (stopReason !== "end_turn") return { problem: `The summary ended with "${stopReason}".` };
   const text = textOf(content);
   const [, tagged] = /<summary>([\s\S]*)<\/summary>/.exec(text) ?? [];
   const summary = (tagged ?? text.replace("<summary>", "")).trim();
-  return summary ? { summary } : { problem: "The summary was empty." };
+  if (!summary) return { problem: "The summary was empty." };
+  // Words without the tags may be no summary at all, so they do not replace the earlier one.
+  return { summary: tagged === undefined ? `${earlier}\n${summary}`.trim() : summary };
 }
 
 /** The summary goes in the assistant's role: it may quote tool output, which must never gain the user's authority. */

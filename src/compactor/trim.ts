@@ -41,6 +41,14 @@ export function stubResults(messages: readonly Message[]): Message[] {
 
 /** Shortens the results, no more than is needed to fit the budget, and then drops the oldest exchanges. */
 export function shrink(messages: readonly Message[], budget: number, count: Counter): Message[] {
+  const clipped = clipToFit(messages, budget, count);
+  if (clipped) return clipped;
+  const stubbed = stubResults(messages);
+  return stubbed.slice(latestThatFit(stubbed, budget, count));
+}
+
+/** Undefined if clipping the results is not enough. */
+export function clipToFit(messages: readonly Message[], budget: number, count: Counter): Message[] | undefined {
   if (count(messages) <= budget) return [...messages];
   for (let maxChars = budget * 4; maxChars > 2 * STUB_CHARS; maxChars *= 0.7) {
     const clipped = mapResults(messages, ({ content = "", tool_use_id: id }) =>
@@ -50,8 +58,7 @@ export function shrink(messages: readonly Message[], budget: number, count: Coun
     );
     if (count(clipped) <= budget) return clipped;
   }
-  const stubbed = stubResults(messages);
-  return stubbed.slice(latestThatFit(stubbed, budget, count));
+  return undefined;
 }
 
 function mapResults(messages: readonly Message[], change: (result: ResultBlock) => ResultBlock["content"]): Message[] {

@@ -1,5 +1,6 @@
 import { admitHistory } from "../log/history.js";
-import { blocksOf, isCall, isMessage, withoutThinking, type Message } from "../log/messages.js";
+import { blocksOf, isCall, isMessage, isNotice, message, notice, textOf, userWords } from "../log/messages.js";
+import { withContent, withoutThinking, type Block, type Message } from "../log/messages.js";
 import { isObject } from "../log/text.js";
 import { misuse } from "../log/errors.js";
 import type { Compacted } from "./compactor.js";
@@ -8,7 +9,29 @@ import type { Compacted } from "./compactor.js";
 export function validateCompacted(output: Compacted, before: readonly Message[]): Compacted {
   const problem = findProblem(output, before);
   if (problem) throw misuse(`The compactor's output was refused, and the history is unchanged: ${problem}.`);
-  return { summary: output.summary?.trim(), messages: admitHistory(withoutThinking(output.messages), new Set()) };
+  const { messages, written } = withoutNewUserText(withoutThinking(output.messages), before);
+  const summary = [output.summary ?? "", ...written].join("\n").trim();
+  const wouldPrefill = messages.at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant";
+  if (wouldPrefill) messages.push(message("user", [notice("Go on with the task.")]));
+  return { summary, messages: admitHistory(messages, new Set()) };
+}
+
+/** Text that a compactor wrote in the user's role must not pass for the user's words. It belongs in the summary. */
+function withoutNewUserText(output: Message[], before: readonly Message[]): { messages: Message[]; written: string[] } {
+  const said = new Set(before.flatMap(userWords).map((word) => textOf([word])));
+  const written: string[] = [];
+  const messages = output.flatMap((entry) => {
+    const isNew = (block: Block): boolean => block.type === "text" && !said.has(block.text) && !isNotice(block);
+    const texts = entry.role === "assistant" ? [] : blocksOf(entry).filter(isNew);
+    written.push(...texts.map((block) => textOf([block])));
+    return texts.length === 0
+      ? entry
+      : withContent(
+          entry,
+          blocksOf(entry).filter((block) => !isNew(block)),
+        );
+  });
+  return { messages, written };
 }
 
 function findProblem(output: Compacted, before: readonly Message[]): string | undefined {

@@ -8,7 +8,17 @@ import type {
   ToolFinished,
   ToolStarted,
 } from "./entries.js";
-import { blocksOf, isCall, message, textOf, withoutThinking, type Block, type Message } from "./messages.js";
+import {
+  blocksOf,
+  isCall,
+  isThinking,
+  latestPrompt,
+  message,
+  textOf,
+  withoutThinking,
+  type Block,
+  type Message,
+} from "./messages.js";
 
 const UNFINISHED = ["max_tokens", "model_context_window_exceeded", "server_timeout", "pause_turn"];
 
@@ -42,6 +52,8 @@ export class Conversation {
   container: string | undefined;
   /** The first `length` messages are known to hold `tokens`. */
   measured: { length: number; tokens: number; promptTokens?: number } | undefined;
+  /** The output tokens of the replies whose thinking is still in the history. */
+  thinkingTokens = 0;
   /** The latest prompt. */
   prompt: Block[] = [];
   /** Words that arrived while calls were open. They follow the results. */
@@ -62,6 +74,7 @@ export class Conversation {
         return;
       case "history_imported":
         this.messages = [...entry.messages];
+        this.prompt = latestPrompt(entry.messages);
         return;
       case "message_added":
         if (entry.source !== "loop") this.#unfinishedText = "";
@@ -88,10 +101,12 @@ export class Conversation {
       case "context_rewritten":
         this.messages = withoutThinking(entry.messages ?? this.messages);
         this.measured = this.exchange = undefined;
+        this.thinkingTokens = 0;
         return;
       case "context_compacted":
         this.messages = [...entry.messages];
         this.measured = { length: entry.messages.length, tokens: entry.tokensAfter };
+        this.thinkingTokens = 0;
         this.exchange = undefined;
         return;
       case "run_ended":
@@ -106,6 +121,7 @@ export class Conversation {
 
   #addReply({ content, stopReason, contextTokens, malformed, container, usage }: ReplyReceived): void {
     if (content.length > 0) this.messages.push(message("assistant", content));
+    if (content.some(isThinking)) this.thinkingTokens += usage.outputTokens;
     const calls = content
       .filter(isCall)
       .map(({ id, name, input }) => ({ id, name, input, malformed: malformed?.includes(id) }));

@@ -98,3 +98,11 @@ export function userWords(entry: Message): Block[] {
     (block) => !isNotice(block) && (entry.role === "user" ? block.type !== "tool_result" : block.type === "text"),
   );
 }
+
+/** In a history from outside: the last message that holds nothing but the user's words. */
+export function latestPrompt(messages: readonly Message[]): Block[] {
+  const isPrompt = (entry: Message): boolean =>
+    entry.role === "user" && userWords(entry).length === blocksOf(entry).length;
+  const prompt = messages.findLast(isPrompt);
+  return prompt ? blocksOf(prompt) : [];
+}

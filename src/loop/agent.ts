@@ -113,6 +113,12 @@ export class Agent implements ToolHost {
     return this.say("loop", [notice(text)]);
   }
 
+  /** Takes steering, unless that would cost the server's unfinished work. */
+  async listen(): Promise<void> {
+    if (this.inbox.waiting.length > 0 && openServerCalls(this.conversation.messages).size === 0)
+      await this.takeSteering();
+  }
+
   async takeSteering(): Promise<void> {
     for (let words; (words = this.inbox.waiting.shift());) await this.say("steer", words);
   }

@@ -18,7 +18,11 @@ export async function ask(agent: Agent): Promise<void> {
   await applySetup(agent);
   const choice = await chooseForTurn(agent, turn);
   agent.emit({ type: "turn_started", turn, model: choice.model, ...(await agent.room.make(choice)) });
-  await withCures(agent, choice, () => requestReply(agent, choice));
+  await withCures(agent, choice, async () => {
+    // The user may have spoken during a hook or a compaction.
+    await agent.listen();
+    await requestReply(agent, choice);
+  });
 }
 
 async function chooseForTurn(agent: Agent, turn: number): Promise<ModelChoice> {

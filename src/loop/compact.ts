@@ -3,13 +3,13 @@ import type { Compacted, CompactionJob, Compactor } from "../compactor/compactor
 import { estimateBlocks, estimateSetup } from "../compactor/estimate.js";
 import { calibrate } from "../compactor/gauge.js";
 import { earlierSummary } from "../compactor/summary.js";
-import { cutPoints, shrink } from "../compactor/trim.js";
+import { clipToFit, cutPoints, shrink } from "../compactor/trim.js";
 import { validateCompacted } from "../compactor/validate.js";
 import { Stop } from "../guards/abort.js";
 import { windowFuse } from "../guards/limits.js";
 import type { CompactionTrigger, ContextCompacted } from "../log/entries.js";
 import { AgentError, misuse, refuseUnknownKeys } from "../log/errors.js";
-import { blocksOf, textBlock, withMessages, type Block, type Message } from "../log/messages.js";
+import { blocksOf, message, notice, textBlock, withMessages, type Block, type Message } from "../log/messages.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { cut, isObject } from "../log/text.js";
 import type { ModelChoice } from "../model/request.js";
@@ -29,20 +29,18 @@ export interface Compaction {
   /** The size that triggers a compaction. */
   ceiling: number;
   instructions?: string;
-  /** Whether an API that is down should throw. Otherwise it counts as a failed summary. */
-  canWait: boolean;
+  /** Whether the last compaction was put off because its summary failed. */
+  wasPostponed: boolean;
 }
 
 /** Has the compactor shorten the history, adds what is carried by code, and logs the outcome. */
 export async function compact(agent: Agent, compactor: Compactor, compaction: Compaction): Promise<void> {
   const { conversation, config } = agent;
   const { trigger, choice, tokens, ceiling } = compaction;
-  const unanswered = openServerCalls(conversation.messages);
-  const messages =
-    unanswered.size > 0 ? withoutServerCalls(conversation.messages, unanswered) : [...conversation.messages];
+  const messages = settled(conversation.messages);
   const { instructions, carry } = await consultHooks(agent, compaction, messages);
 
-  const scale = calibrate(conversation, config.setup);
+  const scale = calibrate(conversation, config.setup, tokens);
   const count = (blocks: readonly Block[]): number => Math.ceil(estimateBlocks(blocks) * scale);
   const countTokens = (some: readonly Message[]): number => count(some.flatMap(blocksOf));
   const isKeepTool = (name: string): boolean => agent.tools.get(name)?.keep === true;
@@ -55,10 +53,14 @@ export async function compact(agent: Agent, compactor: Compactor, compaction: Co
       windowFuse(`The system prompt, tools and task take about ${fixedTokens} of the ${ceiling} tokens allowed.`),
     );
 
+  // The last results are in no cache yet, so a flood of them can be cut down for the summary at no loss.
+  const lastReply = cutPoints(messages).at(-1) ?? messages.length;
+  const clipped = clipToFit(messages.slice(lastReply), ceiling / 2, countTokens);
+  const toSummarize = clipped ? [...messages.slice(0, lastReply), ...clipped] : messages;
   const summaryJob = {
     choice,
-    messages,
-    tokens,
+    messages: toSummarize,
+    tokens: tokens - (countTokens(messages) - countTokens(toSummarize)),
     overflowed: trigger === "overflow",
     maxWords: Math.min(MOST_SUMMARY_WORDS, Math.ceil((room * SHARES.summary) / 2)),
     shrinkTo(budget: number): Message[] {
@@ -81,7 +83,7 @@ export async function compact(agent: Agent, compactor: Compactor, compaction: Co
     signal: agent.signal,
     summarize: (options) =>
       summarize(agent, summaryJob, options?.instructions ?? instructions, options?.model).catch((error: unknown) => {
-        if (isOutage(error) && !compaction.canWait) return undefined;
+        if (mustGoOn(compaction, error)) return undefined;
         throw error;
       }),
   };
@@ -108,10 +110,26 @@ export async function compact(agent: Agent, compactor: Compactor, compaction: Co
   });
 }
 
+/** An outage should not cost the history. But if other requests get through, it is only the summary that fails. */
+function mustGoOn({ trigger, wasPostponed }: Compaction, error: unknown): boolean {
+  if (trigger === "overflow") return error instanceof AgentError && error.code === "rejected";
+  return trigger === "auto" && wasPostponed && isOutage(error);
+}
+
+/** A rejection that names no flaw of the history, such as a spend limit, may be as temporary as an outage. */
 export const isOutage = (error: unknown): boolean =>
   error instanceof Stop
     ? "limit" in error.ending && error.ending.limit === "stallMs"
-    : error instanceof AgentError && error.code === "unavailable";
+    : error instanceof AgentError && (error.code === "unavailable" || error.code === "rejected");
+
+/** Unfinished server work does not survive a rewrite, and what is left of a paused reply would be a prefill. */
+function settled(history: readonly Message[]): Message[] {
+  const unanswered = openServerCalls(history);
+  if (unanswered.size === 0) return [...history];
+  const messages = withoutServerCalls(history, unanswered);
+  if (messages.at(-1)?.role !== "assistant") return messages;
+  return [...messages, message("user", [notice("Your server tool call was cut off. Go on with the task.")])];
+}
 
 async function consultHooks(
   agent: Agent,

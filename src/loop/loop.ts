@@ -2,7 +2,6 @@ import { Stop } from "../guards/abort.js";
 import { budgetFuse, limitReached, turnsFuse } from "../guards/limits.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Ending, RunResult } from "../log/result.js";
-import { openServerCalls } from "../log/server-calls.js";
 import type { Agent } from "./agent.js";
 import { ask } from "./ask.js";
 import { begin } from "./begin.js";
@@ -48,7 +47,7 @@ async function takeTurn(agent: Agent): Promise<Ending | undefined> {
   const blown = turnsFuse(totals, limits) ?? budgetFuse(totals, limits);
   if (blown) return blown;
 
-  if (agent.inbox.waiting.length > 0 && openServerCalls(conversation.messages).size === 0) await agent.takeSteering();
+  await agent.listen();
   await ask(agent);
   return respond(agent, conversation.exchange!);
 }

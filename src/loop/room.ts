@@ -52,12 +52,16 @@ export class Room {
     this.due = undefined;
     if (!due || !config.compactor || !this.#hasHistory()) return sizes;
 
-    // An outage should not cost the history. If the next request gets through, it was only the summary that failed.
-    const canWait = due.trigger === "manual" || (due.trigger === "auto" && !this.#postponed);
     // Whatever the gauge thinks, a conversation that overflowed is too large as it is.
     const limit = due.trigger === "overflow" ? Math.min(ceiling, Math.max(tokens, ceiling / 4)) : ceiling;
     try {
-      await compact(this.#agent, config.compactor, { ...due, choice, tokens, ceiling: limit, canWait });
+      await compact(this.#agent, config.compactor, {
+        ...due,
+        choice,
+        tokens,
+        ceiling: limit,
+        wasPostponed: this.#postponed,
+      });
     } catch (error) {
       if (!isOutage(error) || due.trigger !== "auto") throw error;
       this.#postponed = true;

@@ -1,7 +1,6 @@
-import { askForSummary, readSummary } from "../compactor/summary.js";
+import { askForSummary, earlierSummary, readSummary } from "../compactor/summary.js";
 import { Stop } from "../guards/abort.js";
 import { sanitizeError } from "../guards/sanitize.js";
-import { AgentError } from "../log/errors.js";
 import { withoutThinking, type Message } from "../log/messages.js";
 import { callModel } from "../model/call.js";
 import { spendOf } from "../model/cost.js";
@@ -9,7 +8,7 @@ import { diagnose } from "../model/faults.js";
 import type { Reply } from "../model/reply.js";
 import { buildRequest, maxTokensOf, type ModelChoice } from "../model/request.js";
 import type { Agent } from "./agent.js";
-import { chooseModel, requirePrices } from "./config.js";
+import { chooseModel } from "./config.js";
 
 const LEAST_REPLY_TOKENS = 8000;
 
@@ -32,18 +31,13 @@ export async function summarize(
   instructions?: string,
   model?: string,
 ): Promise<string | undefined> {
-  if (model && model !== job.choice.model) {
+  const other = model && model !== job.choice.model ? chooseModel(agent.config.options, model) : undefined;
+  // A budget cannot count a model without prices.
+  if (other && (other.facts.prices || agent.limits.usd === Infinity)) {
     // The run's request fields may not suit this model, and writing to its cache would be wasted.
-    const other = {
-      ...chooseModel(agent.config.options, model),
-      fields: { betas: job.choice.fields.betas, cache_control: null },
-    };
-    if (agent.limits.usd < Infinity) requirePrices(other);
-    const summary = await tryModel(
-      agent,
-      { ...job, choice: other, messages: withoutThinking(job.messages) },
-      instructions,
-    ).catch(unlessStop);
+    const choice = { ...other, fields: { betas: job.choice.fields.betas, cache_control: null } };
+    const messages = withoutThinking(job.messages);
+    const summary = await tryModel(agent, { ...job, choice, messages }, instructions).catch(unlessStop);
     if (summary) return summary;
   }
   return tryModel(agent, job, instructions);
@@ -63,9 +57,8 @@ async function tryModel(agent: Agent, job: SummaryJob, instructions?: string): P
     try {
       return await request(agent, choice, askForSummary(messages, job.maxWords, instructions));
     } catch (error) {
-      if (!(error instanceof AgentError) || error.code !== "rejected") throw error;
       const fault = diagnose(error);
-      if (!fault) break;
+      if (!fault) throw error;
       room = (fault.cause === "size" && fault.window) || room;
       if (!fits) room = Math.min(room, job.tokens) / 2;
       fits = false;
@@ -110,7 +103,7 @@ async function request(agent: Agent, choice: ModelChoice, messages: Message[]): 
     },
     onFailure: (partial, error) => bill(partial, sanitizeError(error)),
   });
-  const outcome = readSummary(reply.stopReason, reply.content);
+  const outcome = readSummary(reply.stopReason, reply.content, earlierSummary(messages));
   await bill(reply, "problem" in outcome ? outcome.problem : undefined);
   return "summary" in outcome ? outcome.summary : undefined;
 }

@@ -53,13 +53,13 @@ export function toAgentError(error: unknown, advice = ""): AgentError {
   return new AgentError(code, `The model request failed${advice}: ${messageOf(error)}`, { cause: error });
 }
 
-/** A rejection that a rewrite of the history can cure. */
-export type Curable = { cause: "signature" | "media" } | { cause: "size"; tokens?: number; window?: number };
+/** A rejection that a rewrite of the history can cure. `size` is too many tokens, and `bulk` too many bytes or images. */
+export type Curable = { cause: "signature" | "media" | "bulk" } | { cause: "size"; tokens?: number; window?: number };
 
 export function diagnose(error: unknown): Curable | undefined {
   if (!(error instanceof AgentError)) return undefined;
   const { status, apiMessage } = fieldsOf(error.cause);
-  if (status === 413) return { cause: "size" };
+  if (status === 413) return { cause: "bulk" };
   if (status !== 400) return undefined;
   const text = apiMessage ?? messageOf(error.cause);
   if (/(prompt|input) is too long|exceed context limit/i.test(text)) {
@@ -69,6 +69,9 @@ export function diagnose(error: unknown): Curable | undefined {
   if (/signature.*thinking|thinking.*(signature|cannot be modified)|invalid `data` in `redacted/i.test(text)) {
     return { cause: "signature" };
   }
+  // Past 20 images, a lower limit on their size applies to the earlier ones too.
+  if (/too (many images|much media)|many-image|dimensions exceed.* [23]000 pixels/i.test(text))
+    return { cause: "bulk" };
   const namesMedia =
     /^messages\.[\w.]*\.(image|document|pdf)\b|^(?!tools\b|system\b)(?:messages[\w.]*: )?[^"'`]*\b(images?|pdf)\b/i;
   return namesMedia.test(text) ? { cause: "media" } : undefined;

@@ -87,11 +87,12 @@ test("a page too large for a small context is clipped with advice that leads to 
     function* () {
       const page = yield* recall({ id: "call_1" });
       const marker = page.indexOf("\n[Clipped");
-      return page.slice(0, marker) + joinPages([yield* recall(advice(page.slice(marker)))]);
+      return [page, yield* recall(advice(page.slice(marker)))].map((text) => text.split("\n[Clipped")[0]);
     },
     { compactor: compactor({ maxTokens: 4000 }) },
   );
-  expect(joinPages([found]).slice(0, 3500)).toBe(content.slice(0, 3500));
+  expect(joinPages([found[1]]).length).toBeGreaterThan(1000);
+  expect(joinPages(found)).toBe(content.slice(0, joinPages(found).length));
 });
 
 test.each([
