@@ -52,6 +52,21 @@ export const INVARIANTS = {
     }
   },
 
+  "the task and the pins are in every request, summaries included"({ asked, summaryRequests, scenario }) {
+    const { prompt, pins = [] } = scenario.options;
+    const task = typeof prompt === "string" ? prompt.toWellFormed() : prompt[0].text;
+    for (const { system, messages } of [...asked.map(({ request }) => request), ...summaryRequests]) {
+      expect(messages[0].content[0].text).toBe(task);
+      for (const pin of pins) expect(JSON.stringify(system)).toContain(pin.toWellFormed());
+    }
+  },
+
+  "a compaction lands below its trigger"({ events, scenario }) {
+    for (const { tokensAfter } of ofType(events, "context_compacted")) {
+      expect(tokensAfter).toBeLessThan(scenario.compactor?.maxTokens ?? 150_000);
+    }
+  },
+
   "side effects run at most once, in the model's order, and only for a whole reply that asks for tools"(seen) {
     const replies = ofType(seen.events, "reply_received").filter(({ stopReason }) => stopReason === "tool_use");
     const wanted = ofType(blocksOf(replies), "tool_use").map(({ id }) => id);

@@ -1,6 +1,7 @@
 // FUSELOOP_PROPERTY_RUNS sets the number of cases, and FUSELOOP_PROPERTY_SEED picks other ones.
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { loadTokenizer } from "../../src/compactor/tokenizer.js";
 import { endingOf, ENDINGS, INVARIANTS } from "./invariants.js";
 import { play } from "./play.js";
 import { HTTP_FAULTS, scenarios, STOP_REASONS, STREAM_FAULTS } from "./scenario.js";
@@ -16,6 +17,10 @@ const MUST_REACH = [
   ...["ok", "error", "invalid", "denied", "timeout", "aborted", "unknown", "not_run"].map((name) => `tool: ${name}`),
   ...["signature", "media", "server_call"].map((cause) => `rewrite: ${cause}`),
   ...["beforeTurn", "beforeTool", "afterTool", "beforeStop", "onApproval"].map((name) => `called: ${name}`),
+  "called: beforeCompact",
+  "compaction: auto",
+  "compaction: overflow",
+  "a failed summary",
   "broken JSON",
   "steering",
   "overlapping tools",
@@ -26,10 +31,12 @@ function reachedBy(seen) {
     endingOf(seen),
     ...seen.asked.map(({ reply }) => `fault: ${reply.http ?? reply.fault?.type}`),
     ...seen.verdicts.map(({ name }) => `called: ${name}`),
-    ...seen.events.flatMap(({ stopReason, outcome, cause, malformed }) => [
+    ...seen.events.flatMap(({ stopReason, outcome, cause, malformed, trigger, problem }) => [
       `stop: ${stopReason}`,
       `tool: ${outcome}`,
       `rewrite: ${cause}`,
+      `compaction: ${trigger}`,
+      problem && "a failed summary",
       malformed && "broken JSON",
     ]),
     seen.steered.length > 0 && "steering",
@@ -47,7 +54,9 @@ function checkInvariants(seen) {
   }
 }
 
-beforeAll(() => {
+beforeAll(async () => {
+  // Loading it takes real time, which the fake clock would race past.
+  await loadTokenizer();
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
   // Without jitter in the backoff, a seed always plays out the same way.
   vi.spyOn(Math, "random").mockReturnValue(0.5);

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { runAgent, tool, ToolError } from "fuseloop";
+import { compactor, runAgent, tool, ToolError } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { vi } from "vitest";
 import { z } from "zod";
@@ -28,6 +28,7 @@ const TOOL_ACTS = {
   blank: () => " ",
   surrogate: () => "half \ud83d",
   long: () => "😀".repeat(300),
+  bulky: () => "A long result. ".repeat(500),
   cycle() {
     const value = { big: 1n };
     return Object.assign(value, { value });
@@ -50,7 +51,26 @@ const HOOK_ACTS = {
   blank: () => ({ content: "" }),
   image: () => ({ content: image(PIXEL) }),
   continue: () => ({ continue: "Check again \ud83d" }),
+  carry: () => ({ carry: "Notes \ud83d" }),
+  instruct: () => ({ instructions: "Be brief \ud83d" }),
 };
+
+const COMPACTORS = {
+  builtIn: (maxTokens) => compactor({ maxTokens }),
+  cheaper: (maxTokens) => compactor({ maxTokens, model: "claude-haiku-4-5" }),
+  lastRound: (maxTokens) => ({
+    maxTokens,
+    compact: async ({ messages, summarize }) => {
+      const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+      const needsEarlier = JSON.stringify(messages).includes("server_tool_use");
+      return { summary: await summarize(), messages: needsEarlier ? [] : messages.slice(lastReply) };
+    },
+  }),
+  nothingKept: (maxTokens) => ({ maxTokens, compact: () => ({ messages: [] }) }),
+  off: () => false,
+};
+
+const asksForSummary = ({ messages }) => JSON.stringify(messages.at(-1)).includes("<summary></summary> tags");
 
 const APPROVAL_ACTS = {
   throw: ACTS.throw,
@@ -61,13 +81,17 @@ const APPROVAL_ACTS = {
 
 /** Runs a scenario on fake timers, then sends its `messages` again. Returns all that could be seen from outside. */
 export async function play(scenario) {
-  const seen = { scenario, events: [], asked: [], toolRuns: [], verdicts: [], steered: [] };
+  const seen = { scenario, events: [], asked: [], summaryRequests: [], toolRuns: [], verdicts: [], steered: [] };
   const replies = scenario.steps.flatMap(({ reply, times = 1 }) => Array(times).fill(reply));
   const finalReply = scenario.output ? { calls: [{ name: "final_answer", input: { n: 1 } }] } : { text: "Done." };
   const api = fakeApi((request, { index }) => {
     if (seen.result) return toFakeReply(finalReply, request, index);
-    const reply = replies[index] ?? finalReply;
-    const rewrites = seen.events.filter(({ type }) => type === "context_rewritten").length;
+    if (asksForSummary(request)) {
+      const summary = scenario.summaries[seen.summaryRequests.push(request) % scenario.summaries.length];
+      return toFakeReply(summary, request, index);
+    }
+    const reply = replies[seen.asked.length] ?? finalReply;
+    const rewrites = seen.events.filter(({ type }) => type.startsWith("context_")).length;
     seen.asked.push({ request, reply, rewrites });
     return toFakeReply(reply, request, index);
   });
@@ -76,6 +100,7 @@ export async function play(scenario) {
     client: api.client,
     tools: Object.entries(scenario.tools).map(([name, spec]) => toTool(name, spec, seen)),
     ...(scenario.output && { output: INPUT }),
+    ...(scenario.compactor && { compactor: COMPACTORS[scenario.compactor.kind](scenario.compactor.maxTokens) }),
     onApproval: callback("onApproval", scenario.approvals, APPROVAL_ACTS, seen),
   };
   const hooks = Object.fromEntries(
@@ -121,7 +146,8 @@ async function sendAgain(api, agent, messages) {
   const { model, tools, system } = api.requests.at(-1) ?? agent;
   const setup = api.requests.length > 0 ? { model, tools, system } : { model };
   const straight = (history) => api.client.beta.messages.create({ ...setup, max_tokens: 100, messages: history });
-  const through = (prompt) => runAgent({ ...agent, limits: {}, messages, prompt });
+  const through = (prompt) =>
+    runAgent({ ...agent, limits: {}, compactor: agent.compactor && compactor(), messages, prompt });
   const ways = {
     straightWithPrompt: () => straight([...messages, { role: "user", content: "Go on." }]),
     runAgentWithPrompt: () => through("Go on."),

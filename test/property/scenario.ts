@@ -94,6 +94,9 @@ const toolBehaviour = record({
       "blank",
       "surrogate",
       "long",
+      "bulky",
+      "bulky",
+      "bulky",
       "cycle",
       "image",
       "badImage",
@@ -112,6 +115,7 @@ const toolSpec = record({
     parallel: rarely(4, oneOf(true)),
     idempotent: rarely(5, oneOf(true)),
     repeatable: rarely(9, oneOf(true)),
+    keep: rarely(4, oneOf(true)),
     needsApproval: rarely(4, oneOf(true)),
     timeoutMs: rarely(5, oneOf(20)),
   }),
@@ -146,6 +150,7 @@ const longShot = oneOf(
   { reply: { text: "Some words", stopReason: "max_tokens" }, times: 4 },
   { reply: { http: "staleThinking" } },
   { reply: { http: "badImage" } },
+  { reply: { calls: [{ name: "recall", input: {} }] } },
 );
 
 export const scenarios = record({
@@ -158,7 +163,23 @@ export const scenarios = record({
     beforeTool: hook("deny", "ask", "input", "badInput"),
     afterTool: hook("replace", "blank", "image"),
     beforeStop: hook("continue", "continue", "continue"),
+    beforeCompact: hook("carry", "instruct"),
   }),
+  compactor: rarely(
+    1,
+    record({
+      kind: mostly(3, "builtIn", oneOf("cheaper", "lastRound", "nothingKept", "off")),
+      maxTokens: oneOf(2500, 4000, 1200),
+    }),
+  ),
+  // The replies to requests for a summary.
+  summaries: cycle(
+    mostly(
+      1,
+      { text: "<summary>Nothing.</summary>" },
+      step.map(({ reply }) => reply),
+    ),
+  ),
   approvals: cycle(mostly(1, "allow", oneOf("deny", "deny", "slow", "slow", "throw"))),
   steering: fc.array(moment, { maxLength: 2 }),
   abort: rarely(5, moment),
