@@ -47,6 +47,11 @@ const LATEST_SHARE = 0.15;
 /** Stubs rewrite the cache too, so they are worth it only if they leave no more than this share of the context. */
 const STUBS_MUST_REACH = 0.3;
 
+const builtIn = new WeakMap<Compactor, CompactorOptions>();
+
+/** The options that `compactor()` made this one from. Undefined for any other compactor. */
+export const optionsOf = (given: Compactor): CompactorOptions | undefined => builtIn.get(given);
+
 /** The built-in compactor. It replaces old results by stubs if that is enough, and otherwise summarises. */
 export function compactor(options: CompactorOptions = {}): Compactor {
   if (!isObject(options)) throw misuse("compactor() takes an object: { maxTokens, instructions, model }.");
@@ -59,24 +64,26 @@ export function compactor(options: CompactorOptions = {}): Compactor {
 
   if (model === "") throw misuse("compactor's model must be a model id.");
 
-  return {
-    maxTokens,
-    async compact(job) {
-      const { messages, targetTokens, countTokens } = job;
-      const start = startOfLatest(job);
-      const old = messages.slice(0, start);
-      const latest = shrink(messages.slice(start), targetTokens, countTokens);
+  const settings = { maxTokens, instructions, model };
+  const made: Compactor = { maxTokens, compact: (job) => stubOrSummarize(job, settings) };
+  builtIn.set(made, settings);
+  return made;
+}
 
-      const stubbed = [...stubResults(old), ...latest];
-      const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
-      const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
-      if (stubsSuffice && job.trigger !== "manual") return { messages: stubbed };
+async function stubOrSummarize(job: CompactionJob, { instructions, model }: CompactorOptions): Promise<Compacted> {
+  const { messages, targetTokens, countTokens } = job;
+  const start = startOfLatest(job);
+  const old = messages.slice(0, start);
+  const latest = shrink(messages.slice(start), targetTokens, countTokens);
 
-      const all = [instructions, job.instructions].filter(Boolean).join("\n");
-      const summary = await job.summarize({ instructions: all, model });
-      return { messages: latest, summary: summary ?? digest(latest.length > 0 ? old : messages) };
-    },
-  };
+  const stubbed = [...stubResults(old), ...latest];
+  const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
+  const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
+  if (stubsSuffice && job.trigger !== "manual") return { messages: stubbed };
+
+  const all = [instructions, job.instructions].filter(Boolean).join("\n");
+  const summary = await job.summarize({ instructions: all, model });
+  return { messages: latest, summary: summary ?? digest(latest.length > 0 ? old : messages) };
 }
 
 /** The last exchange is always among the latest, and the older half never is. */
