@@ -27,3 +27,8 @@ export function cut(text: string, start: number, end = text.length): string {
 export function shorten(text: string, maxChars: number): string {
   return text.length <= maxChars ? text : `${cut(text, 0, maxChars - 1)}…`;
 }
+
+/** Text from a model or a tool could otherwise move the cursor, retitle the terminal or reverse a line. */
+export function printable(text: string): string {
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, "");
+}

@@ -1,5 +1,5 @@
 import type { BetaUsage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { addSpend, type Spend } from "../log/result.js";
+import { addSpend, type Cost, type Spend, type Usage } from "../log/result.js";
 import { modelFacts, type ModelFacts } from "./facts.js";
 
 export type ApiUsage = Partial<BetaUsage>;
@@ -16,6 +16,17 @@ export function spendOf(usage: ApiUsage, facts: ModelFacts): Spend {
     if (pass.type === "advisor_message") spend = addSpend(spend, priceOnePass(pass, factsOf(pass.model)));
   }
   return spend;
+}
+
+/** For a sum over requests, which no longer shows which of them had a surcharge or a cache write for an hour. */
+export function priceTotal(usage: Usage, facts: ModelFacts): Cost | undefined {
+  const counters = {
+    input_tokens: usage.inputTokens,
+    output_tokens: usage.outputTokens,
+    cache_read_input_tokens: usage.cacheReadTokens,
+    cache_creation_input_tokens: usage.cacheWriteTokens,
+  };
+  return priceOnePass(counters, { ...facts, surcharge: undefined }).cost;
 }
 
 export function promptTokens(usage: ApiUsage): number {

@@ -1,0 +1,51 @@
+import { checkLimit } from "../guards/limits.js";
+import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { isObject } from "../log/text.js";
+import { isPrompt } from "../loop/check-options.js";
+import type { CompareOptions, Task } from "./types.js";
+
+const KEYS: (keyof CompareOptions)[] = [
+  "tasks",
+  "runners",
+  "trials",
+  "scripted",
+  "usd",
+  "trialMs",
+  "progress",
+  "signal",
+];
+
+export function checkCompareOptions(options: CompareOptions): void {
+  if (!isObject(options)) throw misuse("compare takes one object of options: { tasks, runners, usd, ... }.");
+  refuseUnknownKeys("compare", options, KEYS);
+  const { tasks, runners, trials, scripted, usd, trialMs, progress } = options as CompareOptions;
+
+  if (!Array.isArray(tasks) || tasks.length === 0) throw misuse("`tasks` must be a list of at least one task.");
+  tasks.forEach(checkTask);
+  const functions = isObject(runners) ? Object.values(runners) : [];
+  if (functions.length === 0 || functions.some((runner) => typeof runner !== "function")) {
+    throw misuse("`runners` must be an object of functions by name, such as { fuseloop: runAgent }.");
+  }
+  if (trials !== undefined && !(Number.isInteger(trials) && trials >= 1)) {
+    throw misuse("`trials` must be a whole number from 1.");
+  }
+  if (progress && typeof progress !== "function") throw misuse("`progress` must be a function, or false.");
+  checkLimit("`usd`", usd);
+  checkLimit("`trialMs`", trialMs);
+  if (scripted !== true && usd === undefined) {
+    throw misuse(
+      "A live comparison needs a total budget: pass `usd`. If the model is scripted, pass `scripted: true`.",
+    );
+  }
+}
+
+function checkTask(task: Task, index: number, all: readonly Task[]): void {
+  if (!isObject(task as unknown) || typeof task.name !== "string") throw misuse(`tasks[${index}] needs a \`name\`.`);
+  const label = `Task "${task.name}"`;
+  if (all.findIndex((other) => other.name === task.name) < index) throw misuse(`${label} is in \`tasks\` twice.`);
+  if (!isPrompt(task.prompt)) throw misuse(`${label} needs a \`prompt\`.`);
+  if (typeof task.score !== "function") throw misuse(`${label} needs a \`score\` function.`);
+  if (typeof task.agent !== "function" && typeof task.agent?.model !== "string") {
+    throw misuse(`${label} needs an \`agent\`: options with a \`model\`, or a function that returns them.`);
+  }
+}

@@ -1,0 +1,65 @@
+import type { Report, Trial } from "./types.js";
+
+const ENOUGH_TRIALS = 3;
+/** Two prices of the same tokens may differ by this share before it is worth a word. */
+const TOLERANCE = 0.02;
+
+/** What a reader must know before trusting the table. Each note is there only if the data call for it. */
+export function footnotesFor(report: Omit<Report, "footnotes">, stoppedBy?: string): string[] {
+  const counted = report.trials.filter((trial) => !trial.leftOut);
+  const notes = [
+    report.scripted && "The model is scripted: this shows how each loop behaves, not how good a model is.",
+    stoppedBy && `${stoppedBy} Only trials that every runner had are counted.`,
+    tooFew(counted),
+    compactions(report),
+    ...report.runners.flatMap(({ runner, cost }) => {
+      const trials = counted.filter((trial) => trial.runner === runner);
+      const own = [
+        failures(trials),
+        !cost && "Its model has no known prices.",
+        disagreement(trials),
+        ...new Set(trials.flatMap((trial) => trial.caveats)),
+      ];
+      return own.map((note) => note && `${runner}: ${note}`);
+    }),
+  ];
+  return notes.filter((note): note is string => Boolean(note));
+}
+
+function tooFew(trials: Trial[]): string | false {
+  const rounds = new Map(trials.map(({ task, trial }) => [task, trial]));
+  const fewest = Math.min(...rounds.values());
+  return (
+    fewest < ENOUGH_TRIALS && `With ${fewest} trial${fewest === 1 ? "" : "s"} of a task, a difference may be chance.`
+  );
+}
+
+function compactions({ runners }: Pick<Report, "runners">): string | false {
+  const without = runners.filter((summary) => summary.compactions === 0).map(({ runner }) => runner);
+  if (without.length === 0) return false;
+  return without.length === runners.length
+    ? "No compaction was triggered, so this says nothing about long tasks."
+    : `No compaction was triggered in ${without.join(", ")}, unlike in the others.`;
+}
+
+function failures(trials: Trial[]): string | false {
+  const failed = trials.filter((trial) => trial.status === "failed");
+  return (
+    failed.length > 0 &&
+    `${failed.length} of ${trials.length} trials failed and scored 0. The first: ${failed[0]!.reason}`
+  );
+}
+
+function disagreement(trials: Trial[]): string | false {
+  const differing = trials.filter(
+    ({ cost, ownEstimateUsd: own }) =>
+      cost && own !== undefined && Math.abs(own - cost.billed) > cost.billed * TOLERANCE,
+  );
+  const total = (usd: (trial: Trial) => number): string =>
+    differing.reduce((sum, trial) => sum + usd(trial), 0).toFixed(4);
+  return (
+    differing.length > 0 &&
+    `Its own cost estimate disagrees with the billed cost in ${differing.length} of ${trials.length} trials: ` +
+      `$${total((trial) => trial.ownEstimateUsd!)} against $${total((trial) => trial.cost!.billed)}.`
+  );
+}

@@ -1,0 +1,35 @@
+// What is observed from outside, in the same way for every runner.
+import type { AgentEvent } from "../loop/events.js";
+import type { AgentOptions } from "../loop/options.js";
+import { finalTool } from "../tools/output.js";
+import type { AnyTool } from "../tools/tool.js";
+
+export function countCalls(tools: AgentOptions["tools"]): { tools: AgentOptions["tools"]; calls: number } {
+  const counted = (given: AnyTool): AnyTool => {
+    const run = given?.run as ((...input: unknown[]) => unknown) | undefined;
+    if (!run) return given;
+    return {
+      ...given,
+      run(...input: unknown[]) {
+        counter.calls++;
+        return run.apply(given, input);
+      },
+    } as AnyTool;
+  };
+  const counter = { tools: tools?.map(counted), calls: 0 };
+  return counter;
+}
+
+/** The tools that a run of ours offers beyond the task's. Other runners say so in their `caveats`. */
+export async function toolsAddedBy(run: object, { tools = [], output }: AgentOptions): Promise<string[]> {
+  if (!(Symbol.asyncIterator in Object(run))) return [];
+  const offered = new Set<string>();
+  for await (const event of run as AsyncIterable<AgentEvent>) {
+    if (event.type !== "setup_changed" || event.agent !== "main") continue;
+    for (const tool of event.tools) if ("name" in tool) offered.add(tool.name);
+  }
+  for (const tool of [...tools, ...(output ? [await finalTool(output)] : [])]) {
+    if ("name" in tool) offered.delete(tool.name);
+  }
+  return [...offered];
+}
