@@ -1,0 +1,25 @@
+import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Meter } from "./meter.js";
+import type { Plan } from "./options.js";
+import { windowFor } from "./settings.js";
+
+const DESCRIPTION_CHARS = 4096;
+
+/** What this run could not hold equal to `runAgent`. */
+export function caveatsOf(plan: Plan, meter: Meter): string[] {
+  const { ceiling, maxTokens, system } = plan;
+  const window = meter.report?.window ?? Infinity;
+  const cut = [...plan.tools.values()].filter(
+    ({ definition }) => ((definition as BetaTool).description?.length ?? 0) > DESCRIPTION_CHARS,
+  );
+  return [
+    "The Agent SDK puts an identity block of its own ahead of the system prompt, and sends metadata.user_id and betas.",
+    system.length > 1 && "The Agent SDK joins the system blocks and the pins into one block.",
+    ceiling !== undefined && "The Agent SDK has no recall tool, which runAgent adds unless compactor is false.",
+    ceiling !== undefined &&
+      window < windowFor(ceiling, maxTokens) &&
+      `The Agent SDK takes the window to be ${window} tokens, so it compacts before the ceiling of ${ceiling}.`,
+    ...cut.map(({ name }) => `The Agent SDK cuts the description of ${name} at ${DESCRIPTION_CHARS} characters.`),
+    meter.missesSummaries && "The Agent SDK stopped before it reported the usage of its summaries, which is left out.",
+  ].filter((caveat) => caveat !== false);
+}

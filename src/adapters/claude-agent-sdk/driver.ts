@@ -1,0 +1,156 @@
+import { setImmediate } from "node:timers/promises";
+import type { HookJSONOutput, Options, Query, SDKMessage, SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
+import { abortable, onAbort, Stop } from "../../guards/abort.js";
+import { budgetFuse, turnsFuse } from "../../guards/limits.js";
+import { MAIN_AGENT } from "../../log/entries.js";
+import { AgentError, messageOf } from "../../log/errors.js";
+import type { Ending } from "../../log/result.js";
+import { Child } from "./child.js";
+import { apiError, endingOf } from "./ending.js";
+import { Meter } from "./meter.js";
+import type { Plan } from "./options.js";
+import type { Peers } from "./peers.js";
+import { controlledSettings, SERVER } from "./settings.js";
+import { isWork, Transcript } from "./transcript.js";
+
+/** How long an interrupted SDK may take to report its usage. */
+const GRACE_MS = 250;
+
+/** Drives one query of the SDK to its ending. */
+export class Driver {
+  readonly meter: Meter;
+  readonly transcript: Transcript;
+  answer: { value: unknown } | undefined;
+  readonly #plan: Plan;
+  readonly #peers: Peers;
+  readonly #child = new Child();
+  /** Aborted on any ending, for the tools. */
+  readonly #ended = new AbortController();
+  /** Aborted once the SDK is no longer worth waiting for. */
+  readonly #abandoned = new AbortController();
+  #outcome: Ending | AgentError | undefined;
+  #query: Query | undefined;
+  #grace: NodeJS.Timeout | undefined;
+
+  constructor(plan: Plan, peers: Peers) {
+    this.#plan = plan;
+    this.#peers = peers;
+    this.meter = new Meter(plan.facts);
+    this.transcript = new Transcript(plan.prompt);
+  }
+
+  /** Resolves when the SDK's process and directory are gone. */
+  async run(): Promise<Ending | AgentError> {
+    const { signal } = this.#plan;
+    const abort = (): void =>
+      this.#stop({ status: "aborted", reason: messageOf(signal?.reason) || "The run was aborted." });
+    const stopWatching = signal && onAbort(signal, abort);
+    try {
+      return await abortable(this.#abandoned.signal, () => this.#follow());
+    } catch (error) {
+      const words = `The Agent SDK failed: ${messageOf(error)} ${this.#child.stderr}`.trim();
+      return this.#end(new AgentError("unexpected", words, { cause: error }));
+    } finally {
+      stopWatching?.();
+      clearTimeout(this.#grace);
+      await this.#child.remove();
+      this.#query?.close();
+    }
+  }
+
+  async #follow(): Promise<Ending | AgentError> {
+    const query = (this.#query = this.#peers.query({ prompt: asInput(this.#plan), options: this.#options() }));
+    // Leaving a `for await` would wait for the SDK's own slow shutdown.
+    for (let next = await query.next(); !next.done; next = await query.next()) {
+      const event = next.value;
+      this.meter.add(event);
+      if (!this.#outcome || isWork(event)) this.transcript.add(event);
+      if (event.type === "result") return this.#end(endingOf(event, this.#plan, this.answer !== undefined));
+      this.#watch(event);
+    }
+    throw new Error("Its process ended without a result.");
+  }
+
+  #options(): Options {
+    const { tools, context, limits } = this.#plan;
+    const instance = this.#peers.toolServer({
+      name: SERVER,
+      version: "1",
+      tools,
+      contextOf: ({ signal, meta }) => ({
+        context,
+        agent: MAIN_AGENT,
+        callId: String(meta["claudecode/toolUseId"] ?? crypto.randomUUID()),
+        signal: AbortSignal.any([this.#ended.signal, signal]),
+      }),
+      // As the SDK's own tools do it: sanitizing is one of the differences that a comparison should show.
+      wordError: messageOf,
+      resultMeta: (tool, value) => {
+        if (!tool.final) return undefined;
+        this.answer ??= { value };
+        return { "claude/endTurn": true };
+      },
+    });
+    return {
+      ...controlledSettings(this.#plan, this.#child.home),
+      mcpServers: { [SERVER]: { type: "sdk", name: SERVER, instance } },
+      spawnClaudeCodeProcess: (options) => this.#child.spawn(options),
+      ...(limits.usd < Infinity && { hooks: { PostToolBatch: [{ hooks: [() => this.#checkBudget()] }] } }),
+    };
+  }
+
+  #watch(event: SDKMessage): void {
+    // The SDK would retry a wrong key, in the hope of a new one.
+    if (event.type === "system" && event.subtype === "api_retry" && event.error_status === 401) {
+      this.#stop(apiError("401 The API did not accept the key.", { api_error_status: 401 }));
+    }
+    // It asks again after a reply that was cut off or refused, and does not count that as a turn.
+    if (event.type === "user" && event.isSynthetic) {
+      const totals = this.meter.totals();
+      const blown = turnsFuse(totals, this.#plan.limits) ?? budgetFuse(totals, this.#plan.limits);
+      if (blown) this.#stop(blown);
+    }
+  }
+
+  /** Runs between turns. The SDK's `maxBudgetUsd` would go by its own prices, and cut off the last reply's tools. */
+  async #checkBudget(): Promise<HookJSONOutput> {
+    // A hook overtakes the events that are queued.
+    await setImmediate();
+    if (this.meter.missesSummaries) await this.#readUsage().catch(() => {});
+    const blown = this.answer ? undefined : budgetFuse(this.meter.totals(), this.#plan.limits);
+    if (blown) this.#end(blown);
+    return { continue: !blown };
+  }
+
+  /** If a release drops this method, summaries still count in the result, but no longer toward the budget. */
+  async #readUsage(): Promise<void> {
+    const usage = await this.#query?.usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET({ skipBehaviors: true });
+    if (usage) this.meter.takeReport(usage.session.total_cost_usd, usage.session.model_usage);
+  }
+
+  /** Ends the run against the SDK's will. Only an interrupt makes it report what it has spent. */
+  #stop(outcome: Ending | AgentError): void {
+    if (this.#outcome) return;
+    const abandon = (): void => {
+      this.#child.kill();
+      this.#abandoned.abort();
+    };
+    if (this.meter.totals().turns === 0) abandon();
+    else {
+      this.#query?.interrupt().catch(() => {});
+      this.#grace = setTimeout(abandon, GRACE_MS);
+    }
+    this.#end(outcome);
+  }
+
+  /** The first ending stands. */
+  #end(outcome: Ending | AgentError): Ending | AgentError {
+    this.#outcome ??= outcome;
+    this.#ended.abort(outcome instanceof AgentError ? outcome : new Stop(outcome));
+    return this.#outcome;
+  }
+}
+
+async function* asInput({ prompt }: Plan): AsyncGenerator<SDKUserMessage> {
+  yield { type: "user", parent_tool_use_id: null, message: { role: "user", content: prompt } } as SDKUserMessage;
+}

@@ -1,0 +1,2 @@
+export type { ClaudeAgentSdkOptions } from "./options.js";
+export { runWithClaudeAgentSdk, type ClaudeAgentSdkResult } from "./run.js";

@@ -1,0 +1,78 @@
+import type { Options } from "@anthropic-ai/claude-agent-sdk";
+import type { Plan } from "./options.js";
+
+export const SERVER = "fuseloop";
+
+// Few of these switches are in the SDK's types. The tests check each on the wire.
+const SWITCHES = {
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  DISABLE_TELEMETRY: "1",
+  DISABLE_AUTOUPDATER: "1",
+  CLAUDE_CODE_DISABLE_ATTACHMENTS: "1",
+  CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO: "1",
+  CLAUDE_CODE_DISABLE_CURRENT_DATE: "1",
+  CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1",
+  CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
+  CLAUDE_AGENT_SDK_MCP_NO_PREFIX: "1",
+  // These two leave `thinking` and effort out of the request, as runAgent does.
+  CLAUDE_CODE_DISABLE_THINKING: "1",
+  CLAUDE_CODE_EFFORT_LEVEL: "unset",
+};
+
+const LEAST_WINDOW = 100_000;
+const MOST_REPLY_ROOM = 20_000;
+const SUMMARY_ROOM = 13_000;
+
+/** A run with nothing of the SDK's own that can be switched off. `home` is a throwaway directory. */
+export function controlledSettings(plan: Plan, home: string): Options {
+  return {
+    model: plan.model,
+    systemPrompt: plan.system,
+    maxTurns: plan.limits.turns < Infinity ? plan.limits.turns : undefined,
+    tools: [],
+    allowedTools: [`mcp__${SERVER}`],
+    permissionMode: "dontAsk",
+    settingSources: [],
+    strictMcpConfig: true,
+    persistSession: false,
+    // Otherwise "@path" in a prompt would send that file, and "/clear" would run as a command.
+    verbatimPrompts: true,
+    // Only the stream events have the final usage of each reply.
+    includePartialMessages: true,
+    cwd: home,
+    env: environment(plan, home),
+  };
+}
+
+/** It replaces `process.env`, so nothing else of the host's reaches the child. */
+function environment(plan: Plan, home: string): Record<string, string> {
+  return {
+    ...SWITCHES,
+    ...compaction(plan),
+    HOME: home,
+    CLAUDE_CONFIG_DIR: home,
+    TMPDIR: home,
+    ANTHROPIC_API_KEY: plan.apiKey,
+    ...(plan.baseURL && { ANTHROPIC_BASE_URL: plan.baseURL }),
+    CLAUDE_CODE_MAX_RETRIES: String(plan.limits.retries),
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: String(plan.maxTokens),
+    // The SDK's `thinking` option rewrites its value to suit the model. This passes it as it is.
+    CLAUDE_CODE_EXTRA_BODY: JSON.stringify(plan.fields),
+  };
+}
+
+const replyRoom = (maxTokens: number): number => Math.min(maxTokens, MOST_REPLY_ROOM);
+
+/** The smallest window in which the SDK lets a context grow to `ceiling`. */
+export const windowFor = (ceiling: number, maxTokens: number): number =>
+  Math.max(LEAST_WINDOW, ceiling + replyRoom(maxTokens) + SUMMARY_ROOM);
+
+/** The SDK compacts at a percentage of its window less the room for a reply. */
+function compaction({ ceiling, maxTokens }: Plan): Record<string, string> {
+  if (ceiling === undefined) return { DISABLE_COMPACT: "1" };
+  const window = windowFor(ceiling, maxTokens);
+  return {
+    CLAUDE_CODE_AUTO_COMPACT_WINDOW: String(window),
+    CLAUDE_AUTOCOMPACT_PCT_OVERRIDE: String((100 * ceiling) / (window - replyRoom(maxTokens))),
+  };
+}

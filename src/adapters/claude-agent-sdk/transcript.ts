@@ -1,0 +1,64 @@
+import type { SDKAssistantMessage, SDKCompactBoundaryMessage, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
+import { admitHistory } from "../../log/history.js";
+import { blocksOf, message, textOf, withoutThinking, type Block, type Message } from "../../log/messages.js";
+import type { Prompt } from "../../loop/options.js";
+
+/** The SDK sends each block of a reply on its own, and a tool's result may come between two of them. */
+interface Piece {
+  uuid?: string;
+  replyId?: string;
+  blocks: Block[];
+}
+
+/** The SDK words its errors as replies of this model. */
+export const isFromModel = (reply: SDKAssistantMessage): boolean => reply.message.model !== "<synthetic>";
+
+/** False for what the SDK says after an interrupt, which calls a tool "rejected" that may well have run. */
+export function isWork(event: SDKMessage): boolean {
+  if (event.type !== "user") return event.type === "assistant";
+  return blocksOf(event.message as Message).every((block) => block.type === "tool_result" && !block.is_error);
+}
+
+/** The SDK's context, rebuilt from what it reports. */
+export class Transcript {
+  /** The model's latest text. */
+  text = "";
+  #pieces: Piece[];
+  /** What a compaction kept. It goes after the summary, which comes next. */
+  #kept: Piece[] = [];
+
+  constructor(prompt: Prompt) {
+    this.#pieces = [{ blocks: blocksOf({ role: "user", content: prompt } as Message) }];
+  }
+
+  add(event: SDKMessage): void {
+    if (event.type === "assistant" && isFromModel(event)) this.#addReply(event);
+    else if (event.type === "system" && event.subtype === "compact_boundary") this.#compact(event);
+    else if (event.type === "user") {
+      this.#pieces.push({ uuid: event.uuid, blocks: blocksOf(event.message as Message) }, ...this.#kept.splice(0));
+    }
+  }
+
+  /** Without thinking, which is signed against the SDK's system prompt and so is valid nowhere else. */
+  messages(): Message[] {
+    const turns = new Map<unknown, Message>();
+    for (const piece of this.#pieces) {
+      const earlier = turns.get(piece.replyId ?? piece);
+      const blocks = [...(earlier ? blocksOf(earlier) : []), ...piece.blocks];
+      turns.set(piece.replyId ?? piece, message(piece.replyId ? "assistant" : "user", blocks));
+    }
+    return admitHistory(withoutThinking([...turns.values()]), new Set());
+  }
+
+  #addReply({ uuid, message: { id, content }, supersedes }: SDKAssistantMessage): void {
+    if (supersedes) this.#pieces = this.#pieces.filter((piece) => !supersedes.some((old) => old === piece.uuid));
+    this.#pieces.push({ uuid, replyId: id, blocks: content as Block[] });
+    const words = textOf(this.#pieces.flatMap((piece) => (piece.replyId === id ? piece.blocks : [])));
+    if (words.trim()) this.text = words;
+  }
+
+  #compact({ compact_metadata }: SDKCompactBoundaryMessage): void {
+    const kept = new Set<string | undefined>(compact_metadata.preserved_messages?.uuids);
+    this.#kept = this.#pieces.splice(0).filter((piece) => kept.has(piece.uuid));
+  }
+}

@@ -1,0 +1,87 @@
+import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import {
+  CallToolRequestSchema,
+  ListToolsRequestSchema,
+  type CallToolResult,
+  type ContentBlock,
+  type Tool as McpTool,
+} from "@modelcontextprotocol/sdk/types.js";
+import { admitResult } from "../../log/admit.js";
+import type { ResultContent } from "../../log/messages.js";
+import { render } from "../../tools/render.js";
+import { isToolError, type ToolContext } from "../../tools/tool.js";
+import type { ReadyTool } from "../../tools/toolbox.js";
+
+type Meta = Record<string, unknown>;
+
+export interface ToolServerOptions {
+  name: string;
+  version: string;
+  tools: ReadonlyMap<string, ReadyTool>;
+  /** What a tool is given. `signal` tells that the client cancelled, and `meta` is the request's `_meta`. */
+  contextOf(request: { signal: AbortSignal; meta: Meta }): ToolContext;
+  /** What the client is told of a thrown error. A `ToolError` passes verbatim without it. */
+  wordError(thrown: unknown): string;
+  /** The `_meta` of a successful result. `input` is the validated one. */
+  resultMeta?(tool: ReadyTool, input: unknown): Meta | undefined;
+}
+
+/** Serves tools over MCP, with their JSON Schemas unchanged and their arguments validated. */
+export function toolServer(options: ToolServerOptions): McpServer {
+  const { name, version, tools } = options;
+  const mcp = new McpServer({ name, version }, { capabilities: { tools: {} } });
+  // registerTool would take only zod, and would rewrite the schema.
+  mcp.server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: [...tools.values()].map(describe) }));
+  mcp.server.setRequestHandler(CallToolRequestSchema, ({ params }, { signal }) => {
+    const tool = tools.get(params.name);
+    if (!tool) return failure(`There is no tool named "${params.name}".`);
+    return call(tool, params.arguments ?? {}, options.contextOf({ signal, meta: params._meta ?? {} }), options);
+  });
+  return mcp;
+}
+
+function describe({ name, definition, readOnly }: ReadyTool): McpTool {
+  const { description, input_schema } = definition as BetaTool;
+  const inputSchema = input_schema as McpTool["inputSchema"];
+  return { name, description, inputSchema, ...(readOnly && { annotations: { readOnlyHint: true } }) };
+}
+
+async function call(
+  tool: ReadyTool,
+  input: unknown,
+  context: ToolContext,
+  { wordError, resultMeta }: ToolServerOptions,
+): Promise<CallToolResult> {
+  try {
+    const parsed = await tool.parse(input);
+    if (parsed.problem !== undefined) return failure(`Invalid input for ${tool.name}:\n${parsed.problem}`);
+    context.signal.throwIfAborted();
+    const content = toContent(render(await tool.run(parsed.value, context)), false);
+    const meta = resultMeta?.(tool, parsed.value);
+    return { content, ...(meta && { _meta: meta }) };
+  } catch (error) {
+    return failure(isToolError(error) ? render(error.content) : wordError(error));
+  }
+}
+
+const failure = (content: ResultContent): CallToolResult => ({ content: toContent(content, true), isError: true });
+
+function toContent(content: ResultContent, isError: boolean): ContentBlock[] {
+  const admitted = admitResult(content, isError);
+  return typeof admitted === "string" ? [{ type: "text", text: admitted }] : admitted.map(toBlock);
+}
+
+/** MCP has no documents, search results or images by URL, so those go as text. */
+function toBlock(block: Exclude<ResultContent, string>[number]): ContentBlock {
+  if (block.type === "text") return { type: "text", text: block.text };
+  if (block.type === "image" && block.source.type === "base64") {
+    return { type: "image", data: block.source.data, mimeType: block.source.media_type };
+  }
+  if (block.type === "document" && block.source.type === "text") return { type: "text", text: block.source.data };
+  if (block.type === "document" && block.source.type === "base64") {
+    const { data, media_type } = block.source;
+    return { type: "resource", resource: { uri: "tool-result:document", mimeType: media_type, blob: data } };
+  }
+  return { type: "text", text: JSON.stringify(block) };
+}
