@@ -36,7 +36,8 @@ export async function runTrial(task: Task, runner: Runner, bounds: Bounds): Prom
   try {
     const options = await optionsFor(task, bounds.usdLeft);
     const result = await measure(runner, options, bounds, outcome);
-    return { ...outcome, ...(await scoreOf(task, result)), status: result.status, reason: result.reason };
+    const { status, reason } = result;
+    return { ...outcome, ...(status !== "failed" && (await scoreOf(task, result))), status, reason };
   } catch (error) {
     return { ...outcome, reason: sanitizeError(error) };
   }

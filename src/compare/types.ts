@@ -38,7 +38,7 @@ export interface Task<Golden = unknown, Output = unknown> {
   prompt: Prompt;
   /** The right answer. No runner sees it. */
   golden: Golden;
-  /** Called for every ending, but not when the runner threw. */
+  /** Called for every ending, but not when the runner failed. */
   score(result: RunnerResult<Output>, golden: Golden): Score | Promise<Score>;
 }
 

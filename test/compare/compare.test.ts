@@ -66,6 +66,7 @@ describe("a trial that fails loses no other", () => {
       () => Promise.reject(new Error("Broke with sk-ant-api03-abcdefghijklmnopqrstuvwx")),
       /^Broke with (?!sk-ant)/,
     ],
+    ["says that it failed", answers({ status: "failed", reason: "No key." }), /No key/],
     ["returns nothing", async () => {}, /must return/],
     ["leaves out a counter", answers({ usage: { inputTokens: 1 } }), /must return/],
     ["ignores its signal", never, /ignored its signal/],
