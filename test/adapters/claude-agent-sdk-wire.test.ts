@@ -121,3 +121,11 @@ test("a description that the SDK cuts is a caveat", async () => {
   expect(api.requests[0].tools[0].description.length).toBeLessThan(5000);
   expect(result.caveats).toContainEqual(expect.stringContaining("description of wordy"));
 });
+
+test("a tool that the SDK drops and a result that it files away are caveats", async () => {
+  const odd = spyTool("odd", { input: { type: "object", properties: { "two words": { type: "string" } } } });
+  const tools = [odd, spyTool("dump", {}, () => "word ".repeat(12_000))];
+  const { api, result } = await playSdk([calls("dump"), "Done."], { tools, compactor: false });
+  expect(api.requests[0].tools.map(({ name }) => name)).toEqual(["dump"]);
+  expect(result.caveats.slice(1)).toEqual([expect.stringContaining("tool odd"), expect.stringContaining("to a file")]);
+});

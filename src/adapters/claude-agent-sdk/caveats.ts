@@ -1,7 +1,10 @@
+import type { SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { HOME_PREFIX } from "./child.js";
 import type { Meter } from "./meter.js";
 import type { Plan } from "./options.js";
 import { windowFor } from "./settings.js";
+import { resultsIn } from "./transcript.js";
 
 const DESCRIPTION_CHARS = 4096;
 
@@ -22,4 +25,14 @@ export function caveatsOf(plan: Plan, meter: Meter): string[] {
     ...cut.map(({ name }) => `The Agent SDK cuts the description of ${name} at ${DESCRIPTION_CHARS} characters.`),
     meter.missesSummaries && "The Agent SDK stopped before it reported the usage of its summaries, which is left out.",
   ].filter((caveat) => caveat !== false);
+}
+
+/** The differences that show only as the run goes. */
+export function caveatsIn(event: SDKMessage, { tools }: Plan): string[] {
+  if (event.type === "system" && event.subtype === "init") {
+    const dropped = [...tools.keys()].filter((name) => !event.tools.includes(name));
+    return dropped.map((name) => `The Agent SDK did not accept the tool ${name}, and left it out.`);
+  }
+  const isFiled = resultsIn(event).some(({ content = "" }) => JSON.stringify(content).includes(HOME_PREFIX));
+  return isFiled ? ["The Agent SDK moved a long or binary tool result to a file, which the model could not read."] : [];
 }

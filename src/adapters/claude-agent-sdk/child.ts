@@ -5,11 +5,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { SpawnedProcess, SpawnOptions } from "@anthropic-ai/claude-agent-sdk";
 
+export const HOME_PREFIX = "fuseloop-sdk-";
 const STDERR_CHARS = 2000;
 
 /** The SDK's process and its directory. We start it, because the SDK's own way to close lets it run on for 2 s. */
 export class Child {
-  readonly home = mkdtempSync(join(tmpdir(), "fuseloop-sdk-"));
+  readonly home = mkdtempSync(join(tmpdir(), HOME_PREFIX));
   /** The end of what it wrote there, to explain a crash. */
   stderr = "";
   #process: ChildProcess | undefined;

@@ -5,13 +5,14 @@ import { budgetFuse, turnsFuse } from "../../guards/limits.js";
 import { MAIN_AGENT } from "../../log/entries.js";
 import { AgentError, messageOf } from "../../log/errors.js";
 import type { Ending } from "../../log/result.js";
+import { caveatsIn } from "./caveats.js";
 import { Child } from "./child.js";
 import { apiError, endingOf } from "./ending.js";
 import { Meter } from "./meter.js";
 import type { Plan } from "./options.js";
 import type { Peers } from "./peers.js";
 import { controlledSettings, SERVER } from "./settings.js";
-import { isWork, Transcript } from "./transcript.js";
+import { isWork, resultsIn, Transcript } from "./transcript.js";
 
 /** How long an interrupted SDK may take to report its usage. */
 const GRACE_MS = 250;
@@ -20,7 +21,10 @@ const GRACE_MS = 250;
 export class Driver {
   readonly meter: Meter;
   readonly transcript: Transcript;
+  readonly caveats = new Set<string>();
   answer: { value: unknown } | undefined;
+  /** Valid answers by call id. One counts when the SDK confirms it, which it does not for a refused reply. */
+  readonly #offered = new Map<string, { value: unknown }>();
   readonly #plan: Plan;
   readonly #peers: Peers;
   readonly #child = new Child();
@@ -85,9 +89,9 @@ export class Driver {
       }),
       // As the SDK's own tools do it: sanitizing is one of the differences that a comparison should show.
       wordError: messageOf,
-      resultMeta: (tool, value) => {
+      resultMeta: (tool, value, { callId }) => {
         if (!tool.final) return undefined;
-        this.answer ??= { value };
+        this.#offered.set(callId, { value });
         return { "claude/endTurn": true };
       },
     });
@@ -100,6 +104,8 @@ export class Driver {
   }
 
   #watch(event: SDKMessage): void {
+    for (const caveat of caveatsIn(event, this.#plan)) this.caveats.add(caveat);
+    for (const result of resultsIn(event)) if (!result.is_error) this.answer ??= this.#offered.get(result.tool_use_id);
     // The SDK would retry a wrong key, in the hope of a new one.
     if (event.type === "system" && event.subtype === "api_retry" && event.error_status === 401) {
       this.#stop(apiError("401 The API did not accept the key.", { api_error_status: 401 }));

@@ -18,6 +18,7 @@ const WINDOW_REASONS = ["prompt_too_long", "blocking_limit", "rapid_refill_break
 /** Reads the SDK's result as one of our endings, or as the error to reject with. */
 export function endingOf(result: SDKResultMessage, plan: Plan, isAnswered: boolean): Ending | AgentError {
   const words = result.subtype === "success" ? result.result : result.errors.join(" ");
+  if (result.stop_reason === "refusal") return { status: "refused", reason: "The model refused." };
   if (!result.is_error) {
     if (plan.finalTool ? isAnswered : words.trim()) return { status: "done" };
     const what = plan.finalTool ? `did not call ${plan.finalTool.name}` : "gave no answer";
@@ -25,7 +26,6 @@ export function endingOf(result: SDKResultMessage, plan: Plan, isAnswered: boole
   }
   if (result.subtype === "error_max_turns")
     return limitReached("turns", `The run used its ${plan.limits.turns} turns.`);
-  if (result.stop_reason === "refusal") return { status: "refused", reason: "The model refused." };
   if (WINDOW_REASONS.includes(result.terminal_reason ?? "")) {
     const remedy = "Shorten the prompt or the tools' results, or raise the compactor's maxTokens.";
     return { status: "limit", limit: "window", reason: `The Agent SDK ran out of context ("${words}"). ${remedy}` };

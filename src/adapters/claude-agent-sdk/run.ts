@@ -28,7 +28,7 @@ export async function runWithClaudeAgentSdk<Context = undefined, Output extends 
   if (!isDone && messages.at(-1)?.role === "assistant") {
     messages.push(message("user", [notice("The run stopped here. Go on with the task.")]));
   }
-  const extras = { ownEstimateUsd: meter.report?.usd, caveats: caveatsOf(plan, meter) };
+  const extras = { ownEstimateUsd: meter.report?.usd, caveats: [...caveatsOf(plan, meter), ...driver.caveats] };
   const work = { text: transcript.text, ...meter.totals(), messages, ...extras };
 
   if (ending instanceof AgentError) {

@@ -1,6 +1,14 @@
 import type { SDKAssistantMessage, SDKCompactBoundaryMessage, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import { admitHistory } from "../../log/history.js";
-import { blocksOf, message, textOf, withoutThinking, type Block, type Message } from "../../log/messages.js";
+import {
+  blocksOf,
+  message,
+  textOf,
+  withoutThinking,
+  type Block,
+  type Message,
+  type ResultBlock,
+} from "../../log/messages.js";
 import type { Prompt } from "../../loop/options.js";
 
 /** The SDK sends each block of a reply on its own, and a tool's result may come between two of them. */
@@ -12,6 +20,9 @@ interface Piece {
 
 /** The SDK words its errors as replies of this model. */
 export const isFromModel = (reply: SDKAssistantMessage): boolean => reply.message.model !== "<synthetic>";
+
+export const resultsIn = (event: SDKMessage): ResultBlock[] =>
+  event.type === "user" ? blocksOf(event.message as Message).filter((block) => block.type === "tool_result") : [];
 
 /** False for what the SDK says after an interrupt, which calls a tool "rejected" that may well have run. */
 export function isWork(event: SDKMessage): boolean {

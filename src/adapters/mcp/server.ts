@@ -24,7 +24,7 @@ export interface ToolServerOptions {
   /** What the client is told of a thrown error. A `ToolError` passes verbatim without it. */
   wordError(thrown: unknown): string;
   /** The `_meta` of a successful result. `input` is the validated one. */
-  resultMeta?(tool: ReadyTool, input: unknown): Meta | undefined;
+  resultMeta?(tool: ReadyTool, input: unknown, context: ToolContext): Meta | undefined;
 }
 
 /** Serves tools over MCP, with their JSON Schemas unchanged and their arguments validated. */
@@ -58,7 +58,7 @@ async function call(
     if (parsed.problem !== undefined) return failure(`Invalid input for ${tool.name}:\n${parsed.problem}`);
     context.signal.throwIfAborted();
     const content = toContent(render(await tool.run(parsed.value, context)), false);
-    const meta = resultMeta?.(tool, parsed.value);
+    const meta = resultMeta?.(tool, parsed.value, context);
     return { content, ...(meta && { _meta: meta }) };
   } catch (error) {
     return failure(isToolError(error) ? render(error.content) : wordError(error));
