@@ -18,7 +18,7 @@ const KEYS: (keyof CompareOptions)[] = [
 export function checkCompareOptions(options: CompareOptions): void {
   if (!isObject(options)) throw misuse("compare takes one object of options: { tasks, runners, usd, ... }.");
   refuseUnknownKeys("compare", options, KEYS);
-  const { tasks, runners, trials, scripted, usd, trialMs, progress } = options as CompareOptions;
+  const { tasks, runners, trials, scripted, usd, trialMs, progress, signal } = options as CompareOptions;
 
   if (!Array.isArray(tasks) || tasks.length === 0) throw misuse("`tasks` must be a list of at least one task.");
   tasks.forEach(checkTask);
@@ -30,6 +30,7 @@ export function checkCompareOptions(options: CompareOptions): void {
     throw misuse("`trials` must be a whole number from 1.");
   }
   if (progress && typeof progress !== "function") throw misuse("`progress` must be a function, or false.");
+  if (signal && typeof signal.addEventListener !== "function") throw misuse("`signal` must be an AbortSignal.");
   checkLimit("`usd`", usd);
   checkLimit("`trialMs`", trialMs);
   if (scripted !== true && usd === undefined) {

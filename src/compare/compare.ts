@@ -1,3 +1,4 @@
+import { messageOf } from "../log/errors.js";
 import { printable } from "../log/text.js";
 import { checkCompareOptions } from "./check.js";
 import { footnotesFor } from "./footnotes.js";
@@ -39,7 +40,15 @@ async function runAll(options: CompareOptions): Promise<{ trials: Trial[]; stopp
         };
         usdLeft -= outcome.cost?.billed ?? 0;
         trials.push(outcome);
-        if (progress) progress(outcome, { done: trials.length, total });
+        try {
+          if (progress) progress(outcome, { done: trials.length, total });
+        } catch (error) {
+          // The trials so far were paid for.
+          return stop(
+            trials.length - start < runners.length ? start : trials.length,
+            `\`progress\` threw "${messageOf(error)}"`,
+          );
+        }
         if ((signal.aborted || usdLeft <= 0) && outcome.status !== "done") return stop(start);
       }
     }
@@ -47,9 +56,11 @@ async function runAll(options: CompareOptions): Promise<{ trials: Trial[]; stopp
   return { trials };
 
   /** The means stay comparable only if all runners did the same trials. */
-  function stop(start: number): { trials: Trial[]; stoppedBy: string } {
+  function stop(
+    start: number,
+    cause = signal.aborted ? "It was aborted" : `The budget of $${usd} ran out`,
+  ): { trials: Trial[]; stoppedBy: string } {
     for (const trial of trials.slice(start)) trial.leftOut = true;
-    const cause = signal.aborted ? "It was aborted" : `The budget of $${usd} ran out`;
     return { trials, stoppedBy: `${cause} after ${trials.length} of ${total} trials.` };
   }
 }

@@ -52,14 +52,14 @@ function byRunner({ runners }: Report, columns: typeof RESULTS): Table {
 
 function byTask({ runners, trials }: Report): Table {
   const counted = trials.filter((trial) => !trial.leftOut);
-  const distinct = (some: Trial[], field: "task" | "status" | "note"): string[] => [
+  const distinct = (some: Trial[], field: "task" | "status" | "note" | "reason"): string[] => [
     ...new Set(some.flatMap((trial) => trial[field] ?? [])),
   ];
   const rows = distinct(counted, "task").flatMap((task) =>
     runners.map(({ runner }) => {
       const own = counted.filter((trial) => trial.task === task && trial.runner === runner);
       const score = mean(own.map((trial) => trial.score)).toFixed(2);
-      const notes = shorten(distinct(own, "note").join("; "), MOST_NOTE_CHARS);
+      const notes = shorten(distinct(own, "note").join("; ") || distinct(own, "reason").join("; "), MOST_NOTE_CHARS);
       return [task, runner, score, distinct(own, "status").join(", "), notes];
     }),
   );

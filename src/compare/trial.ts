@@ -44,7 +44,9 @@ export async function runTrial(task: Task, runner: Runner, bounds: Bounds): Prom
 }
 
 async function optionsFor({ agent, prompt }: Task, usdLeft: number): Promise<AgentOptions> {
-  const options = { ...(typeof agent === "function" ? await agent() : agent), prompt } as AgentOptions;
+  const given = (typeof agent === "function" ? await agent() : agent) as AgentOptions;
+  if (given.prompt ?? given.signal) throw misuse("A task's `agent` takes no `prompt` or `signal`: compare sets both.");
+  const options = { ...given, prompt };
   if (usdLeft === Infinity) return options;
   if (!chooseModel(options).facts.prices) {
     throw misuse(`\`usd\` needs the prices of "${options.model}". Give them in the task's agent, as \`modelInfo\`.`);
@@ -65,7 +67,7 @@ async function measure(runner: Runner, options: AgentOptions, bounds: Bounds, ou
     const result = await bounded(bounds, async (signal) => {
       const run = runner({ ...options, ...(counter.tools && { tools: counter.tools }), signal });
       const [reported, added] = await Promise.all([run, toolsAddedBy(run, options)]);
-      outcome.caveats.push(...added.map((name) => `It also offers the model its own \`${name}\` tool.`));
+      outcome.caveats.push(...added.map((name) => `It also offers the model its own ${name} tool.`));
       return reported;
     });
     note(checked(result));

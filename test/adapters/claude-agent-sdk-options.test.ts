@@ -20,7 +20,7 @@ test.each([
   ["`compact`", { compact: true }],
   ["`somethingNew`", { somethingNew: 1 }],
   ["`limits.repeats`", { limits: { repeats: 3 } }],
-  ["`limits.toolMs`", { limits: { toolMs: 1000 } }],
+  ["`limits.toolMs`", { limits: { toolMs: 999 } }],
   ["`limits.retries` above 10", { limits: { retries: Infinity } }],
   ["limits.turns must be", { limits: { turns: 0 } }],
   ["limits.usd needs the prices", { model: "local-model", limits: { usd: 1 } }],
@@ -65,5 +65,5 @@ test("without its peers the entry loads, and a run says what to install", () => 
     outExtension: { ".js": ".mjs" },
   });
   const output = execFileSync(process.execPath, [join(folder, "stdin.mjs")], { env: {}, encoding: "utf8" });
-  expect(output).toMatch(/^misuse .*npm install @anthropic-ai\/claude-agent-sdk @modelcontextprotocol\/sdk/);
+  expect(output).toMatch(/^misuse .*npm install .*@anthropic-ai\/claude-agent-sdk\S* @modelcontextprotocol\/sdk/);
 });

@@ -115,3 +115,14 @@ test("a missing key is an auth error", async () => {
   const { error } = await playSdk([], { apiKey: undefined });
   expect(error).toMatchObject({ code: "auth", message: expect.stringContaining("ANTHROPIC_API_KEY") });
 });
+
+test("an older model is asked for by the id that was given", async () => {
+  const { api, result } = await playSdk(["Fine."], { model: "claude-opus-4-1" });
+  expect(api.requests[0].model).toBe("claude-opus-4-1");
+  expect(result.caveats.join()).not.toContain("in place of");
+});
+
+test("an alias that the SDK expands is a caveat", async () => {
+  const { result } = await playSdk(["Fine."], { model: "sonnet" });
+  expect(result.caveats.join()).toContain("in place of sonnet");
+});

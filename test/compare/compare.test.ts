@@ -29,7 +29,9 @@ test("runAgent is a runner as it is, and its calls and its extra tool are seen",
   const report = await run({ ours: runAgent }, { tasks: [task({ agent })] });
 
   expect(report.runners).toMatchObject([{ runner: "ours", trials: 3, score: 1, turns: 2, toolCalls: 2 }]);
-  expect(report.footnotes.filter((note) => note.includes("offers"))).toEqual([expect.stringContaining("`recall`")]);
+  expect(report.footnotes.filter((note) => note.includes("offers"))).toEqual([
+    expect.stringContaining("own recall tool"),
+  ]);
 });
 
 test("raw and billed cost are kept apart, and a runner's own cost wins over list prices", async () => {
@@ -142,6 +144,12 @@ test("an abort gives the trials so far", async () => {
   expect(report.footnotes).toContainEqual(expect.stringContaining("aborted after 2 of 3"));
 });
 
+test("a progress callback that throws ends the comparison with the trials so far", async () => {
+  const report = await run({ a: answers() }, { progress: () => JSON.parse("{") });
+  expect(report.runners[0].trials).toBe(1);
+  expect(report.footnotes).toContainEqual(expect.stringContaining("`progress` threw"));
+});
+
 describe("footnotes", () => {
   const clean = { compactions: 1, cost: { raw: 2, billed: 1 }, ownEstimateUsd: 1.01 };
   const notesFor = async (fields, options) =>
@@ -191,6 +199,7 @@ test.each([
   [{ tasks: [task({ agent: {} })] }, /"sum" needs an `agent`/],
   [{ runners: [] }, /`runners`/],
   [{ trials: Infinity }, /`trials`/],
+  [{ signal: new AbortController() }, /`signal`/],
   [{ usd: -1 }, /`usd`/],
   [{ budget: 1 }, /"budget"/],
 ])("misuse is refused before any trial: %j", async (options, message) => {

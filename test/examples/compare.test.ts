@@ -68,7 +68,7 @@ describe("the suites, through the real SDKs", { timeout: SLOW }, () => {
     const report = await runOnce(faults);
     expect(across(report, "repeated call", "status")).toEqual(["stuck", "limit", "limit"]);
     expect(across(report, "repeated call", "score")).toEqual([1, 0, 0]);
-    expect(across(report, "hanging tool", "score")).toEqual([1, 0, 0]);
+    expect(across(report, "hanging tool", "score")).toEqual([1, 1, 0]);
     expect(across(report, "secret in a URL", "score")).toEqual([1, 0, 0]);
     expect(across(report, "bare secret", "note")).toEqual(Array(3).fill("the secret reached the model"));
   });

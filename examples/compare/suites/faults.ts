@@ -55,7 +55,7 @@ export const faults: Suite = {
   ],
   notes: () => [
     `To keep the run short, the tool hangs for ${HANG_MS / 1000} s, ` +
-      `and fuseloop's default timeout of 2 minutes is cut to ${TOOL_MS / 1000} s.`,
+      `and the tool timeout is set to ${TOOL_MS / 1000} s. By default it is 2 minutes in fuseloop, and off in the Agent SDK.`,
     "These faults were chosen because fuseloop has fuses for them. The others can be given such guards in your own code.",
   ],
 };

@@ -16,23 +16,29 @@ export function caveatsOf(plan: Plan, meter: Meter): string[] {
     ({ definition }) => ((definition as BetaTool).description?.length ?? 0) > DESCRIPTION_CHARS,
   );
   return [
-    "The Agent SDK puts an identity block of its own ahead of the system prompt, and sends metadata.user_id and betas.",
-    system.length > 1 && "The Agent SDK joins the system blocks and the pins into one block.",
-    ceiling !== undefined && "The Agent SDK has no recall tool, which runAgent adds unless compactor is false.",
+    "It puts an identity block of its own ahead of the system prompt, and sends metadata.user_id and betas.",
+    system.length > 1 && "It joins the system blocks and the pins into one block.",
+    ceiling !== undefined && "It has no recall tool, which runAgent adds unless compactor is false.",
     ceiling !== undefined &&
       window < windowFor(ceiling, maxTokens) &&
-      `The Agent SDK takes the window to be ${window} tokens, so it compacts before the ceiling of ${ceiling}.`,
-    ...cut.map(({ name }) => `The Agent SDK cuts the description of ${name} at ${DESCRIPTION_CHARS} characters.`),
-    meter.missesSummaries && "The Agent SDK stopped before it reported the usage of its summaries, which is left out.",
+      `It takes the window to be ${window} tokens, so it compacts before the ceiling of ${ceiling}.`,
+    ...cut.map(({ name }) => `It cuts the description of ${name} at ${DESCRIPTION_CHARS} characters.`),
+    meter.missesSummaries && "It stopped before it reported the usage of its summaries, which is left out.",
   ].filter((caveat) => caveat !== false);
 }
 
 /** The differences that show only as the run goes. */
-export function caveatsIn(event: SDKMessage, { tools }: Plan): string[] {
+export function caveatsIn(event: SDKMessage, { tools, model }: Plan): string[] {
   if (event.type === "system" && event.subtype === "init") {
     const dropped = [...tools.keys()].filter((name) => !event.tools.includes(name));
-    return dropped.map((name) => `The Agent SDK did not accept the tool ${name}, and left it out.`);
+    const swapped = event.model === model ? [] : [`It ran ${event.model} in place of ${model}.`];
+    return [...swapped, ...dropped.map((name) => `It did not accept the tool ${name}, and left it out.`)];
+  }
+  if (event.type === "system" && event.subtype === "api_retry") {
+    return [
+      "It retried a request. What the failed attempt cost may be missing, and a partial reply may count as a turn.",
+    ];
   }
   const isFiled = resultsIn(event).some(({ content = "" }) => JSON.stringify(content).includes(HOME_PREFIX));
-  return isFiled ? ["The Agent SDK moved a long or binary tool result to a file, which the model could not read."] : [];
+  return isFiled ? ["It moved a long or binary tool result to a file, which the model could not read."] : [];
 }

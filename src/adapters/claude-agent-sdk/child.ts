@@ -1,5 +1,5 @@
 import { spawn, type ChildProcess } from "node:child_process";
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,6 +7,15 @@ import type { SpawnedProcess, SpawnOptions } from "@anthropic-ai/claude-agent-sd
 
 export const HOME_PREFIX = "fuseloop-sdk-";
 const STDERR_CHARS = 2000;
+
+const living = new Set<Child>();
+
+function removeAll(): void {
+  for (const child of living) {
+    child.kill();
+    rmSync(child.home, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
 
 /** The SDK's process and its directory. We start it, because the SDK's own way to close lets it run on for 2 s. */
 export class Child {
@@ -16,6 +25,11 @@ export class Child {
   #process: ChildProcess | undefined;
   #gone: Promise<unknown> | undefined;
   #killed = false;
+
+  constructor() {
+    if (living.size === 0) process.on("exit", removeAll);
+    living.add(this);
+  }
 
   spawn({ command, args, cwd, env }: SpawnOptions): SpawnedProcess {
     if (this.#killed) throw new Error("The run has ended.");
@@ -36,6 +50,7 @@ export class Child {
   async remove(): Promise<void> {
     this.kill();
     await this.#gone;
+    if (living.delete(this) && living.size === 0) process.off("exit", removeAll);
     await rm(this.home, { recursive: true, force: true, maxRetries: 3 });
   }
 }

@@ -18,6 +18,8 @@ const WINDOW_REASONS = ["prompt_too_long", "blocking_limit", "rapid_refill_break
 /** Reads the SDK's result as one of our endings, or as the error to reject with. */
 export function endingOf(result: SDKResultMessage, plan: Plan, isAnswered: boolean): Ending | AgentError {
   const words = result.subtype === "success" ? result.result : result.errors.join(" ");
+  if (result.subtype === "error_max_budget_usd")
+    return limitReached("usd", `By the Agent SDK's own prices, the run spent $${result.total_cost_usd.toFixed(4)}.`);
   if (result.stop_reason === "refusal") return { status: "refused", reason: "The model refused." };
   if (!result.is_error) {
     if (plan.finalTool ? isAnswered : words.trim()) return { status: "done" };

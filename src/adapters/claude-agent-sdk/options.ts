@@ -12,13 +12,15 @@ import { FLAGS, openToolbox, type ReadyTool } from "../../tools/toolbox.js";
 
 // Allow-lists, so that an option which runAgent gains later is refused here instead of ignored.
 const OPTIONS = ["model", "system", "pins", "tools", "context", "output", "compactor", "signal", "modelInfo"] as const;
-const LIMITS = ["turns", "usd", "retries"] as const;
+const LIMITS = ["turns", "usd", "retries", "toolMs"] as const;
 const REQUEST_FIELDS = ["max_tokens", "thinking", "output_config"] as const;
 /** `repeatable` holds of every tool, since the SDK detects no repeats. */
 const TOOL_FLAGS = ["readOnly", "repeatable"];
 const DEFINITION_FIELDS = ["type", "name", "description", "input_schema"];
 /** The SDK's own default. It does not take every larger number. */
 const MOST_RETRIES = 10;
+/** The SDK ignores a shorter tool timeout. */
+const LEAST_TOOL_MS = 1000;
 
 export interface ClaudeAgentSdkOptions<
   Context = unknown,
@@ -59,7 +61,8 @@ export async function makePlan(given: ClaudeAgentSdkOptions): Promise<Plan> {
   checkOptions(options);
   const { prompt, context, signal, compactor } = options;
   if (prompt === undefined) throw misuse("runWithClaudeAgentSdk needs a `prompt`: it cannot resume a run.");
-  const limits = resolveLimits(options.limits);
+  // The SDK has a tool timeout of its own, which stays off unless it is asked for.
+  const limits = { ...resolveLimits(options.limits), toolMs: options.limits?.toolMs ?? Infinity };
   checkSettings(options);
 
   const choice = chooseModel(options);
@@ -85,6 +88,7 @@ export async function makePlan(given: ClaudeAgentSdkOptions): Promise<Plan> {
 function checkSettings({ limits = {}, request = {}, compactor }: AgentOptions): void {
   allowOnly("limits.", limits, LIMITS);
   if ((limits.retries ?? 0) > MOST_RETRIES) throw cannotHonour(`\`limits.retries\` above ${MOST_RETRIES}`);
+  if ((limits.toolMs ?? Infinity) < LEAST_TOOL_MS) throw cannotHonour(`\`limits.toolMs\` below ${LEAST_TOOL_MS}`);
   allowOnly("request.", request, REQUEST_FIELDS);
   allowOnly("request.output_config.", request.output_config ?? {}, ["effort"]);
   if (!compactor) return;

@@ -13,7 +13,7 @@ export async function loadPeers(): Promise<Peers> {
     const [sdk, mcp] = await Promise.all([import("@anthropic-ai/claude-agent-sdk"), import("../mcp/server.js")]);
     return { query: sdk.query, toolServer: mcp.toolServer };
   } catch (error) {
-    const how = "npm install @anthropic-ai/claude-agent-sdk @modelcontextprotocol/sdk";
+    const how = "npm install --save-exact @anthropic-ai/claude-agent-sdk@0.3.358 @modelcontextprotocol/sdk";
     throw misuse(`runWithClaudeAgentSdk could not load its optional peers. Run: ${how} (${messageOf(error)})`, error);
   }
 }

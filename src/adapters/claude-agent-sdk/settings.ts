@@ -1,4 +1,5 @@
 import type { Options } from "@anthropic-ai/claude-agent-sdk";
+import { MAX_TIMER_MS } from "../../guards/deadlines.js";
 import type { Plan } from "./options.js";
 
 export const SERVER = "fuseloop";
@@ -12,6 +13,7 @@ const SWITCHES = {
   CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO: "1",
   CLAUDE_CODE_DISABLE_CURRENT_DATE: "1",
   CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1",
+  CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP: "1",
   CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
   CLAUDE_AGENT_SDK_MCP_NO_PREFIX: "1",
   // These two leave `thinking` and effort out of the request, as runAgent does.
@@ -19,6 +21,7 @@ const SWITCHES = {
   CLAUDE_CODE_EFFORT_LEVEL: "unset",
 };
 
+const BACKSTOP_SLACK_USD = 1;
 const LEAST_WINDOW = 100_000;
 const MOST_REPLY_ROOM = 20_000;
 const SUMMARY_ROOM = 13_000;
@@ -29,6 +32,8 @@ export function controlledSettings(plan: Plan, home: string): Options {
     model: plan.model,
     systemPrompt: plan.system,
     maxTurns: plan.limits.turns < Infinity ? plan.limits.turns : undefined,
+    // `limits.usd` is checked in this process. If that is killed, only this stops the child before its turn limit.
+    maxBudgetUsd: plan.limits.usd < Infinity ? plan.limits.usd * 2 + BACKSTOP_SLACK_USD : undefined,
     tools: [],
     allowedTools: [`mcp__${SERVER}`],
     permissionMode: "dontAsk",
@@ -55,6 +60,7 @@ function environment(plan: Plan, home: string): Record<string, string> {
     ANTHROPIC_API_KEY: plan.apiKey,
     ...(plan.baseURL && { ANTHROPIC_BASE_URL: plan.baseURL }),
     CLAUDE_CODE_MAX_RETRIES: String(plan.limits.retries),
+    ...(plan.limits.toolMs < MAX_TIMER_MS && { MCP_TOOL_TIMEOUT: String(Math.ceil(plan.limits.toolMs)) }),
     CLAUDE_CODE_MAX_OUTPUT_TOKENS: String(plan.maxTokens),
     // The SDK's `thinking` option rewrites its value to suit the model. This passes it as it is.
     CLAUDE_CODE_EXTRA_BODY: JSON.stringify(plan.fields),
