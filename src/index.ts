@@ -1,14 +1,19 @@
 export { compactor } from "./compactor/compactor.js";
 export { AgentError } from "./log/errors.js";
+export { memoryStore } from "./log/memory-store.js";
+export { createStore } from "./log/store.js";
 export { runAgent } from "./loop/run.js";
 export { tool, ToolError } from "./tools/tool.js";
 
 export type { CompactionJob, Compactor } from "./compactor/compactor.js";
 export type { Limits } from "./guards/limits.js";
-export type { ToolOutcome } from "./log/entries.js";
+export type { LogWriter, StoreBackend } from "./log/backend.js";
+export type { Entry, ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./log/errors.js";
 export type { Message } from "./log/messages.js";
 export type { Cost, PendingCall, RunResult, Usage } from "./log/result.js";
+export type { Session, SessionInfo } from "./log/session.js";
+export type { Store } from "./log/store.js";
 export type { AgentEvent } from "./loop/events.js";
 export type { AgentOptions, Hooks } from "./loop/options.js";
 export type { AgentRun } from "./loop/run.js";

@@ -4,7 +4,9 @@ import type {
   ApprovalRequested,
   Entry,
   ReplyReceived,
+  RunEnded,
   Setup,
+  Stamp,
   ToolFinished,
   ToolStarted,
 } from "./entries.js";
@@ -40,13 +42,15 @@ export interface Exchange {
   calls: Call[];
   /** Why the reply was discarded, if it was. */
   discarded?: string;
+  /** A new prompt arrived while calls were open. */
+  superseded?: boolean;
 }
 
 /** One agent's entries, folded into what the next request needs. It adds no wording of its own. */
 export class Conversation {
   setup: Setup | undefined;
   messages: Message[] = [];
-  /** Set from a reply until the loop has answered it with a message, a request or an ending. */
+  /** Set from a reply until a message or an ending follows it. A resumed run acts on it first. */
   exchange: Exchange | undefined;
   text = "";
   container: string | undefined;
@@ -56,6 +60,9 @@ export class Conversation {
   thinkingTokens = 0;
   /** The latest prompt. */
   prompt: Block[] = [];
+  promptSeq: number | undefined;
+  /** The last ending, if nothing was said since. */
+  ended: (Stamp & RunEnded) | undefined;
   /** Words that arrived while calls were open. They follow the results. */
   waiting: Block[] = [];
   /** Whether the last message is the user's and has not been sent, so that it may still grow. */
@@ -65,6 +72,10 @@ export class Conversation {
 
   get openCalls(): Call[] {
     return this.exchange?.calls.filter((call) => !call.result) ?? [];
+  }
+
+  get isDone(): boolean {
+    return this.ended?.status === "done";
   }
 
   apply(entry: Entry): void {
@@ -78,16 +89,16 @@ export class Conversation {
         return;
       case "message_added":
         if (entry.source !== "loop") this.#unfinishedText = "";
-        if (entry.source === "prompt") this.prompt = entry.content;
+        if (entry.source === "prompt") this.#notePrompt(entry.content, entry.seq);
+        this.ended = undefined;
         this.waiting.push(...entry.content);
         return this.#deliverWaiting();
       case "reply_received":
         return this.#addReply(entry);
       case "reply_discarded":
         this.#unsent = false;
-        this.exchange = entry.stopReason
-          ? { stopReason: entry.stopReason, text: "", calls: [], discarded: entry.reason }
-          : undefined;
+        if (entry.stopReason)
+          this.exchange = { stopReason: entry.stopReason, text: "", calls: [], discarded: entry.reason };
         return;
       case "approval_requested":
         return this.#update(entry.callId, { asked: entry });
@@ -100,23 +111,33 @@ export class Conversation {
         return this.#deliverResults();
       case "context_rewritten":
         this.messages = withoutThinking(entry.messages ?? this.messages);
-        this.measured = this.exchange = undefined;
         this.thinkingTokens = 0;
+        this.measured = undefined;
         return;
       case "context_compacted":
         this.messages = [...entry.messages];
         this.measured = { length: entry.messages.length, tokens: entry.tokensAfter };
         this.thinkingTokens = 0;
-        this.exchange = undefined;
         return;
       case "run_ended":
         this.#unsent = false;
+        if (!this.isDone) this.ended = entry;
         if (this.openCalls.length === 0) this.exchange = undefined;
         return;
       case "run_started":
+        // A later run on a finished conversation can only compact it, which leaves its result standing.
+        if (!this.isDone) this.ended = undefined;
+        return;
       case "summary_received":
         return;
     }
+  }
+
+  #notePrompt(content: Block[], seq: number): void {
+    this.prompt = content;
+    this.promptSeq = seq;
+    this.text = "";
+    if (this.exchange) this.exchange.superseded = true;
   }
 
   #addReply({ content, stopReason, contextTokens, malformed, container, usage }: ReplyReceived): void {

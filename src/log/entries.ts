@@ -43,6 +43,7 @@ export interface MessageAdded {
   type: "message_added";
   /** `prompt` and `steer` are the user's words; `loop` is a warning or nudge of ours. */
   source: "prompt" | "steer" | "loop";
+  promptId?: string;
   content: Block[];
 }
 
@@ -136,7 +137,8 @@ export interface SummaryReceived extends Spend {
   problem?: string;
 }
 
-export type RunEnded = { type: "run_ended"; text: string } & Totals & (Ending | Failure);
+/** `answer` is the input of the final tool, as the model sent it. */
+export type RunEnded = { type: "run_ended"; text: string; answer?: unknown } & Totals & (Ending | Failure);
 
 export type EntryBody =
   | RunStarted

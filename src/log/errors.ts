@@ -11,6 +11,12 @@ export type AgentErrorCode =
   | "rejected"
   /** The API stayed overloaded, rate limited or out of reach through every retry. */
   | "unavailable"
+  /** Another run is writing to the session. */
+  | "busy"
+  /** The store could not be read or written. */
+  | "store"
+  /** A stored log is damaged, or from a newer release. */
+  | "corrupt"
   /** A hook, callback or compactor of yours threw. */
   | "hook"
   /** Anything else, such as a client that threw an error of its own. */

@@ -3,7 +3,7 @@ import type { Clock } from "../guards/deadlines.js";
 import { budgetFuse, type Limits } from "../guards/limits.js";
 import { RepeatDetector } from "../guards/repeats.js";
 import type { Conversation } from "../log/conversation.js";
-import type { EntryBody, MessageAdded } from "../log/entries.js";
+import type { ApprovalDecided, EntryBody, MessageAdded } from "../log/entries.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
@@ -11,9 +11,10 @@ import { noTotals, type Ending, type PendingCall, type Totals } from "../log/res
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { addToTotals } from "../log/totals.js";
 import { Dispatcher } from "../tools/dispatch.js";
-import type { Decision, ToolHost } from "../tools/host.js";
+import type { ToolHost } from "../tools/host.js";
 import type { RunContext } from "../tools/tool.js";
-import { chooseModel, nobodyToAsk, type Config } from "./config.js";
+import { decideNow } from "./approvals.js";
+import { chooseModel, type Config } from "./config.js";
 import type { AgentEvent, Delta, EventStream } from "./events.js";
 import type { Inbox } from "./inbox.js";
 import { Patience } from "./patience.js";
@@ -42,8 +43,8 @@ export class Agent implements ToolHost {
   readonly tools: Config["tools"];
   readonly context: unknown;
   readonly canRecall: boolean;
-  /** The value of the final tool, once the model has called it. */
-  output: unknown;
+  /** The call of the final tool: as the model sent it, and as the schema parsed it. */
+  answer: { input: unknown; output: unknown } | undefined;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
 
@@ -75,9 +76,13 @@ export class Agent implements ToolHost {
     if (blown) throw new Stop(blown);
   }
 
-  async record(body: EntryBody, error?: unknown): Promise<void> {
+  record(body: EntryBody, error?: unknown): Promise<void> {
     addToTotals(this.totals, body);
-    const entry = await this.shared.log.append(this.path, body);
+    return this.recordFor(this.path, body, error);
+  }
+
+  async recordFor(path: string, body: EntryBody, error?: unknown): Promise<void> {
+    const entry = await this.shared.log.append(path, body);
     if (entry.type !== "tool_finished") return this.shared.events.push(entry);
     const { full, ...event } = entry;
     this.shared.events.push({ ...event, ...(error !== undefined && { error }) } satisfies AgentEvent);
@@ -100,13 +105,13 @@ export class Agent implements ToolHost {
   }
 
   /** Adds words in the user's role. */
-  async say(source: MessageAdded["source"], content: Block[]): Promise<void> {
-    await this.abandonServerCalls();
+  async say(source: MessageAdded["source"], content: Block[], promptId?: string): Promise<void> {
     if (source !== "loop") {
       this.repeats.reset();
       this.patience.reset();
     }
-    await this.record({ type: "message_added", source, content });
+    const entry = { type: "message_added", source, content, ...(promptId !== undefined && { promptId }) } as const;
+    await Promise.all([this.abandonServerCalls(), this.record(entry)]);
   }
 
   tell(text: string): Promise<void> {
@@ -135,14 +140,7 @@ export class Agent implements ToolHost {
     }
   }
 
-  async decide(call: PendingCall): Promise<Decision | undefined> {
-    const { onApproval } = this.config.options;
-    if (!onApproval) throw nobodyToAsk(call.name);
-    const ask = (): Promise<Decision> =>
-      this.callOut("onApproval", (about) => onApproval({ ...structuredClone(call), ...about }));
-    const decision = this.shared.asking.then(() => this.shared.clock.paused(ask));
-    this.shared.asking = decision.catch(() => {});
-    // No answer is not a pause: it is refused like any other unclear one.
-    return (await abortable(this.signal, () => decision)) ?? (null as never);
+  decide(call: PendingCall): Promise<ApprovalDecided | undefined> {
+    return decideNow(this, call);
   }
 }

@@ -1,21 +1,47 @@
 import { misuse } from "../log/errors.js";
 import { admitHistory } from "../log/history.js";
 import type { Agent } from "./agent.js";
+import { decisionsToLog } from "./approvals.js";
 import { promptBlocks } from "./inbox.js";
 
-/** Puts what the caller brought into the log. */
-export async function begin(agent: Agent): Promise<{ isFinished: boolean }> {
-  const { model, prompt, compact, messages = [] } = agent.config.options;
-  const history = admitHistory(messages, agent.shared.log.callIds);
-  if (prompt === undefined && history.length === 0)
-    throw misuse("There is nothing to do: pass `prompt`, or `messages` to go on from.");
-  const isFinished = prompt === undefined && history.at(-1)?.role === "assistant";
-  if (isFinished && !compact) {
+/** The prompt, unless the log has it from an earlier try of the same request. */
+function newPrompt({ config, shared }: Agent): Agent["config"]["options"]["prompt"] {
+  const { prompt, promptId } = config.options;
+  return promptId !== undefined && shared.log.promptSeqs.has(promptId) ? undefined : prompt;
+}
+
+/** Checks what the caller brought against the log. The function that it returns writes it there. */
+export function prepareStart(agent: Agent): { isFinished: boolean; write(): Promise<unknown> } {
+  const { conversation, shared } = agent;
+  const { model, promptId, compact, session, approvals, messages = [] } = agent.config.options;
+  const prompt = newPrompt(agent);
+  const isRetry = prompt !== agent.config.options.prompt;
+  if (messages.length > 0 && conversation.messages.length > 0 && !isRetry) {
+    throw misuse(`\`messages\` cannot be given for session "${session?.id}", which has a history of its own.`);
+  }
+  const history = isRetry ? [] : admitHistory(messages, shared.log.callIds);
+  const decisions = decisionsToLog(shared.log, approvals ?? {}, prompt !== undefined);
+
+  const last = history.at(-1) ?? conversation.messages.at(-1);
+  const endsOnAnswer = last?.role === "assistant" && !conversation.exchange;
+  if (prompt === undefined && !last) {
+    throw misuse(
+      `There is nothing to do: pass \`prompt\`, or ${session ? `a session that has entries ("${session.id}" has none)` : "`messages` to go on from"}.`,
+    );
+  }
+  if (prompt === undefined && endsOnAnswer && !compact && !conversation.isDone) {
     throw misuse("`messages` ends with the model's reply, so a `prompt` is needed to go on.");
   }
 
-  await agent.record({ type: "run_started", model });
-  if (history.length > 0) await agent.record({ type: "history_imported", messages: history });
-  if (prompt !== undefined) await agent.say("prompt", promptBlocks(prompt));
-  return { isFinished };
+  return {
+    isFinished: prompt === undefined && (endsOnAnswer || conversation.isDone),
+    // Not awaited one by one, so that they reach the store together.
+    write: () =>
+      Promise.all([
+        agent.record({ type: "run_started", model }),
+        history.length > 0 && agent.record({ type: "history_imported", messages: history }),
+        ...decisions.map(({ path, entry }) => agent.recordFor(path, entry)),
+        prompt !== undefined && agent.say("prompt", promptBlocks(prompt), promptId),
+      ]),
+  };
 }

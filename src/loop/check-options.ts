@@ -43,6 +43,9 @@ const SHAPES: Record<keyof AgentOptions, Shape> = {
   ],
   hooks: ["an object of hooks, or a list of them", (value) => [value].flat().every(isObject)],
   context: ANY,
+  session: ["a session, from store.session(id)", (value) => isObject(value) && isFunction(value.entries)],
+  promptId: ["a string", isText],
+  approvals: ["an object of decisions by call id", isObject],
   onApproval: ["a function", isFunction],
   signal: ["an AbortSignal", (value) => isObject(value) && isFunction(value.addEventListener)],
   modelInfo: ANY,
@@ -65,6 +68,8 @@ export function checkOptions(options: AgentOptions): void {
   if (options.compact && options.compactor === false)
     throw misuse("`compact` needs a compactor, but `compactor` is false.");
   if (options.compactor) checkLimit("compactor's maxTokens", (options.compactor as Compactor).maxTokens, 1);
+  const needsSession = (["promptId", "approvals"] as const).find((key) => options[key] !== undefined);
+  if (needsSession && !options.session) throw misuse(`\`${needsSession}\` needs a \`session\`.`);
   if (options.modelInfo !== undefined) checkModelInfo(options.modelInfo);
   if (options.request !== undefined) checkRequestFields(options.request);
   for (const hooks of [options.hooks ?? []].flat()) checkHooks(hooks);

@@ -38,7 +38,7 @@ export async function configure(options: AgentOptions, log: Log): Promise<Config
   const builtIn = [final, compactor && recallTool(log, limits.resultChars)].filter((tool) => tool !== undefined);
   const { definitions, byName } = await openToolbox(options.tools ?? [], builtIn);
   const needsApproval = [...byName.values()].find((tool) => tool.needsApproval);
-  if (needsApproval && !options.onApproval) throw nobodyToAsk(needsApproval.name);
+  if (needsApproval && !options.onApproval && !options.session) throw nobodyToAsk(needsApproval.name);
 
   return {
     options,
@@ -63,7 +63,9 @@ export function requirePrices({ model, facts }: ModelChoice): void {
 }
 
 export function nobodyToAsk(toolName: string): Error {
-  return misuse(`Tool "${toolName}" needs approval, but there is nobody to ask. Pass \`onApproval\`.`);
+  return misuse(
+    `Tool "${toolName}" needs approval, but there is nobody to ask. Pass \`onApproval\` to decide on the spot, or a \`session\` to pause.`,
+  );
 }
 
 /** Pins live in the system prompt, which no compaction touches. */

@@ -1,17 +1,22 @@
 import { sanitizeError } from "../guards/sanitize.js";
+import { resultBlock } from "../log/admit.js";
+import type { Conversation } from "../log/conversation.js";
 import type { AgentError } from "../log/errors.js";
+import { message, withoutThinking, type Message } from "../log/messages.js";
 import type { Ending, Failure, RunResult, Work } from "../log/result.js";
+import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { RUN_STOPPED } from "../tools/host.js";
 import type { Agent } from "./agent.js";
 
 export async function end(agent: Agent, ending: Ending): Promise<RunResult<unknown>> {
   const work = await close(agent, ending);
-  return ending.status === "done" ? { ...ending, output: agent.output, ...work } : { ...ending, ...work };
+  return ending.status === "done" ? { ...ending, output: agent.answer?.output, ...work } : { ...ending, ...work };
 }
 
 /** Returns the error with the work so far. */
 export async function fail(agent: Agent, error: AgentError): Promise<AgentError> {
-  const work = await close(agent, { status: "failed", reason: sanitizeError(error) });
+  // If the store is what failed, the log stays as a crash would have left it.
+  const work = await close(agent, { status: "failed", reason: sanitizeError(error) }).catch(() => workOf(agent));
   error.result = { status: "failed", reason: error.message, ...work };
   return error;
 }
@@ -21,14 +26,38 @@ async function close(agent: Agent, ending: Ending | Failure): Promise<Work> {
   const { conversation } = agent;
   agent.inbox.open = false;
   agent.stop({ status: "aborted", reason: "The run has ended." });
-  await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
+  if (ending.status !== "paused") await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
   await agent.takeSteering();
+  if (ending.status !== "paused") await agent.abandonServerCalls();
 
-  await agent.abandonServerCalls();
-  const isMidReply = conversation.messages.at(-1)?.role === "assistant";
-  if (ending.status !== "done" && isMidReply) await agent.tell("The run stopped here. Go on with the task.");
+  const wasCutShort = ending.status !== "done" && ending.status !== "paused" && !conversation.isDone;
+  if (wasCutShort && conversation.messages.at(-1)?.role === "assistant")
+    await agent.tell("The run stopped here. Go on with the task.");
 
-  const totals = { ...agent.totals, durationMs: Math.round(performance.now() - agent.startedAt) };
-  await agent.record({ type: "run_ended", ...ending, text: conversation.text, ...totals });
-  return { text: conversation.text, ...totals, messages: [...conversation.messages] };
+  const { messages, ...summary } = workOf(agent);
+  const answer = ending.status === "done" && agent.answer && { answer: agent.answer.input };
+  await agent.record({ type: "run_ended", ...ending, ...summary, ...answer });
+  return { ...summary, messages };
+}
+
+function workOf(agent: Agent): Work {
+  const { conversation, totals, startedAt } = agent;
+  const durationMs = Math.round(performance.now() - startedAt);
+  return { text: conversation.text, ...totals, durationMs, messages: sendableMessages(agent, conversation) };
+}
+
+/** A pause leaves calls open in the log. The caller's copy shows them as not run, so that it can be sent. */
+export function sendableMessages(
+  { dispatcher }: Agent,
+  { messages, exchange, openCalls, waiting }: Conversation,
+): Message[] {
+  if (!exchange || openCalls.length === 0) return [...messages];
+  const results = exchange.calls.map((call) => {
+    const { outcome, content } =
+      call.result ?? dispatcher.unanswered(call, "the run stopped to wait, before this call.");
+    return resultBlock(call.id, content, outcome !== "ok");
+  });
+  const unanswered = openServerCalls(messages);
+  const history = unanswered.size > 0 ? withoutThinking(withoutServerCalls(messages, unanswered)) : messages;
+  return [...history, message("user", [...results, ...waiting])];
 }

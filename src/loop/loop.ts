@@ -4,15 +4,19 @@ import { AgentError, messageOf } from "../log/errors.js";
 import type { Ending, RunResult } from "../log/result.js";
 import type { Agent } from "./agent.js";
 import { ask } from "./ask.js";
-import { begin } from "./begin.js";
+import { prepareStart } from "./begin.js";
 import { chooseModel } from "./config.js";
 import { end, fail } from "./end.js";
-import { respond } from "./respond.js";
+import { readOutput, respond } from "./respond.js";
+import { storedResult } from "./stored-result.js";
 
 /** Runs an agent to its ending. However that comes about, the log is left ready to go on from. */
 export async function runLoop(agent: Agent): Promise<RunResult<unknown>> {
+  const { isFinished, write } = prepareStart(agent);
+  const stored = await storedResult(agent);
+  if (stored) return stored;
   try {
-    const { isFinished } = await begin(agent);
+    await write();
     const ending = await within(agent, "runMs", () => (isFinished ? onlyCompact(agent) : takeTurns(agent))).catch(
       (error: unknown) => {
         if (error instanceof Stop) return error.ending;
@@ -29,13 +33,16 @@ export async function runLoop(agent: Agent): Promise<RunResult<unknown>> {
 }
 
 async function takeTurns(agent: Agent): Promise<Ending> {
-  for (;;) {
-    const ending = await within(agent, "turnMs", () => takeTurn(agent));
-    if (ending) return ending;
-  }
+  // A resumed run first finishes the turn that was interrupted.
+  const { exchange } = agent.conversation;
+  let ending = exchange && (await within(agent, "turnMs", () => respond(agent, exchange)));
+  while (!ending) ending = await within(agent, "turnMs", () => takeTurn(agent));
+  return ending;
 }
 
 async function onlyCompact(agent: Agent): Promise<Ending> {
+  const { ended } = agent.conversation;
+  if (ended) agent.answer = { input: ended.answer, output: await readOutput(agent, ended.answer) };
   await within(agent, "turnMs", () => agent.room.make(chooseModel(agent.config.options)));
   return agent.inbox.waiting.length > 0 ? takeTurns(agent) : { status: "done" };
 }

@@ -4,6 +4,7 @@ import type { Limits } from "../guards/limits.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import type { Block, Message } from "../log/messages.js";
 import type { PendingCall } from "../log/result.js";
+import type { Session } from "../log/session.js";
 import type { Client } from "../model/call.js";
 import type { ModelInfo } from "../model/facts.js";
 import type { RequestFields } from "../model/request.js";
@@ -50,7 +51,13 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   hooks?: OneOrMany<Hooks<NoInfer<Context>, NoInfer<InferOutput<Output>>>>;
   /** Data for tools and hooks. It is never logged or sent. */
   context?: Context;
-  /** Decides on calls that need approval, one at a time. No run or turn deadline runs meanwhile. */
+  /** Where the log is stored: `store.session(id)`. A later run with the same session goes on from it. */
+  session?: Session;
+  /** Makes a retried request count once: a prompt whose id the session has seen is not added again. */
+  promptId?: string;
+  /** Decisions on the calls that a paused run left `pending`, by call id. */
+  approvals?: Readonly<Record<string, Decision>>;
+  /** Decides on calls that need approval instead of pausing, one at a time. No run or turn deadline runs meanwhile. */
   onApproval?: (call: PendingCall & RunContext<NoInfer<Context>>) => Decision | Promise<Decision>;
   signal?: AbortSignal;
   /** The window and prices of `model`, where fuseloop does not know them or yours differ. */

@@ -5,6 +5,7 @@ import type { Ending } from "../log/result.js";
 import { openServerCalls } from "../log/server-calls.js";
 import { isObject } from "../log/text.js";
 import type { Agent } from "./agent.js";
+import { pendingCalls } from "./approvals.js";
 import { PATIENCE } from "./patience.js";
 
 /** `undefined` means that the run goes on. */
@@ -22,6 +23,7 @@ export async function respond(agent: Agent, exchange: Exchange): Next {
     ? `your reply was cut off (${stopReason}), so the arguments may be incomplete. Send the call again, in smaller parts if it is long.`
     : `your reply ended with "${stopReason}" instead of asking for tools.`;
   await agent.dispatcher.decline(calls, why);
+  if (agent.conversation.exchange !== exchange) return undefined;
 
   switch (stopReason) {
     case "end_turn":
@@ -52,9 +54,12 @@ export async function respond(agent: Agent, exchange: Exchange): Next {
 }
 
 async function useTools(agent: Agent, exchange: Exchange): Next {
-  await agent.dispatcher.run(exchange.calls);
+  await agent.dispatcher.run(exchange);
   agent.signal.throwIfAborted();
+  if (agent.conversation.openCalls.length > 0) return { status: "paused", pending: pendingCalls(agent.shared.log) };
   agent.patience.noteProgress();
+  // The user spoke while the calls were open, and that comes first.
+  if (agent.conversation.exchange !== exchange) return undefined;
 
   const answer = exchange.calls.find((call) => agent.tools.get(call.name)?.final && call.result?.outcome === "ok");
   if (answer) return finish(agent, exchange, answer);
@@ -109,11 +114,11 @@ async function continueCutOff(agent: Agent, { calls }: Exchange): Next {
 /** The model is done, unless the user has more to say or `beforeStop` objects. */
 async function finish(agent: Agent, { text }: Exchange, answer?: Call): Next {
   agent.patience.noteProgress();
-  agent.output = answer && (await readOutput(agent, answer.input));
+  agent.answer = answer && { input: answer.input, output: await readOutput(agent, answer.input) };
   for (const hooks of agent.hooks) {
     if (!hooks.beforeStop || agent.inbox.waiting.length > 0) continue;
     const verdict = await agent.callOut("beforeStop", (about) =>
-      hooks.beforeStop?.({ ...about, text, output: agent.output }),
+      hooks.beforeStop?.({ ...about, text, output: agent.answer?.output }),
     );
     if (isObject(verdict as unknown)) refuseUnknownKeys("The answer of beforeStop", verdict!, ["continue"]);
     if (!verdict?.continue && verdict?.continue !== "") continue;
@@ -129,7 +134,9 @@ async function finish(agent: Agent, { text }: Exchange, answer?: Call): Next {
   return { status: "done" };
 }
 
-async function readOutput(agent: Agent, input: unknown): Promise<unknown> {
+export async function readOutput(agent: Agent, input: unknown): Promise<unknown> {
+  if (input === undefined && agent.config.finalTool)
+    throw misuse("This conversation ended without `output`. Pass a `prompt` to get one.");
   const parsed = await agent.callOut("The output schema", () => agent.config.finalTool?.parse(input));
   if (parsed?.problem !== undefined) throw misuse(`The model's answer no longer fits \`output\`: ${parsed.problem}`);
   return parsed?.value;

@@ -43,16 +43,17 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
 async function start(options: AgentOptions, events: EventStream, inbox: Inbox): Promise<RunResult<unknown>> {
   const log = new Log();
   const config = await configure(options, log);
-  const shared = { log, events, clock: new Clock(), asking: Promise.resolve() };
-  const agent = new Agent(MAIN_AGENT, config, shared, inbox);
-  const { signal } = options;
+  const agent = new Agent(MAIN_AGENT, config, { log, events, clock: new Clock(), asking: Promise.resolve() }, inbox);
+  const { signal, session } = options;
   const abort = (): void =>
     agent.stop({ status: "aborted", reason: messageOf(signal?.reason) || "The run was aborted." });
   const stopWatching = signal && onAbort(signal, abort);
   try {
+    if (session) await log.open(session);
     return await runLoop(agent);
   } finally {
     stopWatching?.();
+    await log.close();
   }
 }
 

@@ -1,6 +1,5 @@
 import { onAbort } from "../guards/abort.js";
-import type { Call } from "../log/conversation.js";
-import { decisionEntry } from "./decision.js";
+import type { Call, Exchange } from "../log/conversation.js";
 import { execute } from "./execute.js";
 import { notRun, outcomeUnknown, type Answer, type ToolHost } from "./host.js";
 import { report } from "./report.js";
@@ -39,13 +38,14 @@ export class Dispatcher {
   }
 
   /** Runs the open calls. It leaves some open only if one waits for approval. */
-  async run(calls: readonly Call[]): Promise<void> {
+  async run(exchange: Exchange): Promise<void> {
+    await this.#answerInterrupted(exchange);
     let blocked = false;
-    for (const group of this.#groups(calls)) {
+    for (const group of this.#groups(exchange.calls)) {
       const open = group.filter((call) => !call.result);
       if (blocked) await this.#askAhead(open);
       else {
-        await this.#together(open.map((call) => this.#settle(call, calls)));
+        await this.#together(open.map((call) => this.#settle(call, exchange)));
         blocked = open.some((call) => !call.result);
       }
     }
@@ -62,6 +62,16 @@ export class Dispatcher {
   unanswered(call: Call, why: string): Answer {
     const mayHaveActed = call.started && !this.#host.tools.get(call.name)?.readOnly;
     return mayHaveActed ? outcomeUnknown("the run was interrupted during the call.") : notRun(why);
+  }
+
+  /** A call that has started and has no result was cut off by a crash. Only some may run again. */
+  async #answerInterrupted({ calls, superseded }: Exchange): Promise<void> {
+    for (const call of calls) {
+      const tool = this.#host.tools.get(call.name);
+      const mayRerun = (tool?.readOnly || tool?.idempotent || tool?.final) && !superseded;
+      if (call.started && !call.result && !mayRerun)
+        await report(this.#host, call, this.unanswered(call, "it was interrupted."));
+    }
   }
 
   /** Neighbours that may overlap form one group. Any other call is a group of its own. */
@@ -90,8 +100,10 @@ export class Dispatcher {
   }
 
   /** Why a call that has not started should not, in view of the others in its reply. */
-  #objection(call: Call, batch: readonly Call[]): string | undefined {
-    if (batch.some(({ result }) => result?.outcome === "unknown"))
+  #objection(call: Call, { calls: batch, superseded }: Exchange): string | undefined {
+    if (superseded && !call.decision) return "the user sent a new message first.";
+    const earlier = batch.slice(0, batch.indexOf(call));
+    if (earlier.some((other) => other.result?.outcome === "unknown"))
       return "the outcome of an earlier call in this reply is unknown.";
     const { tools } = this.#host;
     const failedToAct = ({ name, result }: Call): boolean =>
@@ -100,12 +112,10 @@ export class Dispatcher {
     return "an earlier call in this reply failed. Read its result before you give your answer.";
   }
 
-  async #settle(call: Call, batch: readonly Call[]): Promise<void> {
+  async #settle(call: Call, exchange: Exchange): Promise<void> {
     const host = this.#host;
-    const tool = host.tools.get(call.name);
-    const mayRerun = tool?.readOnly || tool?.idempotent || tool?.final;
-    const objection = call.started ? !mayRerun && "it was interrupted." : this.#objection(call, batch);
-    if (objection) return report(host, call, this.unanswered(call, objection));
+    const objection = !call.started && this.#objection(call, exchange);
+    if (objection) return report(host, call, notRun(objection));
 
     if (!call.asked) {
       const attempt = await (this.#early.get(call.id)?.attempt ?? this.#attempt(call, host.signal));
@@ -121,7 +131,7 @@ export class Dispatcher {
         agent: host.path,
       });
       if (decision === undefined) return;
-      await host.record(decisionEntry(call, decision));
+      await host.record(decision);
     }
     await report(host, call, (await this.#attempt(call, host.signal)) as Answer);
   }

@@ -1,5 +1,5 @@
 import type { Limits } from "../guards/limits.js";
-import type { EntryBody, ToolOutcome } from "../log/entries.js";
+import type { ApprovalDecided, EntryBody, ToolOutcome } from "../log/entries.js";
 import type { ResultContent } from "../log/messages.js";
 import type { Ending, PendingCall } from "../log/result.js";
 import type { RunContext } from "./tool.js";
@@ -40,7 +40,7 @@ export interface ToolHost {
   /** Logs an entry. `error` goes to the event alone. */
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */
-  decide(call: PendingCall): Promise<Decision | undefined>;
+  decide(call: PendingCall): Promise<ApprovalDecided | undefined>;
 }
 
 /** What became of a call, before `afterTool` and the log have seen it. */

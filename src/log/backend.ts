@@ -1,0 +1,62 @@
+import type { Entry } from "./entries.js";
+
+export interface SessionLabels {
+  title?: string;
+  tags: string[];
+}
+
+export interface StoredSession extends SessionLabels {
+  id: string;
+  /** The newest entry. Its `at` is the session's place in a list. */
+  last: Entry;
+}
+
+export interface SessionQuery {
+  limit: number;
+  /** Only ids that start with this. */
+  prefix: string;
+  tag?: string;
+  /** Only sessions that sort after this one. */
+  after?: { at: number; id: string };
+}
+
+/** The one writer of a session. */
+export interface LogWriter {
+  /**
+   * Resolves once the entries are durable. It must store nothing, and reject, unless the first entry's `seq` is the
+   * number of entries stored and this is still the session's writer. Calls do not overlap.
+   */
+  append(entries: readonly Entry[]): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** What a store of your own implements. A session exists from its first entry on, and its id is any string. */
+export interface StoreBackend {
+  /** Rejects with `new AgentError("busy", ...)` while another writer of this session is alive. */
+  open(id: string): Promise<LogWriter>;
+  /** The entries from `from` on, in order. It needs no lock, and yields nothing for an unknown id. */
+  read(id: string, from: number): AsyncIterable<Entry> | Iterable<Entry>;
+  /** One session, without reading its whole log. */
+  get(id: string): Promise<StoredSession | undefined>;
+  /** Latest first, and in a fixed order of ids where `last.at` is equal. */
+  list(query: SessionQuery): Promise<StoredSession[]>;
+  /** Changes the given labels of an existing session. It works while a writer is live. */
+  label(id: string, labels: Partial<SessionLabels>): Promise<void>;
+  /** Removes the entries and labels. The caller holds the session's writer. */
+  remove(id: string): Promise<void>;
+}
+
+/** Answers a query for a backend that has no index to do it with. */
+export function selectSessions(
+  sessions: StoredSession[],
+  { limit, prefix, tag, after }: SessionQuery,
+): StoredSession[] {
+  const order = (a: { at: number; id: string }, b: { at: number; id: string }): number =>
+    b.at - a.at || Number(a.id > b.id) - Number(a.id < b.id);
+  const keyOf = ({ id, last }: StoredSession): { at: number; id: string } => ({ at: last.at, id });
+  return sessions
+    .filter(({ id, tags }) => id.startsWith(prefix) && (tag === undefined || tags.includes(tag)))
+    .filter((session) => !after || order(after, keyOf(session)) < 0)
+    .sort((a, b) => order(keyOf(a), keyOf(b)))
+    .slice(0, limit);
+}

@@ -1,0 +1,134 @@
+import type { LogWriter, SessionLabels, StoreBackend, StoredSession } from "./backend.js";
+import { entryProblem } from "./check-entry.js";
+import { MAIN_AGENT, type Entry, type RunEnded } from "./entries.js";
+import { AgentError, messageOf, misuse, refuseUnknownKeys } from "./errors.js";
+
+export interface SessionInfo extends SessionLabels {
+  id: string;
+  /** Milliseconds since 1970. */
+  updatedAt: number;
+  /** How its last run ended. `unfinished` is a run that is live, or that crashed. */
+  status: RunEnded["status"] | "unfinished";
+}
+
+/** A handle on one stored log. Making one reads and writes nothing. */
+export class Session {
+  readonly id: string;
+  readonly #backend: StoreBackend;
+
+  /** @internal */
+  constructor(backend: StoreBackend, id: string) {
+    if (typeof id !== "string") throw misuse(`A session id must be a string, not ${typeof id}.`);
+    this.id = id;
+    this.#backend = backend;
+  }
+
+  /** The entries, from number `from` on. It works while a run is writing. */
+  async read(options: { from?: number } = {}): Promise<Entry[]> {
+    refuseUnknownKeys("session.read", options, ["from"]);
+    const { from = 0 } = options;
+    if (!Number.isInteger(from) || from < 0) throw misuse("session.read: `from` must be a whole number from 0.");
+    const entries: Entry[] = [];
+    for await (const entry of this.entries(from)) entries.push(entry);
+    return entries;
+  }
+
+  /** Undefined if the session has no entries. */
+  async info(): Promise<SessionInfo | undefined> {
+    const stored = await storing(() => this.#backend.get(this.id));
+    return stored && describeSession(stored);
+  }
+
+  /** Sets the title, the tags, or both. */
+  async update(labels: Partial<SessionLabels>): Promise<void> {
+    refuseUnknownKeys("session.update", labels, ["title", "tags"]);
+    const { title, tags } = labels;
+    if (!Array.isArray(tags ?? []) || [title ?? "", ...(tags ?? [])].some((text) => typeof text !== "string")) {
+      throw misuse("session.update: `title` must be a string, and `tags` a list of strings.");
+    }
+    await this.#mustExist();
+    await storing(() =>
+      this.#backend.label(this.id, { ...(title != null && { title }), ...(tags && { tags: [...new Set(tags)] }) }),
+    );
+  }
+
+  /** Copies the log, up to and including entry `at`, into a new session. What the tools did is not undone. */
+  async fork(id: string, options: { at?: number } = {}): Promise<Session> {
+    refuseUnknownKeys("session.fork", options, ["at"]);
+    const fork = new Session(this.#backend, id);
+    const { title, tags } = await this.#mustExist();
+    const entries: Entry[] = [];
+    for await (const entry of this.entries(0)) {
+      entries.push(entry);
+      if (entry.seq === options.at) break;
+    }
+    if (options.at !== undefined && entries.at(-1)?.seq !== options.at) {
+      throw misuse(`session.fork: \`at\` must be the seq of an entry, from 0 to ${entries.length - 1}.`);
+    }
+    await fork.#writing(async (writer) => {
+      if (await fork.info()) throw misuse(`The session "${id}" already exists. Fork to a new id.`);
+      await writer.append(entries);
+      await fork.update({ title, tags });
+    });
+    return fork;
+  }
+
+  /** Rejects with code `busy` while a run is writing. Deleting a session that does not exist is no error. */
+  delete(): Promise<void> {
+    return this.#writing(() => this.#backend.remove(this.id));
+  }
+
+  /** @internal */
+  open(): Promise<LogWriter> {
+    return storing(() => this.#backend.open(this.id));
+  }
+
+  /** @internal */
+  async *entries(from: number): AsyncGenerator<Entry> {
+    let seq = from;
+    try {
+      for await (const entry of this.#backend.read(this.id, from)) {
+        const problem = entryProblem(entry, seq);
+        if (problem)
+          throw new AgentError("corrupt", `Session "${this.id}" cannot be read at entry ${seq}: ${problem}.`);
+        seq++;
+        yield entry;
+      }
+    } catch (error) {
+      throw storeFailure(error);
+    }
+  }
+
+  async #mustExist(): Promise<SessionInfo> {
+    const info = await this.info();
+    if (!info) throw misuse(`There is no session "${this.id}". It exists once a run has written to it.`);
+    return info;
+  }
+
+  async #writing(work: (writer: LogWriter) => Promise<void>): Promise<void> {
+    const writer = await this.open();
+    await storing(() => work(writer).finally(() => writer.close()));
+  }
+}
+
+export function describeSession({ id, title, tags, last }: StoredSession): SessionInfo {
+  const status = last.type === "run_ended" && last.agent === MAIN_AGENT ? last.status : "unfinished";
+  return { id, ...(title !== undefined && { title }), tags, updatedAt: last.at, status };
+}
+
+export async function storing<T>(work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    throw storeFailure(error);
+  }
+}
+
+function storeFailure(error: unknown): AgentError {
+  return error instanceof AgentError
+    ? error
+    : new AgentError("store", `The store failed: ${messageOf(error)}`, { cause: error });
+}
+
+export const busy = (id: string): AgentError =>
+  new AgentError("busy", `Session "${id}" is in use by another run. Try again when that has ended.`);

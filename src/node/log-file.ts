@@ -1,0 +1,115 @@
+// Reads a JSON Lines log. A last line that has no newline and does not parse is an append in progress, or a torn one.
+import type { FileHandle } from "node:fs/promises";
+import { entryProblem } from "../log/check-entry.js";
+import type { Entry } from "../log/entries.js";
+import { AgentError } from "../log/errors.js";
+
+const NEWLINE = 0x0a;
+const CHUNK_BYTES = 256 * 1024;
+const TAIL_BYTES = 4096;
+
+interface Line {
+  text: string;
+  /** The byte offsets of its start, and of the next line's. */
+  start: number;
+  end: number;
+  hasNewline: boolean;
+}
+
+export class LogFile {
+  readonly #handle: FileHandle;
+  readonly #path: string;
+
+  constructor(handle: FileHandle, path: string) {
+    this.#handle = handle;
+    this.#path = path;
+  }
+
+  async *entries(from: number): AsyncGenerator<Entry> {
+    const start = from > 0 ? await this.#seek(from) : 0;
+    let seq = start === 0 ? 0 : undefined;
+    for await (const line of this.#lines(start)) {
+      const entry = parse(line, seq);
+      if (entry === undefined) continue;
+      if (typeof entry === "string") throw await this.#damage(line, entry);
+      seq = entry.seq + 1;
+      if (entry.seq >= from) yield entry;
+    }
+  }
+
+  /** The last entry and its line, found without reading the rest. */
+  async last(): Promise<{ entry: Entry; line: Line } | undefined> {
+    const { size } = await this.#handle.stat();
+    for (let reach = TAIL_BYTES; ; reach *= 8) {
+      const lines: Line[] = [];
+      for await (const line of this.#lines(Math.max(0, size - reach))) lines.push(line);
+      for (const line of lines.reverse()) {
+        const entry = parse(line, undefined);
+        if (typeof entry === "string") throw await this.#damage(line, entry);
+        if (entry) return { entry, line };
+      }
+      if (reach >= size) return undefined;
+    }
+  }
+
+  /** An offset at or shortly before entry `seq`, by bisection. */
+  async #seek(seq: number): Promise<number> {
+    let low = 0;
+    let high = (await this.#handle.stat()).size;
+    while (high - low > CHUNK_BYTES) {
+      const middle = Math.floor((low + high) / 2);
+      const { value: line } = await this.#lines(middle).next();
+      const entry = line && parse(line, undefined);
+      if (line && typeof entry === "object" && entry.seq <= seq) low = line.start;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** The lines that start at or after `offset`. */
+  async *#lines(offset: number): AsyncGenerator<Line, undefined> {
+    // The byte before tells whether a line starts right at the offset.
+    let position = Math.max(0, offset - 1);
+    let start = position;
+    let parts: Buffer[] = [];
+    for (;;) {
+      const { buffer, bytesRead } = await this.#handle.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, position);
+      if (bytesRead === 0) break;
+      const chunk = buffer.subarray(0, bytesRead);
+      let from = 0;
+      for (let at; (at = chunk.indexOf(NEWLINE, from)) >= 0; from = at + 1) {
+        const bytes = parts.length > 0 ? Buffer.concat([...parts, chunk.subarray(from, at)]) : chunk.subarray(from, at);
+        const end = position + at + 1;
+        if (start >= offset) yield { text: bytes.toString(), start, end, hasNewline: true };
+        start = end;
+        parts = [];
+      }
+      parts.push(chunk.subarray(from));
+      position += bytesRead;
+    }
+    if (position > start && start >= offset)
+      yield { text: Buffer.concat(parts).toString(), start, end: position, hasNewline: false };
+  }
+
+  async #damage({ start }: Line, problem: string): Promise<AgentError> {
+    let number = 1;
+    for await (const line of this.#lines(0)) {
+      if (line.start >= start) break;
+      number++;
+    }
+    return new AgentError("corrupt", `${this.#path}, line ${number}: ${problem}. The file was not changed.`);
+  }
+}
+
+/** The entry, or what is wrong with it, or nothing for a line to pass over. */
+function parse({ text, hasNewline }: Line, seq: number | undefined): Entry | string | undefined {
+  // This also takes off the byte order mark and carriage return that an editor may have added.
+  const json = text.trim();
+  if (!json) return undefined;
+  try {
+    const value: unknown = JSON.parse(json);
+    return entryProblem(value, seq) ?? (value as Entry);
+  } catch {
+    return hasNewline ? "it is not valid JSON" : undefined;
+  }
+}

@@ -1,0 +1,4 @@
+/** Undefined if the file or directory does not exist. */
+export function unlessMissing<T>(access: Promise<T>): Promise<T | undefined> {
+  return access.catch((error: NodeJS.ErrnoException) => (error.code === "ENOENT" ? undefined : Promise.reject(error)));
+}
