@@ -45,11 +45,15 @@ export function png(width = 1, height = 1, padding = 0) {
 export function start(script, { fake, rejections = [], ...options } = {}) {
   const api = fakeApi(script, fake);
   onTestFinished(() => expect(api.rejections).toEqual(rejections.map((reason) => expect.stringMatching(reason))));
-  return { api, run: runAgent({ model: MODEL, prompt: "Go.", client: api.client, ...options }) };
+  return {
+    api,
+    session: options.session,
+    run: runAgent({ model: MODEL, prompt: "Go.", client: api.client, ...options }),
+  };
 }
 
 /** Follows a run to its end, and checks that its messages can be sent again. A failure comes back as `error`. */
-export async function finish({ api, run }) {
+export async function finish({ api, run, session }) {
   const events = [];
   let result, error;
   try {
@@ -59,11 +63,16 @@ export async function finish({ api, run }) {
     error = thrown;
     result = thrown.result;
   }
-  if (result.messages.length > 0) await expectSendable(result.messages, api.requests.at(-1));
+  if (result.messages.length > 0)
+    await expectSendable(result.messages, api.requests.at(-1) ?? (await setupIn(session)));
   return { api, result, error, events };
 }
 
 export const play = (script, options) => finish(start(script, options));
+
+async function setupIn(session) {
+  return (await session?.read())?.findLast(({ type, agent }) => type === "setup_changed" && agent === "main");
+}
 
 /** Goes round `runAgent`, which would repair the history and so hide a flaw. */
 async function expectSendable(messages, { system, tools } = {}) {

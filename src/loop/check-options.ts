@@ -70,6 +70,7 @@ export function checkOptions(options: AgentOptions): void {
   if (options.compactor) checkLimit("compactor's maxTokens", (options.compactor as Compactor).maxTokens, 1);
   const needsSession = (["promptId", "approvals"] as const).find((key) => options[key] !== undefined);
   if (needsSession && !options.session) throw misuse(`\`${needsSession}\` needs a \`session\`.`);
+  if (options.promptId !== undefined && options.prompt === undefined) throw misuse("`promptId` needs a `prompt`.");
   if (options.modelInfo !== undefined) checkModelInfo(options.modelInfo);
   if (options.request !== undefined) checkRequestFields(options.request);
   for (const hooks of [options.hooks ?? []].flat()) checkHooks(hooks);

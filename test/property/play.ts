@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { compactor, runAgent, tool, ToolError } from "fuseloop";
+import { compactor, memoryStore, runAgent, tool, ToolError } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { vi } from "vitest";
 import { z } from "zod";
@@ -106,14 +106,15 @@ export async function play(scenario) {
   const hooks = Object.fromEntries(
     Object.entries(scenario.hooks).map(([name, words]) => [name, callback(name, words, HOOK_ACTS, seen)]),
   );
+  const session = scenario.forkAt === undefined ? undefined : memoryStore().session("s");
   const progress = () => api.requests.length + seen.events.length;
 
   try {
-    seen.result = await withTimePassing(watch({ ...agent, hooks }, seen), progress);
+    seen.result = await withTimePassing(watch({ ...agent, hooks, session }, seen), progress);
     // Whatever the run left behind gets its chance to act late.
     await vi.runAllTimersAsync();
     seen.rejections = [...api.rejections];
-    seen.again = await withTimePassing(sendAgain(api, agent, seen.result.messages), progress);
+    seen.again = await withTimePassing(sendAgain(api, agent, seen, session), progress);
     return seen;
   } finally {
     vi.clearAllTimers();
@@ -142,15 +143,27 @@ async function watch(options, seen) {
 }
 
 /** Each way of going on, with what the fake refused of it. */
-async function sendAgain(api, agent, messages) {
+async function sendAgain(api, agent, { result: { messages }, scenario }, session) {
   const { model, tools, system } = api.requests.at(-1) ?? agent;
   const setup = api.requests.length > 0 ? { model, tools, system } : { model };
   const straight = (history) => api.client.beta.messages.create({ ...setup, max_tokens: 100, messages: history });
-  const through = (prompt) =>
-    runAgent({ ...agent, limits: {}, compactor: agent.compactor && compactor(), messages, prompt });
+  const roomy = { ...agent, limits: {}, compactor: agent.compactor && compactor(), prompt: undefined };
+  const through = (prompt) => runAgent({ ...roomy, messages, prompt });
+  // A fork is the log as a crash at that entry would have left it.
+  async function fromFork(id, prompt) {
+    const entries = await session.read();
+    const firstPrompt = entries.findIndex(({ type }) => type === "message_added");
+    const fork = await session.fork(id, { at: firstPrompt + (scenario.forkAt % (entries.length - firstPrompt)) });
+    const tools = Object.entries(scenario.tools).map(([name, spec]) => toTool(name, spec, { toolRuns: [] }));
+    const goOn = () => runAgent({ ...roomy, tools, onApproval: () => true, session: fork, prompt });
+    // The reply at the fork may itself be one that ends a run, such as a refusal.
+    const result = await goOn();
+    return result.status === "done" || prompt ? result : goOn();
+  }
   const ways = {
     straightWithPrompt: () => straight([...messages, { role: "user", content: "Go on." }]),
     runAgentWithPrompt: () => through("Go on."),
+    ...(session && { fork: () => fromFork("a"), forkWithPrompt: () => fromFork("b", "Go on.") }),
     ...(messages.at(-1)?.role === "user" && { straight: () => straight(messages), runAgent: () => through() }),
   };
   const outcomes = {};

@@ -183,4 +183,6 @@ export const scenarios = record({
   approvals: cycle(mostly(1, "allow", oneOf("deny", "deny", "slow", "slow", "throw"))),
   steering: fc.array(moment, { maxLength: 2 }),
   abort: rarely(5, moment),
+  // Puts the run in a session, and picks the entry from which a fork of it goes on.
+  forkAt: rarely(1, fc.nat(60)),
 });

@@ -1,0 +1,127 @@
+import { compactor, memoryStore, runAgent } from "fuseloop";
+import { fakeApi } from "fuseloop/testing";
+import { expect, test } from "vitest";
+import { file, isSummary, json } from "../compactor/support.js";
+import { blocks, calls, MODEL, ofType, outcomes, play, spyTool } from "../support.js";
+import { crashed, dying, resume } from "./support.js";
+
+const beforeResult = ({ type }) => type === "tool_finished";
+
+test.each([
+  [{ readOnly: true }, 2, ["ok", "ok"]],
+  [{ idempotent: true }, 2, ["ok", "ok"]],
+  [{ parallel: true }, 1, ["unknown", "not_run"]],
+  [{}, 1, ["unknown", "not_run"]],
+])("a call with flags %j that a crash cut off runs %i times", async (flags, times, expected) => {
+  const tools = [spyTool("first", flags), spyTool("second")];
+  const session = await crashed(beforeResult, [calls("first", "second")], { tools });
+  const { events, result } = await resume(session, ["Done."], { tools });
+
+  expect(result.status).toBe("done");
+  expect(outcomes(events)).toEqual(expected);
+  expect(tools[0].run).toHaveBeenCalledTimes(times);
+  expect(new Set(tools[0].run.mock.calls.map(([, { callId }]) => callId)).size).toBe(1);
+});
+
+test("a call whose intent could not be stored does not run until the resume", async () => {
+  const tools = [spyTool("pay")];
+  const store = memoryStore();
+  const session = dying(store, ({ type }) => type === "tool_started").session("s");
+  expect((await play([calls("pay")], { tools, session })).error.code).toBe("store");
+  expect(tools[0].run).not.toHaveBeenCalled();
+
+  await resume(store.session("s"), ["Done."], { tools });
+  expect(tools[0].run).toHaveBeenCalledOnce();
+});
+
+test("a new prompt after a crash learns of the unknown outcome, and runs nothing that was left", async () => {
+  const tools = [spyTool("first", { idempotent: true }), spyTool("second")];
+  const session = await crashed(beforeResult, [calls("first", "second")], { tools });
+  expect(outcomes((await play(["Done."], { session, tools })).events)).toEqual(["unknown", "not_run"]);
+});
+
+test("an answer that was logged is not asked for again, and still meets beforeStop", async () => {
+  const session = await crashed(({ type }) => type === "run_ended", ["The answer."]);
+  const seen = [];
+  const { result } = await resume(session, [], { hooks: { beforeStop: ({ text }) => void seen.push(text) } });
+  expect(result).toMatchObject({ status: "done", text: "The answer." });
+  expect(seen).toEqual(["The answer."]);
+});
+
+const STEPS = [["read", "read", "send", "send"], ["put", "pay", "send"], ["read", "put"], ["pay", "pay"], ["read"]];
+
+/** It reads its place from the request, as a real model would. */
+function script(request) {
+  if (isSummary(request)) return "<summary>Some steps are done.</summary>";
+  const step = Math.max(0, ...blocks(request, "tool_use").map(({ input }) => input.step + 1));
+  if (step === STEPS.length) return { thinking: "Hm.", text: "Done." };
+  const list = STEPS[step].map((name, at) => ({ name, id: `${name}_${step}_${at}`, input: { step, at } }));
+  return { thinking: "Hm.", text: file(step, 2500), calls: list, pace: { chunkChars: 5000 } };
+}
+
+/** Runs the job to its end as a careful client would, with a crash before each of the entries in `crashes`. */
+async function survive(crashes) {
+  const [store, api, effects, acknowledged] = [memoryStore(), fakeApi(script), [], []];
+  const act = (_input, { callId }) => void effects.push(callId);
+  const agent = {
+    model: MODEL,
+    client: api.client,
+    compactor: compactor({ maxTokens: 4000 }),
+    tools: [
+      spyTool("read", { readOnly: true }, ({ step }) => file(step, 1500)),
+      spyTool("put", { idempotent: true }),
+      spyTool("send", { parallel: true }, act),
+      spyTool("pay", { needsApproval: true }, act),
+    ],
+  };
+  const ahead = [...crashes];
+  let result, approvals;
+  for (let runs = 0; result?.status !== "done"; runs++) {
+    expect(runs).toBeLessThan(10);
+    const session = dying(store, ({ seq }) => seq === ahead[0]).session("s");
+    const run = runAgent({ ...agent, session, prompt: "Do the job.", promptId: "job", approvals });
+    try {
+      for await (const event of run) if ("seq" in event) acknowledged.push(event);
+      result = await run;
+      approvals = Object.fromEntries((result.pending ?? []).map(({ callId }) => [callId, true]));
+    } catch (error) {
+      if (error.code !== "store") throw error;
+      ahead.shift();
+    }
+  }
+  return { entries: await store.session("s").read(), effects, acknowledged, api, ahead };
+}
+
+function expectIntact({ entries, effects, acknowledged, api }) {
+  expect(api.rejections).toEqual([]);
+  expect(effects).toEqual([...new Set(effects)]);
+  for (const event of acknowledged) expect(entries[event.seq]).toMatchObject(JSON.parse(json(event)));
+
+  const finished = ofType(entries, "tool_finished");
+  expect(finished.map(({ callId }) => callId).sort()).toEqual(
+    STEPS.flatMap((names, step) => names.map((name, at) => `${name}_${step}_${at}`)).sort(),
+  );
+  for (const { callId, outcome } of finished.filter(({ name }) => name === "send" || name === "pay")) {
+    expect(effects.includes(callId) ? ["ok", "unknown"] : ["not_run", "unknown"]).toContain(outcome);
+  }
+  const approved = ofType(entries, "approval_decided").map(({ callId }) => callId);
+  expect(approved).toEqual(expect.arrayContaining(effects.filter((id) => id.startsWith("pay"))));
+  expect(ofType(entries, "message_added").filter(({ source }) => source === "prompt")).toHaveLength(1);
+}
+
+test("a crash at any entry, and another during the recovery, repeats no side effect and loses nothing", async () => {
+  const clean = await survive([]);
+  expectIntact(clean);
+  expect(clean.effects).toHaveLength(6);
+  expect(clean.entries.map(({ type }) => type)).toEqual(
+    expect.arrayContaining(["approval_decided", "context_compacted"]),
+  );
+
+  for (const { seq } of clean.entries) {
+    for (const crashes of [[seq], [seq, seq + 1], [seq, seq + 2]]) {
+      const outcome = await survive(crashes);
+      expect(outcome.ahead).not.toContain(seq);
+      expectIntact(outcome);
+    }
+  }
+});
