@@ -19,7 +19,7 @@ export function sreAgent(service: Service, session: Session): AgentOptions<unkno
     promptId: "checkout-alert",
     session,
     tools: sreTools(service),
-    hooks: [poolSizeGuard, configGuard(service), auditLog(join(service.dir, "audit.jsonl"), session)],
+    hooks: [poolSizeGuard, configGuard(service), auditLog(join(service.dir, "audit.jsonl"))],
     limits: { turns: 15 },
   };
 }

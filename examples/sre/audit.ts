@@ -8,10 +8,9 @@ export interface Approval {
 }
 
 /** One line for each call. `afterTool` fires for every outcome, so denied and invalid calls are there too. */
-export function auditLog(path: string, session: Session): Hooks {
+export function auditLog(path: string): Hooks {
   return {
-    async afterTool({ callId, name, input, outcome, content }) {
-      const approval = name === "restart" ? await approvalOf(session, callId) : undefined;
+    async afterTool({ callId, name, input, outcome, content, approval }) {
       const record = { at: new Date().toISOString(), callId, name, input, outcome, content, approval };
       await appendFile(path, `${JSON.stringify(record)}\n`);
     },

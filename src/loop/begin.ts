@@ -26,7 +26,7 @@ export function prepareStart(agent: Agent): { isFinished: boolean; write(): Prom
   const endsOnAnswer = last?.role === "assistant" && !conversation.exchange;
   if (prompt === undefined && !last) {
     throw misuse(
-      `There is nothing to do: pass \`prompt\`, or ${session ? `a session that has entries ("${session.id}" has none)` : "`messages` to go on from"}.`,
+      `There is nothing to do: pass \`prompt\`, or ${session ? `a session that has messages ("${session.id}" has none)` : "`messages` to go on from"}.`,
     );
   }
   if (prompt === undefined && endsOnAnswer && !compact && !conversation.isDone) {

@@ -19,7 +19,13 @@ export interface ToolHooks<Context = unknown> {
   beforeTool?: (call: AboutCall<Context>) => HookResult<{ deny?: string; ask?: boolean; input?: unknown }>;
   /** Gets every outcome, unclipped, before it is logged. If it throws, the content is withheld. */
   afterTool?: (
-    call: AboutCall<Context> & { content: ResultContent; outcome: ToolOutcome; error?: unknown },
+    call: AboutCall<Context> & {
+      content: ResultContent;
+      outcome: ToolOutcome;
+      error?: unknown;
+      /** The decision, if the call needed one. */
+      approval?: Pick<ApprovalDecided, "allowed" | "by" | "reason">;
+    },
   ) => HookResult<{ content?: ResultContent }>;
 }
 

@@ -29,6 +29,8 @@ export async function report(host: ToolHost, call: Call, answer: Answer): Promis
 async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answer> {
   const { outcome, error } = answer;
   const about = { name: call.name, callId: call.id, outcome, error, context: host.context, agent: host.path };
+  const { decision } = call;
+  const approval = decision && { approval: { allowed: decision.allowed, by: decision.by, reason: decision.reason } };
   const input = answer.input ?? structuredClone(call.asked?.input ?? call.input);
 
   // An audit hook must also hear of the calls that a stop cut off, so it gets a moment longer than they did.
@@ -44,7 +46,7 @@ async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answe
     let { content } = answer;
     for (const hooks of host.hooks) {
       const change = await withTimeout(grace.signal, host.limits.toolMs, (signal) =>
-        hooks.afterTool?.({ ...about, input, content, signal }),
+        hooks.afterTool?.({ ...about, ...approval, input, content, signal }),
       );
       if (typeof change === "string") throw misuse("afterTool must return { content }, not the content alone.");
       if (isObject(change as unknown)) refuseUnknownKeys("The answer of afterTool", change!, ["content"]);

@@ -189,14 +189,14 @@ describe("the command", () => {
     expect((await shell(start)).stdout).toContain("The run is over.");
     expect(starts(service)).toBe(2);
     expect(changes(service)).toEqual(["setPoolSize denied", "setPoolSize ok", "deploy ok", "restart ok"]);
-    expect(audit(service).at(-2)?.approval).toEqual({ allowed: true, by: "on-call", why: "my reason" });
+    expect(audit(service).at(-2)?.approval).toEqual({ allowed: true, by: "on-call", reason: "my reason" });
   });
 
   test("records a denial, and leaves the service running as it was", async () => {
     const { service, deny } = await pause();
     expect((await shell(deny)).stdout).toMatch(/Not resolved.*my reason.*failing: 75%/s);
     expect(starts(service)).toBe(1);
-    const approval = { allowed: false, by: "on-call", why: "my reason" };
+    const approval = { allowed: false, by: "on-call", reason: "my reason" };
     expect(audit(service).at(-1)).toMatchObject({ name: "restart", outcome: "denied", approval });
   });
 
