@@ -5,6 +5,9 @@ export interface SessionLabels {
   tags: string[];
 }
 
+export const areLabels = ({ title = "", tags }: { title?: unknown; tags?: unknown }): boolean =>
+  Array.isArray(tags) && [title, ...tags].every((text) => typeof text === "string");
+
 export interface StoredSession extends SessionLabels {
   id: string;
   /** The newest entry. Its `at` is the session's place in a list. */
@@ -20,6 +23,13 @@ export interface SessionQuery {
   after?: { at: number; id: string };
 }
 
+/** A session that a list had to leave out. */
+export interface UnreadableSession {
+  /** Left out if the id itself is lost. */
+  id?: string;
+  reason: string;
+}
+
 /** The one writer of a session. */
 export interface LogWriter {
   /**
@@ -27,6 +37,7 @@ export interface LogWriter {
    * number of entries stored and this is still the session's writer. Calls do not overlap.
    */
   append(entries: readonly Entry[]): Promise<void>;
+  /** Frees the session. Closing again does nothing. */
   close(): Promise<void>;
 }
 
@@ -38,9 +49,9 @@ export interface StoreBackend {
   read(id: string, from: number): AsyncIterable<Entry> | Iterable<Entry>;
   /** One session, without reading its whole log. */
   get(id: string): Promise<StoredSession | undefined>;
-  /** Latest first, and in a fixed order of ids where `last.at` is equal. */
-  list(query: SessionQuery): Promise<StoredSession[]>;
-  /** Changes the given labels of an existing session. It works while a writer is live. */
+  /** Latest first, and in a fixed order of ids where `last.at` is equal. A damaged session goes to `skip`. */
+  list(query: SessionQuery, skip: (session: UnreadableSession) => void): Promise<StoredSession[]>;
+  /** Changes the given labels, also while a writer is live. It does nothing if the session does not exist. */
   label(id: string, labels: Partial<SessionLabels>): Promise<void>;
   /** Removes the entries and labels. The caller holds the session's writer. */
   remove(id: string): Promise<void>;

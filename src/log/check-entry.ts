@@ -25,9 +25,9 @@ const REQUIRED: Record<Entry["type"], Record<string, Kind>> = {
 
 /** Why a stored value is not the entry that belongs at `seq`, or anywhere if that is undefined. */
 export function entryProblem(value: unknown, seq: number | undefined): string | undefined {
-  if (!isObject(value) || value.v === undefined) return "it is not a log entry";
+  if (!isObject(value) || typeof value.v !== "number") return "it is not a log entry";
   if (value.v !== LOG_VERSION) {
-    return `it has format version ${JSON.stringify(value.v)}, and this release reads version ${LOG_VERSION}; upgrade fuseloop`;
+    return `it has format version ${value.v}, and this release reads version ${LOG_VERSION}; upgrade fuseloop`;
   }
   if (seq !== undefined && value.seq !== seq) return `it is entry ${String(value.seq)}, where entry ${seq} belongs`;
   if (!Object.hasOwn(REQUIRED, String(value.type)))

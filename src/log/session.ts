@@ -1,7 +1,8 @@
-import type { LogWriter, SessionLabels, StoreBackend, StoredSession } from "./backend.js";
+import { areLabels, type LogWriter, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
 import { entryProblem } from "./check-entry.js";
 import { MAIN_AGENT, type Entry, type RunEnded } from "./entries.js";
 import { AgentError, messageOf, misuse, refuseUnknownKeys } from "./errors.js";
+import { isObject } from "./text.js";
 
 export interface SessionInfo extends SessionLabels {
   id: string;
@@ -25,7 +26,7 @@ export class Session {
 
   /** The entries, from number `from` on. It works while a run is writing. */
   async read(options: { from?: number } = {}): Promise<Entry[]> {
-    refuseUnknownKeys("session.read", options, ["from"]);
+    checkOptions("session.read", options, ["from"]);
     const { from = 0 } = options;
     if (!Number.isInteger(from) || from < 0) throw misuse("session.read: `from` must be a whole number from 0.");
     const entries: Entry[] = [];
@@ -41,22 +42,29 @@ export class Session {
 
   /** Sets the title, the tags, or both. */
   async update(labels: Partial<SessionLabels>): Promise<void> {
-    refuseUnknownKeys("session.update", labels, ["title", "tags"]);
+    checkOptions("session.update", labels, ["title", "tags"]);
     const { title, tags } = labels;
-    if (!Array.isArray(tags ?? []) || [title ?? "", ...(tags ?? [])].some((text) => typeof text !== "string")) {
+    if (!areLabels({ title, tags: tags === undefined ? [] : tags })) {
       throw misuse("session.update: `title` must be a string, and `tags` a list of strings.");
     }
     await this.#mustExist();
     await storing(() =>
-      this.#backend.label(this.id, { ...(title != null && { title }), ...(tags && { tags: [...new Set(tags)] }) }),
+      this.#backend.label(this.id, {
+        ...(title !== undefined && { title }),
+        ...(tags && { tags: [...new Set(tags)] }),
+      }),
     );
   }
 
   /** Copies the log, up to and including entry `at`, into a new session. What the tools did is not undone. */
   async fork(id: string, options: { at?: number } = {}): Promise<Session> {
-    refuseUnknownKeys("session.fork", options, ["at"]);
+    checkOptions("session.fork", options, ["at"]);
     const fork = new Session(this.#backend, id);
-    const { title, tags } = await this.#mustExist();
+    // Forking is the way to save what comes before damage, so labels that cannot be read are left behind.
+    const { title, tags } = await this.#mustExist().catch((error: AgentError): SessionLabels => {
+      if (error.code !== "corrupt") throw error;
+      return { tags: [] };
+    });
     const entries: Entry[] = [];
     for await (const entry of this.entries(0)) {
       entries.push(entry);
@@ -109,6 +117,12 @@ export class Session {
     const writer = await this.open();
     await storing(() => work(writer).finally(() => writer.close()));
   }
+}
+
+/** `fork(id, 3)` would otherwise pass for a fork with no options. */
+export function checkOptions(what: string, given: unknown, known: readonly string[]): void {
+  if (!isObject(given)) throw misuse(`${what} takes an object: { ${known.join(", ")} }.`);
+  refuseUnknownKeys(what, given, known);
 }
 
 export function describeSession({ id, title, tags, last }: StoredSession): SessionInfo {

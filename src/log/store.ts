@@ -1,6 +1,6 @@
-import type { SessionQuery, StoreBackend } from "./backend.js";
-import { misuse, refuseUnknownKeys } from "./errors.js";
-import { describeSession, Session, storing, type SessionInfo } from "./session.js";
+import type { SessionQuery, StoreBackend, UnreadableSession } from "./backend.js";
+import { misuse } from "./errors.js";
+import { checkOptions, describeSession, Session, storing, type SessionInfo } from "./session.js";
 
 export interface ListOptions {
   /** Default 50. */
@@ -12,28 +12,49 @@ export interface ListOptions {
   tag?: string;
 }
 
+export interface SessionPage {
+  sessions: SessionInfo[];
+  /** There if more follow. */
+  cursor?: string;
+  /** There if damaged sessions were left out. */
+  unreadable?: UnreadableSession[];
+}
+
 export interface Store {
   /** Any string is an id. */
   session(id: string): Session;
-  /** Latest first. `cursor` is there if more follow. */
-  list(options?: ListOptions): Promise<{ sessions: SessionInfo[]; cursor?: string }>;
+  /** Latest first. */
+  list(options?: ListOptions): Promise<SessionPage>;
   /** The layer below, for the conformance suite or a wrapper of your own. */
   readonly backend: StoreBackend;
 }
 
+const BACKEND_METHODS = ["open", "read", "get", "list", "label", "remove"] as const;
+
 export function createStore(backend: StoreBackend): Store {
+  const missing = BACKEND_METHODS.find((method) => typeof backend?.[method] !== "function");
+  if (missing) throw misuse(`createStore: the backend has no \`${missing}\` method.`);
   return {
     backend,
     session: (id) => new Session(backend, id),
     async list(options = {}) {
-      refuseUnknownKeys("store.list", options, ["limit", "cursor", "prefix", "tag"]);
+      checkOptions("store.list", options, ["limit", "cursor", "prefix", "tag"]);
       const { limit = 50, cursor, prefix = "", tag } = options;
       if (!Number.isSafeInteger(limit) || limit < 1) throw misuse("store.list: `limit` must be a whole number from 1.");
+      if (typeof prefix !== "string" || (tag !== undefined && typeof tag !== "string")) {
+        throw misuse("store.list: `prefix` and `tag` must be strings.");
+      }
       const after = cursor === undefined ? undefined : readCursor(cursor);
-      const found = await storing(() => backend.list({ limit: limit + 1, prefix, tag, after }));
+      const unreadable: UnreadableSession[] = [];
+      const query = { limit: limit + 1, prefix, tag, after };
+      const found = await storing(() => backend.list(query, (session) => unreadable.push(session)));
       const sessions = found.slice(0, limit).map(describeSession);
       const last = sessions.at(-1);
-      return { sessions, ...(last && found.length > limit && { cursor: `${last.updatedAt}:${last.id}` }) };
+      return {
+        sessions,
+        ...(last && found.length > limit && { cursor: `${last.updatedAt}:${last.id}` }),
+        ...(unreadable.length > 0 && { unreadable }),
+      };
     },
   };
 }

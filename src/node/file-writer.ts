@@ -1,73 +1,82 @@
-import { constants, open, rm, type FileHandle } from "node:fs/promises";
+import { open, rm, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { LogWriter } from "../log/backend.js";
+import type { Entry } from "../log/entries.js";
+import { AgentError } from "../log/errors.js";
 import { busy } from "../log/session.js";
 import { LogFile } from "./log-file.js";
 
-export const OWNER_ONLY = 0o600;
-// Windows keeps readers out of locked bytes, so the lock is on one that no log will reach.
-const LOCKED_BYTE = 2 ** 52;
+interface LogEnd {
+  bytes: number;
+  seq: number;
+}
 
-/** The lock is the operating system's, so it ends the moment that its process does, and never before. */
-export async function lockFile(path: string): Promise<FileHandle | undefined> {
-  const { tryLock } = await import("fs-native-extensions");
-  for (;;) {
-    const handle = await open(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY);
-    let held = false;
+export interface LockedLog {
+  id: string;
+  path: string;
+  handle: FileHandle;
+  /** Called before this writer's first entry. */
+  prepare(isNew: boolean): Promise<void>;
+}
+
+export class FileWriter implements LogWriter {
+  readonly #log: LockedLog;
+  #end: LogEnd | undefined;
+  #closed = false;
+
+  constructor(log: LockedLog) {
+    this.#log = log;
+  }
+
+  async append(entries: readonly Entry[]): Promise<void> {
+    const { id, path, handle } = this.#log;
+    if (this.#closed) throw busy(id);
+    // Not done on opening, so that a log that turns out to be damaged is left as it was.
+    const { bytes, seq } = (this.#end ??= await this.#repairTail());
+    if (entries[0]?.seq !== seq) throw busy(id);
+    // The lock does not hold off `rm` or an editor, and writing to a deleted file succeeds.
+    const { size, nlink } = await handle.stat();
+    if (nlink === 0 || size !== bytes) throw new AgentError("store", `${path} was changed or deleted during the run.`);
+    const data = Buffer.concat(entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`)));
+    await writeDurably(handle, data, bytes);
+    this.#end = { bytes: bytes + data.length, seq: seq + entries.length };
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    const { path, handle } = this.#log;
     try {
-      if (!(process.platform === "darwin" ? tryLock(handle.fd) : tryLock(handle.fd, LOCKED_BYTE, 1))) return undefined;
-      // The previous holder may have deleted the file between our opening and locking it.
-      held = (await handle.stat()).nlink > 0;
-      if (held) return handle;
+      const { size, nlink } = await handle.stat();
+      if (size === 0 && nlink > 0) await rm(path, { force: true });
     } finally {
-      if (!held) await handle.close();
+      await handle.close();
     }
+  }
+
+  async #repairTail(): Promise<LogEnd> {
+    const { path, handle, prepare } = this.#log;
+    const last = await new LogFile(handle, path).last();
+    await prepare(!last);
+    if (!last) await syncDirectory(dirname(path));
+    let bytes = last?.line.end ?? 0;
+    await handle.truncate(bytes);
+    if (last && !last.line.hasNewline) await writeDurably(handle, Buffer.from("\n"), bytes++);
+    return { bytes, seq: last ? last.entry.seq + 1 : 0 };
   }
 }
 
-export async function openWriter(id: string, path: string, beforeFirstEntry: () => Promise<void>): Promise<LogWriter> {
-  const handle = await lockFile(path);
-  if (!handle) throw busy(id);
-  let end: { bytes: number; seq: number } | undefined;
-  let closed = false;
-
-  // Not done on opening, so that a log that turns out to be damaged is left as it was.
-  const repairTail = async (): Promise<{ bytes: number; seq: number }> => {
-    const last = await new LogFile(handle, path).last();
-    if (!last) await beforeFirstEntry().then(() => syncDirectory(dirname(path)));
-    const bytes = last?.line.end ?? 0;
-    await handle.truncate(bytes);
-    if (last && !last.line.hasNewline) await handle.write("\n", bytes);
-    return { bytes: bytes + (last && !last.line.hasNewline ? 1 : 0), seq: last ? last.entry.seq + 1 : 0 };
-  };
-
-  return {
-    async append(entries) {
-      if (closed) throw busy(id);
-      const { bytes, seq } = (end ??= await repairTail());
-      if (entries[0]?.seq !== seq) throw busy(id);
-      const data = Buffer.concat(entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`)));
-      try {
-        for (let done = 0; done < data.length;)
-          done += (await handle.write(data, done, data.length - done, bytes + done)).bytesWritten;
-        await handle.datasync();
-      } catch (error) {
-        await handle.truncate(bytes).catch(() => {});
-        throw error;
-      }
-      end = { bytes: bytes + data.length, seq: seq + entries.length };
-    },
-    async close() {
-      if (closed) return;
-      closed = true;
-      try {
-        const { size, nlink } = await handle.stat();
-        if (size === 0 && nlink > 0) await rm(path, { force: true });
-      } finally {
-        await handle.close();
-      }
-    },
-  };
+/** All of it or none. A disk that is filling up takes a part first, and fails only on the next write. */
+async function writeDurably(handle: FileHandle, data: Buffer, position: number): Promise<void> {
+  try {
+    let done = 0;
+    while (done < data.length)
+      done += (await handle.write(data, done, data.length - done, position + done)).bytesWritten;
+    await handle.datasync();
+  } catch (error) {
+    await handle.truncate(position).catch(() => {});
+    throw error;
+  }
 }
 
 /** A new file survives a power cut only if its directory does. Windows cannot sync a directory, and need not. */

@@ -1,4 +1,5 @@
 // Reads a JSON Lines log. A last line that has no newline and does not parse is an append in progress, or a torn one.
+import { isUtf8 } from "node:buffer";
 import type { FileHandle } from "node:fs/promises";
 import { entryProblem } from "../log/check-entry.js";
 import type { Entry } from "../log/entries.js";
@@ -9,7 +10,7 @@ const CHUNK_BYTES = 256 * 1024;
 const TAIL_BYTES = 4096;
 
 interface Line {
-  text: string;
+  bytes: Buffer;
   /** The byte offsets of its start, and of the next line's. */
   start: number;
   end: number;
@@ -66,29 +67,23 @@ export class LogFile {
     return low;
   }
 
-  /** The lines that start at or after `offset`. */
+  /** The lines that start at or after `offset`. Each comes from one read, so none is half torn tail and half repair. */
   async *#lines(offset: number): AsyncGenerator<Line, undefined> {
     // The byte before tells whether a line starts right at the offset.
-    let position = Math.max(0, offset - 1);
-    let start = position;
-    let parts: Buffer[] = [];
-    for (;;) {
-      const { buffer, bytesRead } = await this.#handle.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, position);
-      if (bytesRead === 0) break;
-      const chunk = buffer.subarray(0, bytesRead);
-      let from = 0;
-      for (let at; (at = chunk.indexOf(NEWLINE, from)) >= 0; from = at + 1) {
-        const bytes = parts.length > 0 ? Buffer.concat([...parts, chunk.subarray(from, at)]) : chunk.subarray(from, at);
-        const end = position + at + 1;
-        if (start >= offset) yield { text: bytes.toString(), start, end, hasNewline: true };
-        start = end;
-        parts = [];
+    let start = Math.max(0, offset - 1);
+    for (let size = 2 * TAIL_BYTES; ;) {
+      const { buffer, bytesRead } = await this.#handle.read(Buffer.allocUnsafe(size), 0, size, start);
+      if (bytesRead === 0) return;
+      let rest = buffer.subarray(0, bytesRead);
+      for (let length; (length = rest.indexOf(NEWLINE) + 1) > 0; start += length, rest = rest.subarray(length)) {
+        if (start >= offset) yield { bytes: rest.subarray(0, length), start, end: start + length, hasNewline: true };
       }
-      parts.push(chunk.subarray(from));
-      position += bytesRead;
+      if (bytesRead < size && rest.length === bytesRead) {
+        if (start >= offset) yield { bytes: rest, start, end: start + rest.length, hasNewline: false };
+        return;
+      }
+      size = Math.max(Math.min(size * 4, CHUNK_BYTES), rest.length * 4);
     }
-    if (position > start && start >= offset)
-      yield { text: Buffer.concat(parts).toString(), start, end: position, hasNewline: false };
   }
 
   async #damage({ start }: Line, problem: string): Promise<AgentError> {
@@ -102,14 +97,15 @@ export class LogFile {
 }
 
 /** The entry, or what is wrong with it, or nothing for a line to pass over. */
-function parse({ text, hasNewline }: Line, seq: number | undefined): Entry | string | undefined {
+function parse({ bytes, hasNewline }: Line, seq: number | undefined): Entry | string | undefined {
   // This also takes off the byte order mark and carriage return that an editor may have added.
-  const json = text.trim();
+  const json = bytes.toString().trim();
   if (!json) return undefined;
   try {
     const value: unknown = JSON.parse(json);
-    return entryProblem(value, seq) ?? (value as Entry);
+    return isUtf8(bytes) ? (entryProblem(value, seq) ?? (value as Entry)) : "it is not valid UTF-8";
   } catch {
-    return hasNewline ? "it is not valid JSON" : undefined;
+    // A log whose lines all end in a bare carriage return must not be cut off as one torn line.
+    return hasNewline || json.includes("\r") ? "it is not valid JSON" : undefined;
   }
 }

@@ -1,0 +1,60 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { selectSessions, type SessionQuery, type StoredSession, type UnreadableSession } from "../log/backend.js";
+import { AgentError } from "../log/errors.js";
+import { unlessMissing } from "./missing.js";
+import { LABELS, LOG, readablePart, readLabels, readLast, type Labels } from "./session-files.js";
+
+const OPEN_AT_ONCE = 16;
+const LOG_NAME = /^[a-z0-9-]*_[0-9a-f]{32}\.jsonl$/;
+
+type Skip = (session: UnreadableSession) => void;
+
+/** There is no index to go stale: this reads the labels and the last line of every session that may match. */
+export async function listFiles(root: string, query: SessionQuery, skip: Skip): Promise<StoredSession[]> {
+  const start = readablePart(query.prefix);
+  const names = (await unlessMissing(readdir(root))) ?? [];
+  const waiting = names.filter((name) => name.startsWith(start) && LOG_NAME.test(name));
+  const sessions: StoredSession[] = [];
+  const work = async (): Promise<void> => {
+    for (let name; (name = waiting.pop());) {
+      const session = await readIfMatching(join(root, name.slice(0, -LOG.length)), query, skip);
+      if (session) sessions.push(session);
+    }
+  };
+  await Promise.all(Array.from({ length: OPEN_AT_ONCE }, work));
+  return selectSessions(sessions, query);
+}
+
+async function readIfMatching(
+  base: string,
+  { prefix, tag }: SessionQuery,
+  skip: Skip,
+): Promise<StoredSession | undefined> {
+  let labels: Labels | undefined;
+  try {
+    labels = (await readLabels(base)) ?? (await lateLabels(base));
+    if (!labels?.id.startsWith(prefix) || (tag !== undefined && !labels.tags.includes(tag))) return undefined;
+    const last = await readLast(base);
+    return last && { ...labels, last };
+  } catch (error) {
+    if (!isAboutOneFile(error)) throw error;
+    if (labels) skip({ id: labels.id, reason: error.message });
+    // With no id to go by, it may be another tenant's.
+    else if (prefix === "" && tag === undefined) skip({ reason: error.message });
+    return undefined;
+  }
+}
+
+/** A log without labels is either being created right now, or has lost them. */
+async function lateLabels(base: string): Promise<Labels | undefined> {
+  if (!(await readLast(base))) return undefined;
+  const labels = await readLabels(base);
+  if (labels) return labels;
+  const remedy = "The session still opens by its id, and its next run or update brings the file back.";
+  throw new AgentError("corrupt", `${base + LABELS} is missing. ${remedy}`);
+}
+
+/** Running out of descriptors, for one, says nothing about the session. */
+const isAboutOneFile = (error: unknown): error is Error =>
+  ["corrupt", "EACCES", "EISDIR", "EIO"].includes((error as NodeJS.ErrnoException).code ?? "");

@@ -1,0 +1,52 @@
+// The two files of a session. The labels file is the only place that holds the id in full.
+import { createHash } from "node:crypto";
+import { open, readFile } from "node:fs/promises";
+import { basename } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { areLabels, type SessionLabels } from "../log/backend.js";
+import type { Entry } from "../log/entries.js";
+import { AgentError, messageOf } from "../log/errors.js";
+import { OWNER_ONLY } from "./lock.js";
+import { LogFile } from "./log-file.js";
+import { unlessMissing } from "./missing.js";
+
+export const LOG = ".jsonl";
+export const LABELS = ".labels.json";
+
+export type Labels = SessionLabels & { id: string };
+
+/** The start of a file's name. An id that starts with a prefix keeps doing so in this form. */
+export const readablePart = (id: string): string =>
+  id
+    .slice(0, 60)
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9]+/g, "-")
+    .replace(/^-/, "");
+
+/** Unique by its hash, also where the file system ignores case. UTF-8 would merge lone surrogates. */
+export const fileName = (id: string): string =>
+  `${readablePart(id)}_${createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 32)}`;
+
+/** `base`, here and below, is the path of a session's files without their suffix. */
+export async function readLast(base: string): Promise<Entry | undefined> {
+  const handle = await unlessMissing(open(base + LOG));
+  const last = await (handle && new LogFile(handle, base + LOG).last().finally(() => handle.close()));
+  return last?.entry;
+}
+
+export async function readLabels(base: string): Promise<Labels | undefined> {
+  const bytes = await unlessMissing(readFile(base + LABELS));
+  if (!bytes) return undefined;
+  try {
+    const { id, title, tags } = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes)) as Labels;
+    if (typeof id !== "string" || fileName(id) !== basename(base)) throw new Error('"id" does not fit the file name');
+    if (!areLabels({ title, tags })) throw new Error('"title" must be a string, and "tags" a list of strings');
+    return { id, title, tags };
+  } catch (cause) {
+    const remedy = "Mend it, or delete it and lose only the title and tags.";
+    throw new AgentError("corrupt", `${base + LABELS} cannot be read: ${messageOf(cause)}. ${remedy}`, { cause });
+  }
+}
+
+export const writeLabels = (base: string, labels: Labels): Promise<void> =>
+  writeFileAtomic(base + LABELS, `${JSON.stringify(labels)}\n`, { mode: OWNER_ONLY });

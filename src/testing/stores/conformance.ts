@@ -1,0 +1,31 @@
+import type { Store } from "../../log/store.js";
+import { browsingChecks } from "./browsing.js";
+import { lifecycleChecks } from "./lifecycle.js";
+import { Probe } from "./probe.js";
+import { readingChecks } from "./reading.js";
+import { writingChecks } from "./writing.js";
+
+export interface StoreCheck {
+  name: string;
+  /** Rejects if the store breaks its contract. */
+  run(): Promise<void>;
+}
+
+/** The checks that every store must pass, for any test runner. Each makes a store, and deletes what it wrote there. */
+export function storeConformance(makeStore: () => Store | Promise<Store>): StoreCheck[] {
+  const checks = { ...writingChecks, ...readingChecks, ...browsingChecks, ...lifecycleChecks };
+  return Object.entries(checks).map(([name, check]) => ({
+    name,
+    async run() {
+      const probe = new Probe(await makeStore());
+      try {
+        await check(probe);
+      } catch (error) {
+        // The check's own failure says more than one in cleaning up.
+        await probe.cleanUp().catch(() => {});
+        throw error;
+      }
+      await probe.cleanUp();
+    },
+  }));
+}
