@@ -7,13 +7,20 @@ export { tool, ToolError } from "./tools/tool.js";
 
 export type { CompactionJob, Compactor } from "./compactor/compactor.js";
 export type { Limits } from "./guards/limits.js";
-export type { LogWriter, StoreBackend } from "./log/backend.js";
+export type {
+  LogWriter,
+  SessionLabels,
+  SessionQuery,
+  StoreBackend,
+  StoredSession,
+  UnreadableSession,
+} from "./log/backend.js";
 export type { Entry, ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./log/errors.js";
 export type { Message } from "./log/messages.js";
 export type { Cost, PendingCall, RunResult, Usage } from "./log/result.js";
 export type { Session, SessionInfo } from "./log/session.js";
-export type { Store } from "./log/store.js";
+export type { SessionPage, Store } from "./log/store.js";
 export type { AgentEvent } from "./loop/events.js";
 export type { AgentOptions, Hooks } from "./loop/options.js";
 export type { AgentRun } from "./loop/run.js";

@@ -35,10 +35,11 @@ export class Chat {
     this.#session = session;
     this.#pending = undefined;
     showHistory(this.#terminal, await session.read());
-    const status = (await session.info())?.status;
+    const { status, pending } = (await session.info()) ?? {};
+    this.#pending = pending?.[0];
     if (status === "unfinished") this.#terminal.say("  (going on with the unfinished turn)");
     // Without a prompt, a run picks up where the log ends. A reply that the user stopped stays stopped.
-    if (status === "unfinished" || status === "paused") await this.#run({});
+    if (status === "unfinished") await this.#run({});
   }
 
   #ask(): Promise<string | undefined> {

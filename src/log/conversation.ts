@@ -30,7 +30,7 @@ export interface Call {
   input: unknown;
   malformed?: boolean;
   asked?: ApprovalRequested;
-  decision?: ApprovalDecided;
+  decision?: Stamp & ApprovalDecided;
   started?: ToolStarted;
   result?: ToolFinished;
 }
@@ -42,8 +42,10 @@ export interface Exchange {
   calls: Call[];
   /** Why the reply was discarded, if it was. */
   discarded?: string;
-  /** A new prompt arrived while calls were open. */
-  superseded?: boolean;
+  /** A new prompt arrived while calls were open: the seq at which its run started. */
+  supersededAt?: number;
+  /** Its unfinished server calls were taken out, so the server cannot resume it. */
+  abandoned?: boolean;
 }
 
 /** One agent's entries, folded into what the next request needs. It adds no wording of its own. */
@@ -69,6 +71,7 @@ export class Conversation {
   #unsent = false;
   /** Text that was cut off or paused, which the next reply continues. */
   #unfinishedText = "";
+  #runSeq = 0;
 
   get openCalls(): Call[] {
     return this.exchange?.calls.filter((call) => !call.result) ?? [];
@@ -113,6 +116,7 @@ export class Conversation {
         this.messages = withoutThinking(entry.messages ?? this.messages);
         this.thinkingTokens = 0;
         this.measured = undefined;
+        if (this.exchange && entry.cause === "server_call") this.exchange.abandoned = true;
         return;
       case "context_compacted":
         this.messages = [...entry.messages];
@@ -125,6 +129,7 @@ export class Conversation {
         if (this.openCalls.length === 0) this.exchange = undefined;
         return;
       case "run_started":
+        this.#runSeq = entry.seq;
         // A later run on a finished conversation can only compact it, which leaves its result standing.
         if (!this.isDone) this.ended = undefined;
         return;
@@ -137,7 +142,7 @@ export class Conversation {
     this.prompt = content;
     this.promptSeq = seq;
     this.text = "";
-    if (this.exchange) this.exchange.superseded = true;
+    if (this.exchange) this.exchange.supersededAt = this.#runSeq;
   }
 
   #addReply({ content, stopReason, contextTokens, malformed, container, usage }: ReplyReceived): void {

@@ -9,8 +9,8 @@ import { storing, type Session } from "./session.js";
 export class Log {
   /** Every call id in use, by any agent. */
   readonly callIds = new Set<string>();
-  /** The calls that were ever put to a person. */
-  readonly askedIds = new Set<string>();
+  /** The seq of each request for approval, by call id. */
+  readonly askedSeqs = new Map<string, number>();
   /** The seq of each prompt that had a `promptId`. */
   readonly promptSeqs = new Map<string, number>();
   readonly conversations = new Map<string, Conversation>();
@@ -79,7 +79,7 @@ export class Log {
     this.#length++;
     this.conversation(entry.agent).apply(entry);
     if (entry.type === "reply_received") for (const { id } of entry.content.filter(isCall)) this.callIds.add(id);
-    if (entry.type === "approval_requested") this.askedIds.add(entry.callId);
+    if (entry.type === "approval_requested") this.askedSeqs.set(entry.callId, entry.seq);
     if (entry.type === "tool_finished") this.#resultSeqs.set(entry.callId, entry.seq);
     if (entry.type === "message_added" && entry.promptId !== undefined) this.promptSeqs.set(entry.promptId, entry.seq);
     if (entry.type !== "history_imported") return;

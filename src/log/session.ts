@@ -2,6 +2,7 @@ import { areLabels, type LogWriter, type SessionLabels, type StoreBackend, type 
 import { entryProblem } from "./check-entry.js";
 import { MAIN_AGENT, type Entry, type RunEnded } from "./entries.js";
 import { AgentError, messageOf, misuse, refuseUnknownKeys } from "./errors.js";
+import type { PendingCall } from "./result.js";
 import { isObject } from "./text.js";
 
 export interface SessionInfo extends SessionLabels {
@@ -10,6 +11,8 @@ export interface SessionInfo extends SessionLabels {
   updatedAt: number;
   /** How its last run ended. `unfinished` is a run that is live, or that crashed. */
   status: RunEnded["status"] | "unfinished";
+  /** If it is paused: the calls that wait for a decision. */
+  pending?: PendingCall[];
 }
 
 /** A handle on one stored log. Making one reads and writes nothing. */
@@ -127,7 +130,14 @@ export function checkOptions(what: string, given: unknown, known: readonly strin
 
 export function describeSession({ id, title, tags, last }: StoredSession): SessionInfo {
   const status = last.type === "run_ended" && last.agent === MAIN_AGENT ? last.status : "unfinished";
-  return { id, ...(title !== undefined && { title }), tags, updatedAt: last.at, status };
+  return {
+    id,
+    ...(title !== undefined && { title }),
+    tags,
+    updatedAt: last.at,
+    status,
+    ...(status === "paused" && "pending" in last && { pending: last.pending }),
+  };
 }
 
 export async function storing<T>(work: () => Promise<T>): Promise<T> {

@@ -26,7 +26,7 @@ export function decisionsToLog(
   hasNewPrompt: boolean,
 ): { path: string; entry: ApprovalDecided }[] {
   const pending = pendingCalls(log);
-  const unknown = Object.keys(approvals).find((callId) => !log.askedIds.has(callId));
+  const unknown = Object.keys(approvals).find((callId) => !log.askedSeqs.has(callId));
   if (unknown !== undefined) {
     const waiting = pending.map(({ callId }) => callId).join(", ") || "none";
     throw misuse(`\`approvals\` names the call "${unknown}", which never asked for approval. Pending: ${waiting}.`);

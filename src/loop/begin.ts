@@ -1,5 +1,7 @@
+import type { Conversation } from "../log/conversation.js";
 import { misuse } from "../log/errors.js";
 import { admitHistory } from "../log/history.js";
+import type { Message } from "../log/messages.js";
 import type { Agent } from "./agent.js";
 import { decisionsToLog } from "./approvals.js";
 import { promptBlocks } from "./inbox.js";
@@ -15,7 +17,7 @@ export function prepareStart(agent: Agent): { isFinished: boolean; write(): Prom
   const { conversation, shared } = agent;
   const { model, promptId, compact, session, approvals, messages = [] } = agent.config.options;
   const prompt = newPrompt(agent);
-  const isRetry = prompt !== agent.config.options.prompt;
+  const isRetry = prompt !== agent.config.options.prompt || holdsOnly(conversation, messages);
   if (messages.length > 0 && conversation.messages.length > 0 && !isRetry) {
     throw misuse(`\`messages\` cannot be given for session "${session?.id}", which has a history of its own.`);
   }
@@ -44,4 +46,10 @@ export function prepareStart(agent: Agent): { isFinished: boolean; write(): Prom
         prompt !== undefined && agent.say("prompt", promptBlocks(prompt), promptId),
       ]),
   };
+}
+
+/** A crash can leave the history imported and the prompt not yet added. */
+function holdsOnly({ messages, promptSeq, setup }: Conversation, given: readonly Message[]): boolean {
+  if (promptSeq !== undefined || setup || messages.length === 0) return false;
+  return JSON.stringify(messages) === JSON.stringify(admitHistory(given, new Set()));
 }

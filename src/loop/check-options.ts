@@ -44,7 +44,7 @@ const SHAPES: Record<keyof AgentOptions, Shape> = {
   hooks: ["an object of hooks, or a list of them", (value) => [value].flat().every(isObject)],
   context: ANY,
   session: ["a session, from store.session(id)", (value) => isObject(value) && isFunction(value.entries)],
-  promptId: ["a string", isText],
+  promptId: ["a string that is not empty", (value) => isText(value) && value !== ""],
   approvals: ["an object of decisions by call id", isObject],
   onApproval: ["a function", isFunction],
   signal: ["an AbortSignal", (value) => isObject(value) && isFunction(value.addEventListener)],

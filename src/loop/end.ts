@@ -26,11 +26,13 @@ async function close(agent: Agent, ending: Ending | Failure): Promise<Work> {
   const { conversation } = agent;
   agent.inbox.open = false;
   agent.stop({ status: "aborted", reason: "The run has ended." });
-  if (ending.status !== "paused") await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
+  // However a run ends, a session keeps the calls that a person was asked about.
+  const staysOpen = agent.config.options.session && conversation.openCalls.some((call) => call.asked && !call.started);
+  if (!staysOpen) await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
   await agent.takeSteering();
-  if (ending.status !== "paused") await agent.abandonServerCalls();
+  if (!staysOpen) await agent.abandonServerCalls();
 
-  const wasCutShort = ending.status !== "done" && ending.status !== "paused" && !conversation.isDone;
+  const wasCutShort = ending.status !== "done" && !staysOpen && !conversation.isDone;
   if (wasCutShort && conversation.messages.at(-1)?.role === "assistant")
     await agent.tell("The run stopped here. Go on with the task.");
 

@@ -39,6 +39,7 @@ export async function respond(agent: Agent, exchange: Exchange): Next {
         : windowFuse("The reply filled the model's window.");
     case "pause_turn":
     case "compaction":
+      if (exchange.abandoned) await agent.tell("Your server tool call was cut off. Go on with the task.");
       if (agent.patience.allows("serverPause")) return undefined;
       return stuck(
         `The server paused more than ${PATIENCE.serverPause} times in a row. Limit its tools with max_uses.`,

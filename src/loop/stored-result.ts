@@ -1,6 +1,7 @@
 import { Conversation } from "../log/conversation.js";
 import { noTotals, type RunResult } from "../log/result.js";
 import type { Agent } from "./agent.js";
+import { pendingCalls } from "./approvals.js";
 import { sendableMessages } from "./end.js";
 import { readOutput } from "./respond.js";
 
@@ -9,27 +10,22 @@ const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
 
 /** The result that the log already holds for this request, if it has one. Nothing is written. */
 export async function storedResult(agent: Agent): Promise<RunResult<unknown> | undefined> {
-  const { prompt, promptId, compact } = agent.config.options;
-  const promptSeq = promptId === undefined ? undefined : agent.shared.log.promptSeqs.get(promptId);
-  const isRetry = promptSeq !== undefined;
-  const isOvertaken = isRetry && promptSeq !== agent.conversation.promptSeq;
-  const conversation = isOvertaken ? await foldUntilNextPrompt(agent, promptSeq) : agent.conversation;
+  const { prompt, compact } = agent.config.options;
+  const firstTry = seqOfFirstTry(agent);
+  const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
+  const conversation = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : agent.conversation;
   const { ended } = conversation;
+  const isFinal =
+    firstTry === undefined
+      ? !prompt && !compact && conversation.isDone
+      : FINAL_FOR_A_RETRY.includes(ended?.status ?? "");
+  if (!(isFinal || isOvertaken) || agent.inbox.waiting.length > 0) return undefined;
 
-  const isFinal = isRetry
-    ? FINAL_FOR_A_RETRY.includes(ended?.status ?? "")
-    : prompt === undefined && !compact && conversation.isDone;
-  if (!isOvertaken && (!isFinal || agent.inbox.waiting.length > 0)) return undefined;
   agent.inbox.open = false;
   const messages = sendableMessages(agent, conversation);
   if (!ended || !isFinal) {
-    return {
-      status: "aborted",
-      reason: "A later prompt took over from this one.",
-      text: conversation.text,
-      ...noTotals(),
-      messages,
-    };
+    const reason = "A later prompt took over from this request.";
+    return { status: "aborted", reason, text: conversation.text, ...noTotals(), messages };
   }
   agent.shared.events.push(ended);
   const { v, seq, at, type, agent: path, answer, ...stored } = ended;
@@ -37,10 +33,20 @@ export async function storedResult(agent: Agent): Promise<RunResult<unknown> | u
   return { ...stored, cost: stored.cost, ...output, messages } as RunResult<unknown>;
 }
 
+/** Where the log took this request, if it brings nothing new: a known `promptId`, or decisions that were all made. */
+function seqOfFirstTry({ config, shared: { log } }: Agent): number | undefined {
+  const { prompt, promptId, compact, approvals = {} } = config.options;
+  if (pendingCalls(log).some(({ callId }) => Object.hasOwn(approvals, callId))) return undefined;
+  if (promptId !== undefined) return log.promptSeqs.get(promptId);
+  const asked = Object.keys(approvals).map((callId) => log.askedSeqs.get(callId) ?? 0);
+  return prompt || compact || asked.length === 0 ? undefined : Math.max(...asked);
+}
+
 async function foldUntilNextPrompt({ shared, path }: Agent, promptSeq: number): Promise<Conversation> {
   const conversation = new Conversation();
   for await (const entry of shared.log.entries()) {
-    if (entry.agent !== path) continue;
+    // The start of the next prompt's run would clear the ending that is wanted here.
+    if (entry.agent !== path || entry.type === "run_started") continue;
     if (entry.seq > promptSeq && entry.type === "message_added" && entry.source === "prompt") break;
     conversation.apply(entry);
   }

@@ -11,7 +11,9 @@ export function decisionEntry(call: Pick<Call, "id" | "name">, decision: Decisio
 
   const { allow, deny, by, ...unknown } = (isObject(decision) ? decision : {}) as Record<string, unknown>;
   const word = deny ?? allow;
-  const isClear = typeof word === "string" || (deny === undefined ? typeof allow === "boolean" : deny === true);
+  const isClear =
+    (typeof word === "string" && (deny !== undefined || word !== "")) ||
+    (deny === undefined ? typeof allow === "boolean" : deny === true);
   if (!isClear || Object.keys(unknown).length > 0 || (by !== undefined && typeof by !== "string")) {
     throw misuse(`The decision on call "${call.id}" must be true, false, { allow: true, by } or { deny: reason, by }.`);
   }

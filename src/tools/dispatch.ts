@@ -65,10 +65,10 @@ export class Dispatcher {
   }
 
   /** A call that has started and has no result was cut off by a crash. Only some may run again. */
-  async #answerInterrupted({ calls, superseded }: Exchange): Promise<void> {
+  async #answerInterrupted({ calls, supersededAt }: Exchange): Promise<void> {
     for (const call of calls) {
       const tool = this.#host.tools.get(call.name);
-      const mayRerun = (tool?.readOnly || tool?.idempotent || tool?.final) && !superseded;
+      const mayRerun = (tool?.readOnly || tool?.idempotent || tool?.final) && supersededAt === undefined;
       if (call.started && !call.result && !mayRerun)
         await report(this.#host, call, this.unanswered(call, "it was interrupted."));
     }
@@ -100,8 +100,10 @@ export class Dispatcher {
   }
 
   /** Why a call that has not started should not, in view of the others in its reply. */
-  #objection(call: Call, { calls: batch, superseded }: Exchange): string | undefined {
-    if (superseded && !call.decision) return "the user sent a new message first.";
+  #objection(call: Call, { calls: batch, supersededAt }: Exchange): string | undefined {
+    // An approval outlives a new prompt only if it came with it.
+    const stands = call.decision && (!call.decision.allowed || call.decision.seq > (supersededAt ?? 0));
+    if (supersededAt !== undefined && !stands) return "the user sent a new message first.";
     const earlier = batch.slice(0, batch.indexOf(call));
     if (earlier.some((other) => other.result?.outcome === "unknown"))
       return "the outcome of an earlier call in this reply is unknown.";
@@ -133,7 +135,9 @@ export class Dispatcher {
       if (decision === undefined) return;
       await host.record(decision);
     }
-    await report(host, call, (await this.#attempt(call, host.signal)) as Answer);
+    const answer = (await this.#attempt(call, host.signal)) as Answer;
+    // If the run stopped before an approved call could start, a later run may still use the approval.
+    if (answer.outcome !== "not_run" || call.started) await report(host, call, answer);
   }
 
   async #attempt(call: Call, signal: AbortSignal): Promise<Attempt> {

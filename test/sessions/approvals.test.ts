@@ -1,7 +1,7 @@
 import { tool } from "fuseloop";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { blocks, calls, DAY, finish, ofType, outcomes, play, spyTool, start, useFakeClock } from "../support.js";
+import { blocks, calls, DAY, finish, never, ofType, outcomes, play, spyTool, start, useFakeClock } from "../support.js";
 import { newSession, resume } from "./support.js";
 
 const call = (name, id = name) => ({ name, id, input: { id } });
@@ -65,15 +65,18 @@ test.each([true, false])("a second decision (%s) on a call changes nothing", asy
   expect(ofType(await session.read(), "approval_decided")).toHaveLength(1);
 });
 
-test.each([{ other: true }, { pay: "yes" }, { pay: { alow: true } }, { pay: true, constructor: true }])(
-  "a wrong decision is misuse, and the call stays pending: %j",
-  async (approvals) => {
-    const { goOn, session } = await paused();
-    const entries = await session.read();
-    expect((await goOn({ approvals })).error.code).toBe("misuse");
-    expect(await session.read()).toEqual(entries);
-  },
-);
+test.each([
+  { other: true },
+  { pay: "yes" },
+  { pay: { allow: "" } },
+  { pay: { alow: true } },
+  { pay: true, constructor: true },
+])("a wrong decision is misuse, and the call stays pending: %j", async (approvals) => {
+  const { goOn, session } = await paused();
+  const entries = await session.read();
+  expect((await goOn({ approvals })).error.code).toBe("misuse");
+  expect(await session.read()).toEqual(entries);
+});
 
 test("a new prompt declines what is pending, runs nothing behind it, and follows the results", async () => {
   const { goOn, pay, note } = await paused(calls(call("pay"), call("note")));
@@ -156,4 +159,37 @@ test("no deadline runs during a pause", async () => {
   const { goOn } = await paused(undefined, { limits: { runMs: 1000, turnMs: 1000 } });
   vi.advanceTimersByTime(30 * DAY);
   expect((await goOn({ approvals: { pay: true } })).result.status).toBe("done");
+});
+
+test("a repeated decision does not start a stopped run again", async () => {
+  const { goOn, note } = await paused();
+  const limits = { turns: 1 };
+  await goOn({ approvals: { pay: true }, limits }, [calls("note")]);
+  expect((await goOn({ approvals: { pay: true }, limits }, [])).result.status).toBe("limit");
+
+  await goOn({ prompt: "Now this.", signal: AbortSignal.abort() });
+  expect((await goOn({ approvals: { pay: true } }, [])).result.status).toBe("aborted");
+  expect(note.run).toHaveBeenCalledOnce();
+});
+
+test.each([
+  ["an abort", { signal: AbortSignal.abort() }],
+  ["a callback that throws", { onApproval: () => JSON.parse("{") }],
+  ["a deadline", { limits: { runMs: 1 }, hooks: { beforeTool: never }, approvals: { a: true } }],
+])("pending calls and unused approvals outlast %s", async (_name, interruption) => {
+  const { goOn, pay } = await paused(calls(call("pay", "a"), call("pay", "b")));
+  expect((await goOn({ approvals: { b: true } }, [])).result.status).toBe("paused");
+  expect((await goOn(interruption, [])).result.status).toBeOneOf(["aborted", "failed", "limit"]);
+
+  const approvals = interruption.approvals ? undefined : { a: true };
+  expect((await goOn({ approvals })).result.status).toBe("done");
+  expect(pay.run.mock.calls.map(([{ id }]) => id)).toEqual(["a", "b"]);
+});
+
+test("a new prompt also cancels a call that was approved earlier and is still waiting its turn", async () => {
+  const { goOn, pay, session } = await paused(calls(call("pay", "a"), call("pay", "b")));
+  await goOn({ approvals: { b: true } }, []);
+  expect((await session.info()).pending).toMatchObject([{ callId: "a" }]);
+  await goOn({ prompt: "Cancel everything." });
+  expect(pay.run).not.toHaveBeenCalled();
 });

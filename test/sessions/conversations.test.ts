@@ -92,6 +92,23 @@ describe("promptId", () => {
     const [session, options] = [newSession(), { tools: [spyTool("look")], limits: { turns: 1 } }];
     await request(session, "a", [calls("look")], options);
     expect((await request(session, "a", [], options)).result).toMatchObject({ status: "limit", limit: "turns" });
+    await request(session, "b", ["B."], options);
+    expect((await request(session, "a", [], options)).result).toMatchObject({ status: "limit", limit: "turns" });
+  });
+
+  test("loses no steering that a retry accepted", async () => {
+    const session = newSession();
+    await request(session, "a", ["A."]);
+    await request(session, "b", ["B."]);
+    const retry = start(["Noted."], { session, promptId: "a" });
+    expect(retry.run.steer("In euros.")).toBe(true);
+    expect(textsOf((await finish(retry)).result, "user").at(-1)).toBe("In euros.");
+  });
+
+  test("lets a retry add the prompt to a history that a crash left imported", async () => {
+    const options = { messages: history(1), promptId: "a" };
+    const session = await crashed(({ type }) => type === "message_added", [], options);
+    expect((await request(session, "a", ["A."], options)).result.messages).toHaveLength(options.messages.length + 2);
   });
 
   test("does not let a retry decline the calls that the first try left pending", async () => {
@@ -164,6 +181,7 @@ test.each([
   [{ session: "s" }, /`session` must be/],
   [{ session: memoryStore() }, /`session` must be/],
   [{ promptId: "a" }, /`promptId` needs a `session`/],
+  [{ session: newSession(), promptId: "" }, /`promptId` must be/],
   [{ approvals: {} }, /`approvals` needs a `session`/],
   [{ session: newSession(), prompt: undefined }, /"s" has none/],
   [{ session: newSession(), prompt: undefined, promptId: "a" }, /`promptId` needs a `prompt`/],

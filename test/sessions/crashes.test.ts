@@ -125,3 +125,10 @@ test("a crash at any entry, and another during the recovery, repeats no side eff
     }
   }
 });
+
+test("a crash just after a server call was given up does not resend the reply as a pause", async () => {
+  const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: {} };
+  const reply = { content: [{ type: "text", text: "Searching." }, search], stopReason: "pause_turn" };
+  const session = await crashed(({ source }) => source === "loop", [reply], { limits: { turns: 1 } });
+  expect((await resume(session, ["Done."])).result.status).toBe("done");
+});
