@@ -3,6 +3,7 @@ export { AgentError } from "./log/errors.js";
 export { memoryStore } from "./log/memory-store.js";
 export { createStore } from "./log/store.js";
 export { runAgent } from "./loop/run.js";
+export { subagent } from "./loop/subagent.js";
 export { tool, ToolError } from "./tools/tool.js";
 
 export type { CompactionJob, Compactor } from "./compactor/compactor.js";
@@ -24,6 +25,7 @@ export type { SessionPage, Store } from "./log/store.js";
 export type { AgentEvent } from "./loop/events.js";
 export type { AgentOptions, Hooks } from "./loop/options.js";
 export type { AgentRun } from "./loop/run.js";
+export type { SubagentOptions } from "./loop/subagent.js";
 export type { Client } from "./model/call.js";
 export type { ModelInfo } from "./model/facts.js";
 export type { Decision } from "./tools/host.js";

@@ -5,6 +5,9 @@ import type { Ending, Failure, Spend, Totals } from "./result.js";
 export const LOG_VERSION = 1;
 export const MAIN_AGENT = "main";
 
+/** The path of the subagent that a call starts. */
+export const childPath = (parent: string, tool: string, callId: string): string => `${parent}/${tool}:${callId}`;
+
 /** What comes before the messages in every request. */
 export interface Setup {
   system: BetaTextBlockParam[];

@@ -1,6 +1,6 @@
 import type { LogWriter } from "./backend.js";
 import { Conversation } from "./conversation.js";
-import { LOG_VERSION, type Entry, type EntryBody } from "./entries.js";
+import { childPath, LOG_VERSION, type Entry, type EntryBody } from "./entries.js";
 import { AgentError, messageOf } from "./errors.js";
 import { blocksOf, isCall } from "./messages.js";
 import { storing, type Session } from "./session.js";
@@ -13,7 +13,7 @@ export class Log {
   readonly askedSeqs = new Map<string, number>();
   /** The seq of each prompt that had a `promptId`. */
   readonly promptSeqs = new Map<string, number>();
-  readonly conversations = new Map<string, Conversation>();
+  readonly #conversations = new Map<string, Conversation>();
   /** For `recall`: the entry that holds each call's result. */
   readonly #resultSeqs = new Map<string, number>();
   #length = 0;
@@ -46,9 +46,14 @@ export class Log {
   }
 
   conversation(agent: string): Conversation {
-    let conversation = this.conversations.get(agent);
-    if (!conversation) this.conversations.set(agent, (conversation = new Conversation()));
+    let conversation = this.#conversations.get(agent);
+    if (!conversation) this.#conversations.set(agent, (conversation = new Conversation()));
     return conversation;
+  }
+
+  /** An agent's conversation and those of its live subagents, by path. */
+  family(agent: string): [string, Conversation][] {
+    return [...this.#conversations].filter(([path]) => path === agent || path.startsWith(`${agent}/`));
   }
 
   /** Takes effect at once, and resolves when the entry is durable. Entries that queue up are written together. */
@@ -80,7 +85,12 @@ export class Log {
     this.conversation(entry.agent).apply(entry);
     if (entry.type === "reply_received") for (const { id } of entry.content.filter(isCall)) this.callIds.add(id);
     if (entry.type === "approval_requested") this.askedSeqs.set(entry.callId, entry.seq);
-    if (entry.type === "tool_finished") this.#resultSeqs.set(entry.callId, entry.seq);
+    if (entry.type === "tool_finished") {
+      this.#resultSeqs.set(entry.callId, entry.seq);
+      // A subagent's context is of no more use once its call is answered.
+      const child = childPath(entry.agent, entry.name, entry.callId);
+      if (this.#conversations.has(child)) for (const [path] of this.family(child)) this.#conversations.delete(path);
+    }
     if (entry.type === "message_added" && entry.promptId !== undefined) this.promptSeqs.set(entry.promptId, entry.seq);
     if (entry.type !== "history_imported") return;
     for (const { id } of entry.messages.flatMap(blocksOf).filter(isCall)) {

@@ -1,24 +1,27 @@
+import type { LimitFunction } from "p-limit";
 import { abortable, Stop } from "../guards/abort.js";
 import type { Clock } from "../guards/deadlines.js";
 import { budgetFuse, type Limits } from "../guards/limits.js";
 import { RepeatDetector } from "../guards/repeats.js";
-import type { Conversation } from "../log/conversation.js";
-import type { ApprovalDecided, EntryBody, MessageAdded } from "../log/entries.js";
+import type { Call, Conversation } from "../log/conversation.js";
+import { childPath, type ApprovalDecided, type EntryBody, type MessageAdded } from "../log/entries.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
 import { noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
-import { addToTotals } from "../log/totals.js";
+import { addToSpend, addToTotals } from "../log/totals.js";
 import { Dispatcher } from "../tools/dispatch.js";
-import type { ToolHost } from "../tools/host.js";
+import type { Answer, ToolHost } from "../tools/host.js";
 import type { RunContext } from "../tools/tool.js";
+import type { Vetted } from "../tools/vet.js";
 import { decideNow } from "./approvals.js";
 import { chooseModel, type Config } from "./config.js";
 import type { AgentEvent, Delta, EventStream } from "./events.js";
 import type { Inbox } from "./inbox.js";
 import { Patience } from "./patience.js";
 import { Room } from "./room.js";
+import { unfinished } from "./subagent.js";
 
 /** What one `runAgent` call has just one of. */
 export interface Shared {
@@ -27,6 +30,9 @@ export interface Shared {
   clock: Clock;
   /** The approval that a person is looking at. The next waits for it. */
   asking: Promise<unknown>;
+  /** The agents at work, by path. */
+  running: Map<string, Agent>;
+  delegate(parent: Agent, call: Call, vetted: Vetted): Promise<Answer | undefined>;
 }
 
 /** One agent at work: its view of the log, its fuses, and the way to stop it. */
@@ -45,6 +51,10 @@ export class Agent implements ToolHost {
   readonly canRecall: boolean;
   /** The call of the final tool: as the model sent it, and as the schema parsed it. */
   answer: { input: unknown; output: unknown } | undefined;
+  /** Why the API failed a subagent. */
+  failure: AgentError | undefined;
+  /** For each subagent tool, the calls that wait for a free place. */
+  readonly queues = new Map<string, LimitFunction>();
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
 
@@ -53,6 +63,7 @@ export class Agent implements ToolHost {
     readonly config: Config,
     readonly shared: Shared,
     readonly inbox: Inbox,
+    readonly parent?: Agent,
   ) {
     this.conversation = shared.log.conversation(path);
     this.repeats = new RepeatDetector(config.limits.repeats);
@@ -74,10 +85,17 @@ export class Agent implements ToolHost {
   checkBudget(): void {
     const blown = budgetFuse(this.totals, this.limits);
     if (blown) throw new Stop(blown);
+    this.parent?.checkBudget();
+  }
+
+  /** Whether a budget covers this agent, its own or one that it shares. */
+  get hasBudget(): boolean {
+    return this.limits.usd < Infinity || (this.parent?.hasBudget ?? false);
   }
 
   record(body: EntryBody, error?: unknown): Promise<void> {
     addToTotals(this.totals, body);
+    for (let above = this.parent; above; above = above.parent) addToSpend(above.totals, body);
     return this.recordFor(this.path, body, error);
   }
 
@@ -142,5 +160,14 @@ export class Agent implements ToolHost {
 
   decide(call: PendingCall): Promise<ApprovalDecided | undefined> {
     return decideNow(this, call);
+  }
+
+  delegate(call: Call, vetted: Vetted): Promise<Answer | undefined> {
+    return this.shared.delegate(this, call, vetted);
+  }
+
+  describeUnfinished({ name, id }: Call, why: string): string {
+    const [[, child] = []] = this.shared.log.family(childPath(this.path, name, id));
+    return unfinished(why, child?.text ?? "");
   }
 }

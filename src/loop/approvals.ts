@@ -1,5 +1,5 @@
 import { abortable } from "../guards/abort.js";
-import type { ApprovalDecided } from "../log/entries.js";
+import { MAIN_AGENT, type ApprovalDecided } from "../log/entries.js";
 import { misuse } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import type { PendingCall } from "../log/result.js";
@@ -10,13 +10,15 @@ import { nobodyToAsk } from "./config.js";
 
 const SUPERSEDED = { deny: "the user sent a new message instead of approving this call." };
 
-/** The calls that wait for a person, of every agent in the log. */
-export function pendingCalls(log: Log): PendingCall[] {
-  return [...log.conversations].flatMap(([agent, { openCalls }]) =>
-    openCalls.flatMap(({ id, name, asked, decision }) =>
-      asked && !decision ? { callId: id, name, input: structuredClone(asked.input), agent } : [],
-    ),
-  );
+/** The calls that wait for a person, of an agent and its subagents. */
+export function pendingCalls(log: Log, path = MAIN_AGENT): PendingCall[] {
+  return log
+    .family(path)
+    .flatMap(([agent, { openCalls }]) =>
+      openCalls.flatMap(({ id, name, asked, decision }) =>
+        asked && !decision ? { callId: id, name, input: structuredClone(asked.input), agent } : [],
+      ),
+    );
 }
 
 /** The first decision on a call stands, so a second click changes nothing. A new prompt declines what is left. */

@@ -40,7 +40,7 @@ async function chooseForTurn(agent: Agent, turn: number): Promise<ModelChoice> {
       throw misuse("beforeTurn's `model` must be a model id.");
     choice = chooseModel(options, change.model || choice.model, { ...choice.fields, ...change.request });
   }
-  if (agent.limits.usd < Infinity) requirePrices(choice);
+  if (agent.hasBudget) requirePrices(choice);
   return choice;
 }
 

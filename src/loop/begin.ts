@@ -6,6 +6,13 @@ import type { Agent } from "./agent.js";
 import { decisionsToLog } from "./approvals.js";
 import { promptBlocks } from "./inbox.js";
 
+export interface Start {
+  /** The model has answered, so there is nothing to do but compact. */
+  isFinished: boolean;
+  /** Logs the start of the run. */
+  write(): Promise<unknown>;
+}
+
 /** The prompt, unless the log has it from an earlier try of the same request. */
 function newPrompt({ config, shared }: Agent): Agent["config"]["options"]["prompt"] {
   const { prompt, promptId } = config.options;
@@ -13,7 +20,7 @@ function newPrompt({ config, shared }: Agent): Agent["config"]["options"]["promp
 }
 
 /** Checks what the caller brought against the log. The function that it returns writes it there. */
-export function prepareStart(agent: Agent): { isFinished: boolean; write(): Promise<unknown> } {
+export function prepareStart(agent: Agent): Start {
   const { conversation, shared } = agent;
   const { model, promptId, compact, session, approvals, messages = [] } = agent.config.options;
   const prompt = newPrompt(agent);

@@ -3,7 +3,7 @@ import { compactor as builtInCompactor, type Compactor } from "../compactor/comp
 import { recallTool } from "../compactor/recall.js";
 import { resolveLimits, type Limits } from "../guards/limits.js";
 import type { Setup } from "../log/entries.js";
-import { misuse } from "../log/errors.js";
+import { messageOf, misuse } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { isBlank, textBlock } from "../log/messages.js";
 import { wellFormed } from "../log/text.js";
@@ -15,6 +15,7 @@ import { finalTool } from "../tools/output.js";
 import { openToolbox, type ReadyTool } from "../tools/toolbox.js";
 import { checkOptions } from "./check-options.js";
 import type { AgentOptions, Hooks } from "./options.js";
+import { childOptions } from "./subagent.js";
 
 /** The options, checked and with their defaults. */
 export interface Config {
@@ -50,6 +51,27 @@ export async function configure(options: AgentOptions, log: Log): Promise<Config
     limits,
     hooks: [options.hooks ?? []].flat(),
   };
+}
+
+/** Finds misuse in any subagent before the first request. */
+export async function checkSubagents(
+  parent: Config,
+  log: Log,
+  seen = new Set<object>(),
+  hasBudget = false,
+): Promise<void> {
+  hasBudget ||= parent.limits.usd < Infinity;
+  for (const tool of parent.tools.values()) {
+    if (!tool.subagent || seen.has(tool.subagent)) continue;
+    seen.add(tool.subagent);
+    try {
+      const child = await configure(childOptions(parent, tool), log);
+      if (hasBudget) requirePrices(chooseModel(child.options));
+      await checkSubagents(child, log, seen, hasBudget);
+    } catch (error) {
+      throw misuse(`Subagent "${tool.name}": ${messageOf(error)}`, error);
+    }
+  }
 }
 
 export function chooseModel(options: AgentOptions, model = options.model, fields?: RequestFields): ModelChoice {

@@ -9,25 +9,35 @@ import { RUN_STOPPED } from "../tools/host.js";
 import type { Agent } from "./agent.js";
 
 export async function end(agent: Agent, ending: Ending): Promise<RunResult<unknown>> {
-  const work = await close(agent, ending);
+  const work = await close(agent, ending, ending.status === "paused");
   return ending.status === "done" ? { ...ending, output: agent.answer?.output, ...work } : { ...ending, ...work };
 }
 
 /** Returns the error with the work so far. */
 export async function fail(agent: Agent, error: AgentError): Promise<AgentError> {
   // If the store is what failed, the log stays as a crash would have left it.
-  const work = await close(agent, { status: "failed", reason: sanitizeError(error) }).catch(() => workOf(agent));
+  const failure = { status: "failed", reason: sanitizeError(error) } as const;
+  const work = await close(agent, failure, failsWholeRun(error)).catch(() => workOf(agent));
   error.result = { status: "failed", reason: error.message, ...work };
   return error;
 }
 
+/** A fault in the user's code or the store is the host's to see. What the API did to a subagent goes to its parent. */
+export const failsWholeRun = ({ code }: AgentError): boolean =>
+  ["misuse", "hook", "busy", "store", "corrupt"].includes(code);
+
+/** However a run ends, a session keeps the calls that a person was asked about. A subagent that ends alone does not. */
+function keepsCallsOpen({ config, shared, path, parent }: Agent, endsWholeRun: boolean): boolean {
+  if (!config.options.session || (parent && !endsWholeRun && !parent.signal.aborted)) return false;
+  return shared.log.family(path).some(([, { openCalls }]) => openCalls.some((call) => call.asked && !call.started));
+}
+
 /** Answers whatever is still open, so that the conversation can go on, and logs the ending. */
-async function close(agent: Agent, ending: Ending | Failure): Promise<Work> {
+async function close(agent: Agent, ending: Ending | Failure, endsWholeRun: boolean): Promise<Work> {
   const { conversation } = agent;
   agent.inbox.open = false;
   agent.stop({ status: "aborted", reason: "The run has ended." });
-  // However a run ends, a session keeps the calls that a person was asked about.
-  const staysOpen = agent.config.options.session && conversation.openCalls.some((call) => call.asked && !call.started);
+  const staysOpen = keepsCallsOpen(agent, endsWholeRun);
   if (!staysOpen) await agent.dispatcher.decline(conversation.openCalls, RUN_STOPPED);
   await agent.takeSteering();
   if (!staysOpen) await agent.abandonServerCalls();
@@ -55,8 +65,7 @@ export function sendableMessages(
 ): Message[] {
   if (!exchange || openCalls.length === 0) return [...messages];
   const results = exchange.calls.map((call) => {
-    const { outcome, content } =
-      call.result ?? dispatcher.unanswered(call, "the run stopped to wait, before this call.");
+    const { outcome, content } = call.result ?? dispatcher.unanswered(call, "the run stopped to wait for an approval.");
     return resultBlock(call.id, content, outcome !== "ok");
   });
   const unanswered = openServerCalls(messages);

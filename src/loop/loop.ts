@@ -1,20 +1,16 @@
 import { Stop } from "../guards/abort.js";
-import { budgetFuse, limitReached, turnsFuse } from "../guards/limits.js";
+import { limitReached, turnsFuse } from "../guards/limits.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Ending, RunResult } from "../log/result.js";
 import type { Agent } from "./agent.js";
 import { ask } from "./ask.js";
-import { prepareStart } from "./begin.js";
+import type { Start } from "./begin.js";
 import { chooseModel } from "./config.js";
 import { end, fail } from "./end.js";
 import { readOutput, respond } from "./respond.js";
-import { storedResult } from "./stored-result.js";
 
 /** Runs an agent to its ending. However that comes about, the log is left ready to go on from. */
-export async function runLoop(agent: Agent): Promise<RunResult<unknown>> {
-  const { isFinished, write } = prepareStart(agent);
-  const stored = await storedResult(agent);
-  if (stored) return stored;
+export async function runLoop(agent: Agent, { isFinished, write }: Start): Promise<RunResult<unknown>> {
   try {
     await write();
     const ending = await within(agent, "runMs", () => (isFinished ? onlyCompact(agent) : takeTurns(agent))).catch(
@@ -51,8 +47,9 @@ async function onlyCompact(agent: Agent): Promise<Ending> {
 async function takeTurn(agent: Agent): Promise<Ending | undefined> {
   const { conversation, totals, limits } = agent;
   agent.signal.throwIfAborted();
-  const blown = turnsFuse(totals, limits) ?? budgetFuse(totals, limits);
+  const blown = turnsFuse(totals, limits);
   if (blown) return blown;
+  agent.checkBudget();
 
   await agent.listen();
   await ask(agent);

@@ -57,7 +57,8 @@ export async function respond(agent: Agent, exchange: Exchange): Next {
 async function useTools(agent: Agent, exchange: Exchange): Next {
   await agent.dispatcher.run(exchange);
   agent.signal.throwIfAborted();
-  if (agent.conversation.openCalls.length > 0) return { status: "paused", pending: pendingCalls(agent.shared.log) };
+  if (agent.conversation.openCalls.length > 0)
+    return { status: "paused", pending: pendingCalls(agent.shared.log, agent.path) };
   agent.patience.noteProgress();
   // The user spoke while the calls were open, and that comes first.
   if (agent.conversation.exchange !== exchange) return undefined;

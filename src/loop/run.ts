@@ -6,17 +6,22 @@ import { Log } from "../log/log.js";
 import type { RunResult } from "../log/result.js";
 import { isObject } from "../log/text.js";
 import type { InferOutput, OutputOption } from "../tools/output.js";
-import { Agent } from "./agent.js";
-import { configure } from "./config.js";
+import { Agent, type Shared } from "./agent.js";
+import { prepareStart } from "./begin.js";
+import { checkSubagents, configure } from "./config.js";
+import { delegate } from "./delegate.js";
 import { EventStream, type AgentEvent } from "./events.js";
 import { Inbox } from "./inbox.js";
 import { runLoop } from "./loop.js";
 import type { AgentOptions, Prompt } from "./options.js";
+import { storedResult } from "./stored-result.js";
 
 /** A promise of the result that can also be iterated for events, and steered. */
 export interface AgentRun<Output = undefined> extends Promise<RunResult<Output>>, AsyncIterable<AgentEvent> {
   /** Adds the user's words before the model's next turn. Returns false once the run has ended. */
   steer(words: Prompt): boolean;
+  /** Stops the agent with this path, as its events give it. A subagent's parent goes on. False if it is not running. */
+  stop(agent: string): boolean;
 }
 
 /** Starts an agent at once. A fuse resolves the run with its reason; misuse or a failure rejects with `AgentError`. */
@@ -24,14 +29,27 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
   options: AgentOptions<Context, Output>,
 ): AgentRun<InferOutput<Output>> {
   const events = new EventStream();
+  const shared: Shared = {
+    log: new Log(),
+    events,
+    clock: new Clock(),
+    asking: Promise.resolve(),
+    running: new Map(),
+    delegate,
+  };
   const inbox = new Inbox();
-  const result = start(snapshot(options as AgentOptions), events, inbox).finally(() => {
+  const result = start(snapshot(options as AgentOptions), shared, inbox).finally(() => {
     inbox.open = false;
+    shared.running.clear();
     events.close();
   }) as Promise<RunResult<InferOutput<Output>>>;
 
   return Object.assign(result, {
     steer: (words: Prompt) => inbox.add(words),
+    stop(agent: string) {
+      shared.running.get(agent)?.stop({ status: "aborted", reason: "It was stopped on request." });
+      return shared.running.has(agent);
+    },
     [Symbol.asyncIterator]() {
       // The iterator throws the error, so whoever iterates need not also await.
       result.catch(() => {});
@@ -40,17 +58,20 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
   });
 }
 
-async function start(options: AgentOptions, events: EventStream, inbox: Inbox): Promise<RunResult<unknown>> {
-  const log = new Log();
+async function start(options: AgentOptions, shared: Shared, inbox: Inbox): Promise<RunResult<unknown>> {
+  const { log } = shared;
   const config = await configure(options, log);
-  const agent = new Agent(MAIN_AGENT, config, { log, events, clock: new Clock(), asking: Promise.resolve() }, inbox);
+  await checkSubagents(config, log);
+  const agent = new Agent(MAIN_AGENT, config, shared, inbox);
+  shared.running.set(agent.path, agent);
   const { signal, session } = options;
   const abort = (): void =>
     agent.stop({ status: "aborted", reason: messageOf(signal?.reason) || "The run was aborted." });
   const stopWatching = signal && onAbort(signal, abort);
   try {
     if (session) await log.open(session);
-    return await runLoop(agent);
+    const prepared = prepareStart(agent);
+    return (await storedResult(agent)) ?? (await runLoop(agent, prepared));
   } finally {
     stopWatching?.();
     await log.close();

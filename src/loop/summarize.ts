@@ -33,7 +33,7 @@ export async function summarize(
 ): Promise<string | undefined> {
   const other = model && model !== job.choice.model ? chooseModel(agent.config.options, model) : undefined;
   // A budget cannot count a model without prices.
-  if (other && (other.facts.prices || agent.limits.usd === Infinity)) {
+  if (other && (other.facts.prices || !agent.hasBudget)) {
     // The run's request fields may not suit this model, and writing to its cache would be wasted.
     const choice = { ...other, fields: { betas: job.choice.fields.betas, cache_control: null } };
     const messages = withoutThinking(job.messages);

@@ -5,8 +5,10 @@ import { notRun, outcomeUnknown, type Answer, type ToolHost } from "./host.js";
 import { report } from "./report.js";
 import { vet, type Vetted } from "./vet.js";
 
-/** A call either has its answer, or is vetted and waits for approval. */
-type Attempt = Answer | Vetted;
+/** A call has its answer, or is vetted and waits for approval, or stays open for the run's ending to deal with. */
+type Attempt = Answer | Vetted | undefined;
+
+const SUPERSEDED = "the user sent a new message first.";
 
 /** Sees to it that each call of a reply gets exactly one result, and that side effects keep the model's order. */
 export class Dispatcher {
@@ -22,7 +24,7 @@ export class Dispatcher {
   offer(call: Call): void {
     const tool = this.#host.tools.get(call.name);
     this.#replyHasSideEffects ||= tool !== undefined && !tool.readOnly;
-    if (this.#replyHasSideEffects || !tool || call.malformed) return;
+    if (this.#replyHasSideEffects || !tool || tool.subagent || call.malformed) return;
     const controller = new AbortController();
     const stopWatching = onAbort(this.#host.signal, () => controller.abort(this.#host.signal.reason));
     const attempt = this.#attempt(call, controller.signal);
@@ -37,7 +39,7 @@ export class Dispatcher {
     this.#replyHasSideEffects = false;
   }
 
-  /** Runs the open calls. It leaves some open only if one waits for approval. */
+  /** Runs the open calls. It leaves some open only if one waits for approval, or the run was stopped. */
   async run(exchange: Exchange): Promise<void> {
     await this.#answerInterrupted(exchange);
     let blocked = false;
@@ -60,7 +62,9 @@ export class Dispatcher {
   }
 
   unanswered(call: Call, why: string): Answer {
-    const mayHaveActed = call.started && !this.#host.tools.get(call.name)?.readOnly;
+    const tool = this.#host.tools.get(call.name);
+    if (call.started && tool?.subagent) return { outcome: "error", content: this.#host.describeUnfinished(call, why) };
+    const mayHaveActed = call.started && !tool?.readOnly;
     return mayHaveActed ? outcomeUnknown("the run was interrupted during the call.") : notRun(why);
   }
 
@@ -68,9 +72,10 @@ export class Dispatcher {
   async #answerInterrupted({ calls, supersededAt }: Exchange): Promise<void> {
     for (const call of calls) {
       const tool = this.#host.tools.get(call.name);
-      const mayRerun = (tool?.readOnly || tool?.idempotent || tool?.final) && supersededAt === undefined;
-      if (call.started && !call.result && !mayRerun)
-        await report(this.#host, call, this.unanswered(call, "it was interrupted."));
+      const mayRerun =
+        (tool?.readOnly || tool?.idempotent || tool?.final || tool?.subagent) && supersededAt === undefined;
+      const why = supersededAt === undefined ? "it was interrupted." : SUPERSEDED;
+      if (call.started && !call.result && !mayRerun) await report(this.#host, call, this.unanswered(call, why));
     }
   }
 
@@ -103,7 +108,7 @@ export class Dispatcher {
   #objection(call: Call, { calls: batch, supersededAt }: Exchange): string | undefined {
     // An approval outlives a new prompt only if it came with it.
     const stands = call.decision && (!call.decision.allowed || call.decision.seq > (supersededAt ?? 0));
-    if (supersededAt !== undefined && !stands) return "the user sent a new message first.";
+    if (supersededAt !== undefined && !stands) return SUPERSEDED;
     const earlier = batch.slice(0, batch.indexOf(call));
     if (earlier.some((other) => other.result?.outcome === "unknown"))
       return "the outcome of an earlier call in this reply is unknown.";
@@ -122,6 +127,7 @@ export class Dispatcher {
     if (!call.asked) {
       const attempt = await (this.#early.get(call.id)?.attempt ?? this.#attempt(call, host.signal));
       this.#early.delete(call.id);
+      if (!attempt) return;
       if ("outcome" in attempt) return report(host, call, attempt);
       await this.#ask(call, attempt);
     }
@@ -135,16 +141,18 @@ export class Dispatcher {
       if (decision === undefined) return;
       await host.record(decision);
     }
-    const answer = (await this.#attempt(call, host.signal)) as Answer;
-    // If the run stopped before an approved call could start, a later run may still use the approval.
-    if (answer.outcome !== "not_run" || call.started) await report(host, call, answer);
+    const answer = (await this.#attempt(call, host.signal)) as Answer | undefined;
+    if (answer) await report(host, call, answer);
   }
 
   async #attempt(call: Call, signal: AbortSignal): Promise<Attempt> {
     const vetted = await vet(this.#host, call, signal);
-    if ("outcome" in vetted)
+    if ("outcome" in vetted) {
+      if (vetted.outcome === "not_run") return undefined;
       return call.started ? this.unanswered(call, "it was interrupted, and may not run again.") : vetted;
-    return vetted.needsApproval ? vetted : execute(this.#host, call, vetted, signal);
+    }
+    if (vetted.needsApproval) return vetted;
+    return vetted.tool.subagent ? this.#host.delegate(call, vetted) : execute(this.#host, call, vetted, signal);
   }
 
   /** Calls behind a waiting one cannot run yet, but a person can decide on all of them at once. */

@@ -1,9 +1,11 @@
 import type { Limits } from "../guards/limits.js";
+import type { Call } from "../log/conversation.js";
 import type { ApprovalDecided, EntryBody, ToolOutcome } from "../log/entries.js";
 import type { ResultContent } from "../log/messages.js";
 import type { Ending, PendingCall } from "../log/result.js";
 import type { RunContext } from "./tool.js";
 import type { ReadyTool } from "./toolbox.js";
+import type { Vetted } from "./vet.js";
 
 /** A hook may be async, and may return nothing. */
 export type HookResult<T> = T | void | Promise<T | void>;
@@ -47,6 +49,10 @@ export interface ToolHost {
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */
   decide(call: PendingCall): Promise<ApprovalDecided | undefined>;
+  /** Runs or resumes a subagent. Undefined leaves its call open. */
+  delegate(call: Call, vetted: Vetted): Promise<Answer | undefined>;
+  /** What to tell the model of a subagent that will not be resumed. */
+  describeUnfinished(call: Call, why: string): string;
 }
 
 /** What became of a call, before `afterTool` and the log have seen it. */

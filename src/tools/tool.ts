@@ -46,6 +46,9 @@ export interface Tool<Input = never, Context = unknown> extends ToolFlags<Input,
   definition?: Omit<BetaTool, "name" | "description" | "input_schema" | "type">;
 }
 
+/** The key under which `subagent()` keeps its options. It survives a copy of the tool, and of this package. */
+export const SUBAGENT = Symbol.for("fuseloop.subagent");
+
 /** A tool made by the Anthropic SDK, as with `betaZodTool`. */
 export interface SdkTool<Input = unknown> {
   name: string;

@@ -3,7 +3,7 @@ import { checkLimit } from "../guards/limits.js";
 import { messageOf, misuse, refuseUnknownKeys } from "../log/errors.js";
 import { isObject, wellFormed } from "../log/text.js";
 import { compileSchema, type CompiledSchema, type JsonSchema, type Parsed, type Schema } from "./schema.js";
-import type { AnyTool, SdkTool, Tool, ToolContext, ToolFlags } from "./tool.js";
+import { SUBAGENT, type AnyTool, type SdkTool, type Tool, type ToolContext, type ToolFlags } from "./tool.js";
 
 /** A tool of any origin, checked and ready to dispatch. */
 export interface ReadyTool extends ToolFlags {
@@ -13,6 +13,8 @@ export interface ReadyTool extends ToolFlags {
   run(input: unknown, context: ToolContext): unknown;
   /** The final tool of `output`. It does nothing, so tool hooks do not see it. */
   final?: boolean;
+  /** The options of a subagent, which the loop runs in place of `run`. */
+  subagent?: object;
 }
 
 export interface Toolbox {
@@ -69,7 +71,7 @@ async function fromOurs(label: string, given: Tool<unknown>): Promise<ReadyTool>
   if (typeof description !== "string") throw misuse(`${label} needs a \`description\`.`);
   const { json, parse } = await compileInput(label, input);
   const definition = { ...given.definition, name, description, input_schema: json as BetaTool.InputSchema };
-  return { ...given, definition, parse };
+  return { ...given, definition, parse, subagent: Reflect.get(given, SUBAGENT) };
 }
 
 async function fromSdk(label: string, given: SdkTool): Promise<ReadyTool> {

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
-import { compactor } from "fuseloop";
+import { compactor, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { spyTool } from "../support.js";
@@ -20,6 +20,7 @@ test.each([
   ["`compact`", { compact: true }],
   ["`somethingNew`", { somethingNew: 1 }],
   ["`limits.repeats`", { limits: { repeats: 3 } }],
+  ['subagent "helper"', { tools: [subagent({ name: "helper", description: "Helps." })] }],
   ["`limits.toolMs`", { limits: { toolMs: 999 } }],
   ["`limits.retries` above 10", { limits: { retries: Infinity } }],
   ["limits.turns must be", { limits: { turns: 0 } }],

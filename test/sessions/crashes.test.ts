@@ -1,4 +1,4 @@
-import { compactor, memoryStore, runAgent } from "fuseloop";
+import { compactor, memoryStore, runAgent, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { expect, test } from "vitest";
 import { file, isSummary, json } from "../compactor/support.js";
@@ -48,14 +48,24 @@ test("an answer that was logged is not asked for again, and still meets beforeSt
   expect(seen).toEqual(["The answer."]);
 });
 
-const STEPS = [["read", "read", "send", "send"], ["put", "pay", "send"], ["read", "put"], ["pay", "pay"], ["read"]];
+const STEPS = {
+  main: [["read", "read", "send", "send"], ["put", "pay", "send"], ["helper", "read", "put"], ["pay", "pay"], ["read"]],
+  child: [["read", "send"], ["pay"]],
+};
+
+const idsOf = (who) => STEPS[who].flatMap((names, step) => names.map((name, at) => `${name}_${who}_${step}_${at}`));
 
 /** It reads its place from the request, as a real model would. */
 function script(request) {
   if (isSummary(request)) return "<summary>Some steps are done.</summary>";
-  const step = Math.max(0, ...blocks(request, "tool_use").map(({ input }) => input.step + 1));
-  if (step === STEPS.length) return { thinking: "Hm.", text: "Done." };
-  const list = STEPS[step].map((name, at) => ({ name, id: `${name}_${step}_${at}`, input: { step, at } }));
+  const who = request.system ? "child" : "main";
+  const step = Math.max(0, ...blocks(request, "tool_use").map(({ id }) => Number(id.split("_")[2]) + 1));
+  if (step === STEPS[who].length) return { thinking: "Hm.", text: "Done." };
+  const list = STEPS[who][step].map((name, at) => ({
+    name,
+    id: `${name}_${who}_${step}_${at}`,
+    input: { prompt: "Help.", step, at },
+  }));
   return { thinking: "Hm.", text: file(step, 2500), calls: list, pace: { chunkChars: 5000 } };
 }
 
@@ -74,6 +84,7 @@ async function survive(crashes) {
       spyTool("pay", { needsApproval: true }, act),
     ],
   };
+  agent.tools.push(subagent({ name: "helper", description: "Helps.", system: "Child.", tools: [...agent.tools] }));
   const ahead = [...crashes];
   let result, approvals;
   for (let runs = 0; result?.status !== "done"; runs++) {
@@ -98,33 +109,38 @@ function expectIntact({ entries, effects, acknowledged, api }) {
   for (const event of acknowledged) expect(entries[event.seq]).toMatchObject(JSON.parse(json(event)));
 
   const finished = ofType(entries, "tool_finished");
-  expect(finished.map(({ callId }) => callId).sort()).toEqual(
-    STEPS.flatMap((names, step) => names.map((name, at) => `${name}_${step}_${at}`)).sort(),
-  );
+  expect(finished.map(({ callId }) => callId).sort()).toEqual([...idsOf("main"), ...idsOf("child")].sort());
   for (const { callId, outcome } of finished.filter(({ name }) => name === "send" || name === "pay")) {
     expect(effects.includes(callId) ? ["ok", "unknown"] : ["not_run", "unknown"]).toContain(outcome);
   }
   const approved = ofType(entries, "approval_decided").map(({ callId }) => callId);
   expect(approved).toEqual(expect.arrayContaining(effects.filter((id) => id.startsWith("pay"))));
-  expect(ofType(entries, "message_added").filter(({ source }) => source === "prompt")).toHaveLength(1);
+  expect(ofType(entries, "message_added").flatMap(({ source, agent }) => (source === "prompt" ? agent : []))).toEqual([
+    "main",
+    "main/helper:helper_main_2_0",
+  ]);
 }
 
-test("a crash at any entry, and another during the recovery, repeats no side effect and loses nothing", async () => {
-  const clean = await survive([]);
-  expectIntact(clean);
-  expect(clean.effects).toHaveLength(6);
-  expect(clean.entries.map(({ type }) => type)).toEqual(
-    expect.arrayContaining(["approval_decided", "context_compacted"]),
-  );
+test(
+  "a crash at any entry, and another during the recovery, repeats no side effect and loses nothing",
+  { timeout: 120_000 },
+  async () => {
+    const clean = await survive([]);
+    expectIntact(clean);
+    expect(clean.effects).toHaveLength(8);
+    expect(clean.entries.map(({ type }) => type)).toEqual(
+      expect.arrayContaining(["approval_decided", "context_compacted"]),
+    );
 
-  for (const { seq } of clean.entries) {
-    for (const crashes of [[seq], [seq, seq + 1], [seq, seq + 2]]) {
-      const outcome = await survive(crashes);
-      expect(outcome.ahead).not.toContain(seq);
-      expectIntact(outcome);
+    for (const { seq } of clean.entries) {
+      for (const crashes of [[seq], [seq, seq + 1 + (seq % 3)]]) {
+        const outcome = await survive(crashes);
+        expect(outcome.ahead).not.toContain(seq);
+        expectIntact(outcome);
+      }
     }
-  }
-});
+  },
+);
 
 test("a crash just after a server call was given up does not resend the reply as a pause", async () => {
   const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: {} };

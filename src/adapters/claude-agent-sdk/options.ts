@@ -105,6 +105,7 @@ async function openTools({ tools = [], output }: AgentOptions): Promise<Pick<Pla
     const name = "name" in definition ? definition.name : definition.type;
     const tool = byName.get(name);
     if (!tool || (definition.type ?? "custom") !== "custom") throw cannotHonour(`the server tool "${name}"`);
+    if (tool.subagent) throw cannotHonour(`the subagent "${name}"`);
     const flag = FLAGS.find((key) => tool[key] && !TOOL_FLAGS.includes(key));
     const field = flag ?? setEntries(definition).find(([key]) => !DEFINITION_FIELDS.includes(key))?.[0];
     if (field) throw cannotHonour(`\`${field}\` on the tool "${name}"`);
