@@ -1,1 +1,2 @@
 export { fileStore } from "./file-store.js";
+export { notes, type Notes } from "./notes.js";

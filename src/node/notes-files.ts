@@ -1,0 +1,33 @@
+import { mkdir } from "node:fs/promises";
+import { dirname } from "node:path";
+import pLimit from "p-limit";
+import writeFileAtomic from "write-file-atomic";
+import { AgentError, messageOf } from "../log/errors.js";
+import { readText } from "./text-file.js";
+
+export const PROGRESS = "progress.md";
+export const FEATURES = "features.json";
+
+// Subagents and other runs of this process would otherwise write over each other's changes.
+const oneAtATime = pLimit(1);
+
+/** Reads the file as it is now, a missing one as empty. Whatever `use` throws is a flaw of the file. */
+export async function readNote<T>(path: string, use: (text: string, newline: string) => T): Promise<T> {
+  try {
+    const { text = "", newline = "\n" } = (await readText(path)) ?? {};
+    return use(text, newline);
+  } catch (cause) {
+    throw new AgentError("corrupt", `${path} cannot be read: ${messageOf(cause)}. The file was not changed.`, {
+      cause,
+    });
+  }
+}
+
+export function editNote<T extends { text: string }>(path: string, change: (text: string) => T): Promise<T> {
+  return oneAtATime(async () => {
+    const [changed, newline] = await readNote(path, (text, ending) => [change(text), ending] as const);
+    await mkdir(dirname(path), { recursive: true });
+    await writeFileAtomic(path, changed.text.replaceAll("\n", newline));
+    return changed;
+  });
+}

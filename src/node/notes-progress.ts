@@ -1,0 +1,148 @@
+// Edits progress.md line by line, so that every line that a change does not name stays as its author wrote it.
+
+export interface ProgressChange {
+  goal?: string;
+  constraints?: string[];
+  done?: string[];
+  todo?: string[];
+  remove?: string[];
+}
+
+const TITLES = { goal: "Goal", constraints: "Constraints", done: "Done", todo: "To do" };
+const BLANK = `# Progress\n${Object.values(TITLES)
+  .map((title) => `\n## ${title}\n`)
+  .join("")}`;
+const BULLET = /^\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s+)?/;
+
+type Name = keyof typeof TITLES;
+
+interface Span {
+  start: number;
+  end: number;
+}
+
+/** The lines from below a heading to the next one. A subheading has the name of the section that it is in. */
+interface Section extends Span {
+  name: string | undefined;
+}
+
+const oneLine = (text: string): string => text.replaceAll(/\s+/g, " ").trim();
+const keyOf = (item: string): string => oneLine(item.replace(BULLET, "")).normalize().toLowerCase().replace(/\.$/, "");
+
+/** The new text, and the items of `remove` that were not there. A second go at the same change alters nothing. */
+export function changeProgress(text: string, change: ProgressChange): { text: string; unknown: string[] } {
+  const lines = (text.trim() ? text : BLANK).replace(/\n$/, "").split("\n");
+  const lists = ["constraints", "done", "todo"] as const;
+  const unknown = (change.remove ?? []).filter((item) => !lists.flatMap((name) => take(lines, name, item)).length);
+  if (change.goal) setGoal(lines, change.goal);
+  for (const item of change.constraints ?? []) add(lines, "constraints", item);
+  const done = new Set(change.done?.map(keyOf));
+  for (const item of change.todo ?? []) if (!done.has(keyOf(item))) add(lines, "todo", item, take(lines, "done", item));
+  for (const item of change.done ?? []) add(lines, "done", item, take(lines, "todo", item));
+  return { text: `${lines.join("\n")}\n`, unknown };
+}
+
+/** Leaves out the oldest of what is done, which is what grows without end, until the text fits or none is left. */
+export function withoutOldestDone(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  const gap = "[Earlier items are left out. Call read_notes for them.]";
+  const lines = text.split("\n");
+  const done = sectionsOf(lines).find(({ name }) => name === "done");
+  if (!done) return text;
+  let end = done.start;
+  for (let over = text.length + gap.length + 1 - maxChars; over > 0 && end < done.end;)
+    over -= lines[end++]!.length + 1;
+  return lines.toSpliced(done.start, end - done.start, gap).join("\n");
+}
+
+function sectionsOf(lines: readonly string[]): Section[] {
+  const sections: Section[] = [];
+  let open: { name: string; level: number } | undefined;
+  for (const [at, line] of withoutCode(lines).entries()) {
+    const marks = /^ {0,3}(#{1,6})\s/.exec(line)?.[1];
+    const underline = /^\w/.test(line) && !BULLET.test(line) && /^(?:=+|-{2,})\s*$/.exec(lines[at + 1] ?? "")?.[0];
+    if (!marks && !underline) continue;
+    const level = marks?.length ?? (String(underline).startsWith("=") ? 1 : 2);
+    const name = line.toLowerCase().replaceAll(/\P{L}/gu, "");
+    const known = Object.keys(TITLES).find((title) => [title, `${title}s`].includes(name));
+    if (known) open = { name: known, level };
+    else if (open && level <= open.level) open = undefined;
+    if (sections.length > 0) sections.at(-1)!.end = at;
+    sections.push({ name: open?.name, start: at + (marks ? 1 : 2), end: lines.length });
+  }
+  return sections;
+}
+
+/** The same lines with fenced code masked, since a `#` or `-` in there is neither a heading nor an item. */
+function withoutCode(lines: readonly string[]): string[] {
+  let fence: { marks: string; at: number } | undefined;
+  const masked = lines.map((line, at) => {
+    const marks = /^\s*(`{3,}(?!.*`)|~{3,})/.exec(line)?.[1];
+    if (!fence && !marks) return line;
+    if (!fence) fence = { marks: marks!, at };
+    else if (marks?.startsWith(fence.marks) && marks === line.trim()) fence = undefined;
+    return "`";
+  });
+  if (fence) throw new Error(`the code block on line ${fence.at + 1} is never closed`);
+  return masked;
+}
+
+/** What stands under a heading, without the blank lines around it. A missing heading is added at the end. */
+function bodyOf(lines: string[], name: Name): Span {
+  const section = sectionsOf(lines).find((candidate) => candidate.name === name);
+  if (!section) {
+    lines.push("", `## ${TITLES[name]}`);
+    return { start: lines.length, end: lines.length };
+  }
+  let { start, end } = section;
+  while (end > start && !lines[end - 1]!.trim()) end--;
+  while (start < end && !lines[start]!.trim()) start++;
+  return { start, end };
+}
+
+function append(lines: string[], { end }: Span, added: string[]): void {
+  const follows = BULLET.test(lines[end - 1]!) || /^\s/.test(lines[end - 1]!);
+  lines.splice(end, 0, ...(follows ? [] : [""]), ...added, ...(lines[end]?.trim() ? [""] : []));
+}
+
+/** The goal is the first paragraph. What people wrote below it stays. */
+function setGoal(lines: string[], goal: string): void {
+  const body = bodyOf(lines, "goal");
+  const line = oneLine(goal).replace(/^[#`~]/, "\\$&");
+  const masked = withoutCode(lines);
+  let end = body.start;
+  while (end < body.end && !["", "`"].includes(masked[end]!.trim())) end++;
+  if (body.start === body.end) append(lines, body, [line]);
+  else lines.splice(body.start, end - body.start, line);
+}
+
+/** An item, with the lines that are indented under it. */
+function find(lines: readonly string[], name: Name, item: string): Span | undefined {
+  const masked = withoutCode(lines);
+  const key = keyOf(item);
+  for (const section of sectionsOf(lines).filter((candidate) => candidate.name === name)) {
+    for (let start = section.start; start < section.end; start++) {
+      if (!BULLET.test(masked[start]!)) continue;
+      let end = start + 1;
+      while (end < section.end && masked[end]!.search(/\S/) > masked[start]!.search(/\S/)) end++;
+      if ([lines[start]!, lines.slice(start, end).join(" ")].some((text) => keyOf(text) === key)) return { start, end };
+    }
+  }
+  return undefined;
+}
+
+function take(lines: string[], name: Name, item: string): string[] {
+  const found = find(lines, name, item);
+  if (!found) return [];
+  const taken = lines.splice(found.start, found.end - found.start);
+  if (lines[found.start - 1] === "" && !lines[found.start]) lines.splice(found.start - 1, 1);
+  return taken;
+}
+
+/** An item that is `moved` from another list keeps its wording and what was written under it. */
+function add(lines: string[], name: Name, item: string, moved: string[] = []): void {
+  if (find(lines, name, item)) return;
+  const [first = oneLine(item), ...under] = moved;
+  const nested = under.map((line) => line.slice(first.search(/\S/)));
+  append(lines, bodyOf(lines, name), [`- ${first.replace(BULLET, "")}`, ...nested]);
+}

@@ -1,0 +1,57 @@
+import { join } from "node:path";
+import type { Tool } from "../tools/tool.js";
+import { changeFeatures, type FeatureChange } from "./notes-features.js";
+import { editNote, FEATURES, PROGRESS } from "./notes-files.js";
+import { changeProgress, type ProgressChange } from "./notes-progress.js";
+
+const words = { type: "string", pattern: "\\S" };
+const list = (description: string, items: object = words) => ({ type: "array", items, description });
+const object = (properties: object, required: string[] = []) => ({
+  type: "object",
+  properties,
+  required,
+  additionalProperties: false,
+});
+
+export const updateProgress = (root: string): Tool<ProgressChange> => ({
+  name: "update_progress",
+  description: `Call when you learn the goal or a constraint, plan steps, or finish one. Edits ${PROGRESS}, which outlasts your context and lets another run take over. Send only what changed: the rest stays.`,
+  input: object({
+    goal: { ...words, description: "Replaces the goal." },
+    constraints: list("Constraints to add."),
+    todo: list("Steps to add, one line each."),
+    done: list("Finished steps. Repeat the words of a step to do, and it is moved."),
+    remove: list("Items that no longer apply, word for word."),
+  }),
+  idempotent: true,
+  async run(change) {
+    const { unknown } = await editNote(join(root, PROGRESS), (text) => changeProgress(text, change));
+    return `Saved ${PROGRESS}.${unknown.length > 0 ? ` Not there to remove: ${JSON.stringify(unknown)}.` : ""}`;
+  },
+});
+
+export const updateFeatures = (root: string): Tool<{ features: FeatureChange[] }> => ({
+  name: "update_features",
+  description: `Call to list what the finished work must do, and when you have checked whether a feature works. Adds to or updates ${FEATURES}. Send only what changed: the rest stays.`,
+  input: object(
+    {
+      features: list(
+        "The features to add or update.",
+        object(
+          {
+            id: { ...words, description: "A short name. For a listed feature with no id, its name or description." },
+            description: words,
+            passes: { type: "boolean", description: "True only once you have seen it work." },
+          },
+          ["id"],
+        ),
+      ),
+    },
+    ["features"],
+  ),
+  idempotent: true,
+  async run({ features }) {
+    const { added } = await editNote(join(root, FEATURES), (text) => changeFeatures(text, features));
+    return `Saved ${FEATURES}.${added.length > 0 ? ` New: ${JSON.stringify(added)}.` : ""}`;
+  },
+});
