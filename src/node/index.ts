@@ -1,2 +1,3 @@
 export { fileStore } from "./file-store.js";
 export { notes, type Notes } from "./notes.js";
+export { projectFiles, type ProjectFiles } from "./project-files.js";

@@ -1,0 +1,75 @@
+// Turns the text of one of Claude Code's agent files into the options of a subagent.
+import type { SubagentOptions } from "../loop/subagent.js";
+import type { AnyTool } from "../tools/tool.js";
+import { fold, parseFrontMatter, RESTRICTING } from "./project-front-matter.js";
+import { chooseTools, isReadOnly } from "./project-tools.js";
+
+export interface ProjectOptions<Context = unknown> {
+  /** The tools that agent files may name. A file with no `tools` field gets them all. */
+  tools?: readonly AnyTool<Context>[];
+  /** The model, or "inherit", for a name in a `model` field, such as `{ sonnet: "claude-sonnet-5-5" }`. */
+  models?: Readonly<Record<string, string>>;
+}
+
+const ALIASES = {
+  inherit: "inherit",
+  fable: "claude-fable-5-2",
+  opus: "claude-opus-5-6",
+  sonnet: "claude-sonnet-5-6",
+  haiku: "claude-haiku-5-5",
+};
+const HONOURED = ["tools", "disallowedtools", "permissionmode", "maxturns"];
+// All but "plan" ask as often as Claude Code's default, or less. Here the tools' own needsApproval decides.
+const MODES = ["default", "acceptEdits", "bypassPermissions", "plan"] as const;
+const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
+
+export function parseAgent<Context>(
+  text: string,
+  defaultName: string,
+  { tools: supplied = [], models }: ProjectOptions<Context>,
+): SubagentOptions<Context> {
+  const { fields, body } = parseFrontMatter(text);
+  const unmet = [...fields.keys()].find((key) => RESTRICTING.test(key) && !HONOURED.includes(key));
+  if (unmet)
+    throw new Error(`"${unmet}" may restrict the subagent, and cannot be enforced. Remove it, or use subagent()`);
+
+  const name = (textOf(fields, "name") ?? defaultName).replaceAll(/\s+/g, "-");
+  if (!/^[\w-]{1,128}$/.test(name)) throw new Error(`the name "${name}" may hold only letters, digits, "_" and "-"`);
+  const description = textOf(fields, "description");
+  if (!description) throw new Error('it needs a "description"');
+  const turns = textOf(fields, "maxTurns");
+  if (turns && !/^[1-9]\d*$/.test(turns)) throw new Error('"maxTurns" must be a whole number above 0');
+  const effort = oneOf(fields, "effort", EFFORTS);
+  const onlyReads = oneOf(fields, "permissionMode", MODES) === "plan";
+  const tools = chooseTools(fields, supplied).filter((tool) => !onlyReads || isReadOnly(tool));
+  return {
+    name,
+    description,
+    system: body || undefined,
+    tools,
+    model: chooseModel(textOf(fields, "model") ?? "inherit", models),
+    readOnly: tools.every(isReadOnly),
+    ...(turns && { limits: { turns: Number(turns) } }),
+    ...(effort && { request: { output_config: { effort } } }),
+  };
+}
+
+function textOf(fields: Map<string, unknown>, field: string): string | undefined {
+  const value = fields.get(fold(field)) ?? "";
+  if (typeof value !== "string") throw new Error(`"${field}" must be text`);
+  return value.trim() || undefined;
+}
+
+function oneOf<T extends string>(fields: Map<string, unknown>, field: string, known: readonly T[]): T | undefined {
+  const value = textOf(fields, field);
+  const found = known.find((candidate) => fold(candidate) === fold(value ?? ""));
+  if (value && !found) throw new Error(`"${field}" is "${value}", and can be: ${known.join(", ")}`);
+  return found;
+}
+
+function chooseModel(name: string, models: ProjectOptions["models"] = {}): string | undefined {
+  const known = [...Object.entries(models), ...Object.entries(ALIASES)];
+  const model = known.find(([alias]) => fold(alias) === fold(name))?.[1];
+  if (!model && !name.includes("claude-")) throw new Error(`the model "${name}" is not known. Map it with \`models\``);
+  return model === "inherit" ? undefined : (model ?? name);
+}

@@ -1,0 +1,46 @@
+import { parse } from "yaml";
+import { isObject } from "../log/text.js";
+
+/** Names of fields that take something away from a subagent, or are a misspelling of one that does. */
+export const RESTRICTING =
+  /tool|permi|allow|deny|denied|hook|isolat|sandbox|read-?only|^max|limit|budget|timeout|disable/i;
+
+const FRONT_MATTER = /^(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|$)/s;
+// An unquoted description runs up to the next field. The "user:" lines of an example are not fields.
+const PLAIN_DESCRIPTION =
+  /^(description:[ \t]+)(?![\s"'|>])((?:<example>[^]*?<\/example>|.|\n(?=examples?:\s*<)|\n(?!["']?[\w-]+["']?\s*:|#))+)/im;
+
+/** Drops what people vary in a name: letter case, "-" and "_". */
+export const fold = (name: string): string => name.toLowerCase().replaceAll(/[-_\s]/g, "");
+
+/** The fields by their folded names, with every scalar as a string. */
+export function parseFrontMatter(text: string): { fields: Map<string, unknown>; body: string } {
+  // No-break spaces come with text copied from a web page, and YAML does not count them as spaces.
+  const [whole, source] = FRONT_MATTER.exec(text.replaceAll("\u00a0", " ")) ?? [];
+  if (!whole) throw new Error("it must start with front matter between two lines of ---");
+  const parsed: unknown = parse(quoteLooseValues(source!), { schema: "failsafe", logLevel: "error" });
+  if (!isObject(parsed)) throw new Error('its front matter must be lines of "field: value"');
+  const fields = new Map<string, unknown>();
+  for (const [key, value] of Object.entries(parsed)) {
+    const name = fold(key).replace(/^allowedtools$/, "tools");
+    if (fields.has(name)) throw new Error(`"${key}" repeats an earlier field`);
+    fields.set(name, value ?? "");
+  }
+  return { fields, body: text.slice(whole.length).trim() };
+}
+
+/** Real files hold prose with ": " or " #", and a bare "*", all of which YAML would refuse or cut short. */
+function quoteLooseValues(source: string): string {
+  return source
+    .replaceAll(/^([\w-]+:[ \t]+)\*[ \t]*$/gm, '$1"*"')
+    .replace(PLAIN_DESCRIPTION, (_, key, prose: string) => {
+      const swallowed = prose
+        .match(/(?<=\n[ \t]*)[\w-]+(?: [\w-]+)?(?=[ \t]*[:=])/g)
+        ?.find((word) => RESTRICTING.test(word));
+      if (swallowed)
+        throw new Error(`"${swallowed}" is inside the description. Make it a field, or quote the description`);
+      const description = prose.replaceAll(/\n[ \t]+/g, " ").replaceAll("\\n", "\n");
+      // The line breaks stay, so that errors name the right line.
+      return key + JSON.stringify(description) + prose.replaceAll(/[^\n]/g, "");
+    });
+}
