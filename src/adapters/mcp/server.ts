@@ -41,10 +41,11 @@ export function toolServer(options: ToolServerOptions): McpServer {
   return mcp;
 }
 
-function describe({ name, definition, readOnly }: ReadyTool): McpTool {
+function describe({ name, definition, readOnly, idempotent }: ReadyTool): McpTool {
   const { description, input_schema } = definition as BetaTool;
   const inputSchema = input_schema as McpTool["inputSchema"];
-  return { name, description, inputSchema, ...(readOnly && { annotations: { readOnlyHint: true } }) };
+  const annotations = { ...(readOnly && { readOnlyHint: true }), ...(idempotent && { idempotentHint: true }) };
+  return { name, description, inputSchema, ...((readOnly || idempotent) && { annotations }) };
 }
 
 async function call(

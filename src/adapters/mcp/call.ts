@@ -1,0 +1,61 @@
+import { ErrorCode, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { onAbort } from "../../guards/abort.js";
+import { MAX_TIMER_MS } from "../../guards/deadlines.js";
+import { sanitizeError } from "../../guards/sanitize.js";
+import type { ResultContent } from "../../log/messages.js";
+import { isObject } from "../../log/text.js";
+import { notRun, outcomeUnknown } from "../../tools/host.js";
+import { ToolError } from "../../tools/tool.js";
+import { fromResult } from "./content.js";
+import type { Link } from "./link.js";
+
+export interface RemoteCall {
+  /** The server's name for the tool. */
+  name: string;
+  input: Record<string, unknown>;
+  readOnly: boolean;
+  signal: AbortSignal;
+}
+
+export async function callTool({ client, lost }: Link, call: RemoteCall): Promise<ResultContent> {
+  if (!client.transport) throw new ToolError(notRun("the connection to the MCP server is closed.").content);
+  // The SDK never removes its listener, and would cancel a finished call if it had a signal that outlives it.
+  const controller = new AbortController();
+  const causes = lost ? [call.signal, lost()] : [call.signal];
+  const watches = causes.map((cause) => onAbort(cause, () => controller.abort(cause.reason)));
+  const result = await client
+    .request({ method: "tools/call", params: { name: call.name, arguments: call.input } }, ResultSchema, {
+      signal: controller.signal,
+      // The loop's timeout comes through the signal, so the SDK's 60 seconds are put out of reach.
+      timeout: MAX_TIMER_MS,
+    })
+    .catch((error: unknown) => {
+      call.signal.throwIfAborted();
+      throw explain(controller.signal.aborted ? controller.signal.reason : error, call.readOnly);
+    })
+    .finally(() => watches.forEach((stopWatching) => stopWatching()));
+  if (result.isError) throw new ToolError(fromResult(result));
+  return fromResult(result);
+}
+
+function explain(cause: unknown, readOnly: boolean): unknown {
+  if (isAnswer(cause)) return cause;
+  const detail = sanitizeError(cause);
+  if (wasTurnedAway(cause))
+    return new ToolError(notRun(`the MCP server did not take the call (${detail}).`).content, { cause });
+  const why = `the MCP server did not answer (${detail}).`;
+  return new ToolError(readOnly ? `No result: ${why}` : outcomeUnknown(why).content, { cause });
+}
+
+/** An error that the server sent. The SDK makes up those with these two codes. */
+function isAnswer(error: unknown): boolean {
+  if (!isObject(error) || error.name !== "McpError") return false;
+  return error.code !== ErrorCode.ConnectionClosed && error.code !== ErrorCode.RequestTimeout;
+}
+
+/** Only a refused connection or a 4xx status shows that the call never began. */
+function wasTurnedAway(error: unknown): boolean {
+  if (!isObject(error)) return false;
+  if (typeof error.code === "number") return error.code >= 400 && error.code < 500;
+  return error instanceof TypeError && isObject(error.cause) && error.cause.code === "ECONNREFUSED";
+}

@@ -1,0 +1,39 @@
+import { withTimeout } from "../../guards/deadlines.js";
+import { sanitizeError } from "../../guards/sanitize.js";
+import { AgentError } from "../../log/errors.js";
+import { adopt, type Adopted } from "./adopt.js";
+import { httpLink } from "./http.js";
+import { borrowedLink, SETUP_MS, type Link } from "./link.js";
+import { listTools } from "./list.js";
+import { checkOptions, checkSource, type ConnectMcpOptions, type McpSource } from "./options.js";
+import { stdioLink } from "./stdio.js";
+
+export interface McpConnection<Context = unknown> extends Adopted<Context> {
+  /** Stops the server's process, or ends its HTTP session. A client that you gave stays open. */
+  close(): Promise<void>;
+}
+
+/** Connects to an MCP server, and gives its tools in the form that `runAgent` takes. */
+export async function connectMcp<Context = unknown>(
+  source: McpSource,
+  options: ConnectMcpOptions<Context> = {},
+): Promise<McpConnection<Context>> {
+  checkSource(source);
+  checkOptions(options);
+  const { signal = new AbortController().signal } = options;
+  const link = linkTo(source);
+  try {
+    await withTimeout(signal, SETUP_MS, link.open);
+    return { ...(await adopt(link, await listTools(link.client, signal), options)), close: link.close };
+  } catch (error) {
+    await link.close();
+    signal.throwIfAborted();
+    if (error instanceof AgentError) throw error;
+    throw new Error(`Could not use the MCP server (${link.label}): ${sanitizeError(error)}`, { cause: error });
+  }
+}
+
+function linkTo(source: McpSource): Link {
+  if ("command" in source) return stdioLink(source);
+  return "url" in source ? httpLink(source) : borrowedLink(source.client);
+}

@@ -1,0 +1,31 @@
+import { PaginatedResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { withTimeout } from "../../guards/deadlines.js";
+import { isObject } from "../../log/text.js";
+import { SETUP_MS } from "./link.js";
+import type { McpClient } from "./options.js";
+
+const MAX_PAGES = 1000;
+
+/** A tool as the server lists it. Only its name has been checked. */
+export type Listed = { name: string } & Record<string, unknown>;
+
+export async function listTools(client: McpClient, signal: AbortSignal): Promise<Listed[]> {
+  if (!client.getServerCapabilities()?.tools) return [];
+  const pages: Listed[][] = [];
+  const seen = new Set<string>();
+  let cursor: string | undefined;
+  while (pages.length < MAX_PAGES) {
+    // The SDK's listTools rejects a whole page over one bad schema.
+    const { tools, nextCursor } = await withTimeout(signal, SETUP_MS, (pageSignal) =>
+      client.request({ method: "tools/list", params: { cursor } }, PaginatedResultSchema, { signal: pageSignal }),
+    );
+    if (!Array.isArray(tools) || !tools.every(isNamed)) throw new Error("Its list of tools is malformed.");
+    pages.push(tools);
+    if (!nextCursor) return pages.flat();
+    if (seen.has(nextCursor)) throw new Error("Its list of tools repeats a cursor, and so would never end.");
+    seen.add((cursor = nextCursor));
+  }
+  throw new Error(`Its list of tools has more than ${MAX_PAGES} pages.`);
+}
+
+const isNamed = (tool: unknown): tool is Listed => isObject(tool) && typeof tool.name === "string";

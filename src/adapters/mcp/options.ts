@@ -1,0 +1,63 @@
+import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { isObject } from "../../log/text.js";
+import type { ToolFlags } from "../../tools/tool.js";
+import { FLAGS } from "../../tools/toolbox.js";
+
+/** The part of the SDK's client that we use, so that one from another copy of the SDK fits too. */
+export type McpClient = Pick<Client, "request" | "transport" | "getServerCapabilities">;
+
+export interface StdioSource {
+  command: string;
+  args?: readonly string[];
+  /** Added to the few variables that a program needs, such as PATH and HOME. No others are inherited. */
+  env?: Readonly<Record<string, string | undefined>>;
+  cwd?: string;
+  /** Default "inherit". */
+  stderr?: "inherit" | "ignore";
+}
+
+export interface HttpSource {
+  url: string | URL;
+  headers?: Readonly<Record<string, string>>;
+}
+
+/** A program to start, a streamable HTTP endpoint, or a connected client, which stays yours to close. */
+export type McpSource = StdioSource | HttpSource | { client: McpClient };
+
+export interface ConnectMcpOptions<Context = unknown> {
+  /** The tools to use, by the server's names. Default all. */
+  only?: readonly string[];
+  /** Flags by the server's names. Those under "*" apply to every tool, unless its own say otherwise. */
+  flags?: Readonly<Record<string, ToolFlags<Record<string, unknown>, Context>>>;
+  /** Put before each name as it stands, such as "github_". */
+  prefix?: string;
+  /** Believe the server's `readOnlyHint` and `idempotentHint`, which let a call start early or run twice. */
+  trusted?: boolean;
+  /** Aborts connecting. It has no effect afterwards. */
+  signal?: AbortSignal;
+}
+
+const SOURCES = { command: ["args", "env", "cwd", "stderr"], url: ["headers"], client: [] };
+
+export function checkSource(source: McpSource): void {
+  const given: Record<string, unknown> = isObject(source) ? source : {};
+  const found = Object.entries(SOURCES).find(([key]) => given[key]);
+  if (!found) throw misuse("connectMcp needs { command }, { url } or { client }.");
+  refuseUnknownKeys("The first argument of connectMcp", source, found.flat());
+  if ("url" in source && !(/^https?:/i.test(String(source.url)) && URL.canParse(String(source.url))))
+    throw misuse("`url` must be an http or https URL.");
+  if ("client" in source && !source.client.transport) throw misuse("`client` must be a connected MCP client.");
+}
+
+export function checkOptions(options: ConnectMcpOptions<never>): void {
+  refuseUnknownKeys("connectMcp", options, ["only", "flags", "prefix", "trusted", "signal"]);
+  const { only = [], flags = {}, prefix = "", trusted = false } = options;
+  if (!Array.isArray(only)) throw misuse("`only` must be a list of tool names.");
+  if (typeof trusted !== "boolean") throw misuse("`trusted` must be true or false.");
+  if (typeof prefix !== "string" || !/^[\w-]{0,32}$/.test(prefix))
+    throw misuse('`prefix` may have up to 32 letters, digits, "_" or "-".');
+  if (!isObject(flags) || !Object.values(flags).every(isObject))
+    throw misuse('`flags` must map tool names to flags, such as { "*": { needsApproval: true } }.');
+  for (const [name, given] of Object.entries(flags)) refuseUnknownKeys(`flags["${name}"]`, given, FLAGS);
+}

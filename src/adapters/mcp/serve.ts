@@ -1,0 +1,75 @@
+import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { Timeout, withTimeout } from "../../guards/deadlines.js";
+import { checkLimit, resolveLimits } from "../../guards/limits.js";
+import { sanitizeError } from "../../guards/sanitize.js";
+import { MAIN_AGENT } from "../../log/entries.js";
+import { misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { clip } from "../../tools/clip.js";
+import { outcomeUnknown } from "../../tools/host.js";
+import { render } from "../../tools/render.js";
+import { ToolError, type AnyTool } from "../../tools/tool.js";
+import { openToolbox, type ReadyTool, type Toolbox } from "../../tools/toolbox.js";
+import { toolServer } from "./server.js";
+
+export interface McpServerOptions<Context = unknown> {
+  name: string;
+  /** Default "1.0.0". */
+  version?: string;
+  tools: readonly AnyTool<NoInfer<Context>>[];
+  /** Data for the tools. It is never sent. */
+  context?: Context;
+  /** For the tools that have no `timeoutMs` of their own. Default 2 minutes. */
+  timeoutMs?: number;
+}
+
+/** Makes an MCP server of tools. Connect it to any transport of the MCP SDK. */
+export async function mcpServer<Context = undefined>(options: McpServerOptions<Context>): Promise<McpServer> {
+  refuseUnknownKeys("mcpServer", options, ["name", "version", "tools", "context", "timeoutMs"]);
+  const { name, version = "1.0.0", tools, context, timeoutMs = resolveLimits().toolMs } = options;
+  if (typeof name !== "string" || !name) throw misuse("mcpServer needs a `name`.");
+  if (!Array.isArray(tools)) throw misuse("mcpServer needs `tools`, a list.");
+  checkLimit("timeoutMs", timeoutMs);
+  const toolbox = await openToolbox(tools);
+  refuseUnsafe(toolbox);
+  return toolServer({
+    name,
+    version,
+    tools: new Map([...toolbox.byName].map(([key, tool]) => [key, limited(tool, tool.timeoutMs ?? timeoutMs)])),
+    contextOf: ({ signal }) => ({ context, signal, agent: MAIN_AGENT, callId: crypto.randomUUID() }),
+    wordError: sanitizeError,
+  });
+}
+
+function refuseUnsafe({ definitions, byName }: Toolbox): void {
+  for (const definition of definitions) {
+    const name = "name" in definition ? definition.name : definition.type;
+    const why = objectionTo(byName.get(name));
+    if (why) throw misuse(`Tool "${name}" cannot be served over MCP: ${why}.`);
+  }
+}
+
+function objectionTo(tool: ReadyTool | undefined): string | undefined {
+  if (!tool) return "it is a server tool, which only the API can run";
+  if (tool.subagent) return "it is a subagent, which needs a parent run";
+  if (tool.needsApproval) return "it needs approval, which a client could skip";
+  return "input_schema" in tool.definition ? undefined : "it has no input schema to validate against";
+}
+
+/** Applies the limits that the loop would. */
+function limited(tool: ReadyTool, timeoutMs: number): ReadyTool {
+  return {
+    ...tool,
+    // A schema's refinement may be async, and may hang.
+    parse: (input) => withTimeout(new AbortController().signal, timeoutMs, () => tool.parse(input)),
+    async run(input, context) {
+      try {
+        const value = await withTimeout(context.signal, timeoutMs, (signal) => tool.run(input, { ...context, signal }));
+        return tool.resultChars ? clip(render(value), tool.resultChars).content : value;
+      } catch (error) {
+        if (!(error instanceof Timeout)) throw error;
+        const why = `the call timed out after ${timeoutMs} ms.`;
+        throw new ToolError(tool.readOnly ? `No result: ${why}` : outcomeUnknown(why).content);
+      }
+    },
+  };
+}
