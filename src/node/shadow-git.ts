@@ -1,0 +1,108 @@
+// Git as an object store and a reader of .gitignore files. It has no index and checks nothing out, so no attribute,
+// filter or hook ever applies, and a crash leaves no lock behind.
+import { execFile } from "node:child_process";
+import { mkdir, readdir, writeFile } from "node:fs/promises";
+import { delimiter, isAbsolute, join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { misuse } from "../log/errors.js";
+
+/** The folder of a git directory that is ours rather than git's, and so marks it. */
+export const JOURNALS = "fuseloop-journals";
+const BATCH_BYTES = 32 * 1024 * 1024;
+
+/** Paths are relative, and hold one character for each byte, because a name need not be UTF-8. */
+export const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
+export const readable = (path: string): string => bytes(path).toString();
+export const locate = (directory: string, path: string): Buffer =>
+  Buffer.concat([Buffer.from(`${directory}/`), bytes(path)]);
+
+export class ShadowGit {
+  readonly directory: string;
+  readonly gitDir: string;
+
+  constructor(directory: string, gitDir: string) {
+    this.directory = directory;
+    this.gitDir = gitDir;
+  }
+
+  /** Whether it had to be made. Unlike `git init`, this is safe for two processes at once. */
+  async prepare(): Promise<boolean> {
+    await mkdir(this.gitDir, { recursive: true, mode: 0o700 });
+    const names = await readdir(this.gitDir);
+    if (names.length > 0 && !names.includes(JOURNALS))
+      throw misuse(`checkpoints: ${this.gitDir} holds other files. Give \`gitDir\` a new or empty directory.`);
+    if (names.includes("HEAD")) return false;
+    for (const name of [JOURNALS, "objects", "refs"])
+      await mkdir(join(this.gitDir, name), { recursive: true, mode: 0o700 });
+    // Keeps it out of a repository around it.
+    await writeFile(join(this.gitDir, ".gitignore"), "*\n");
+    await writeFileAtomic(join(this.gitDir, "HEAD"), "ref: refs/heads/main\n");
+    return true;
+  }
+
+  async ignored(paths: readonly string[]): Promise<Set<string>> {
+    // Without "./", a name that starts with a colon would be read as pathspec magic.
+    const input = paths.map((path) => `./${path}\0`).join("");
+    const output = await this.#run(["check-ignore", "--no-index", "-z", "--stdin"], input);
+    const found = output.toString("latin1").split("\0");
+    return new Set(found.map((path) => path.slice("./".length)));
+  }
+
+  /** The id of each file's content. */
+  async storeFiles(paths: readonly string[]): Promise<string[]> {
+    if (paths.length === 0) return [];
+    return lines(await this.#run(["hash-object", "-w", "--no-filters", "--stdin-paths"], paths.map(quote).join("\n")));
+  }
+
+  async storeText(text: string): Promise<string> {
+    return lines(await this.#run(["hash-object", "-w", "--no-filters", "--stdin"], text))[0]!;
+  }
+
+  /** Rejects at once if any is missing. The contents then come in order, a few in memory at a time. */
+  async load(ids: readonly string[]): Promise<AsyncGenerator<Buffer, undefined>> {
+    const found = lines(await this.#run(["cat-file", "--batch-check=%(objectsize)"], ids.join("\n")));
+    const missing = found.findIndex((line) => !/^\d+$/.test(line));
+    if (missing >= 0) throw new Error(`${this.gitDir} has no object ${ids[missing]}.`);
+    return this.#contents(ids, found.map(Number));
+  }
+
+  async *#contents(ids: readonly string[], sizes: readonly number[]): AsyncGenerator<Buffer, undefined> {
+    for (let start = 0, end = 0; start < ids.length; start = end) {
+      for (let total = 0; end < ids.length && total < BATCH_BYTES; end++) total += sizes[end]!;
+      let rest = await this.#run(["cat-file", "--batch"], ids.slice(start, end).join("\n"));
+      for (const size of sizes.slice(start, end)) {
+        const header = rest.indexOf("\n") + 1;
+        yield rest.subarray(header, header + size);
+        rest = rest.subarray(header + size + 1);
+      }
+    }
+  }
+
+  #run(args: string[], input: string): Promise<Buffer> {
+    const env = {
+      // A relative entry would find a "git" that the agent wrote.
+      PATH: process.env.PATH?.split(delimiter).filter(isAbsolute).join(delimiter) || this.gitDir,
+      GIT_DIR: this.gitDir,
+      GIT_WORK_TREE: this.directory,
+      // With no HOME either, git finds no config but the defaults.
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_CONFIG_GLOBAL: "/dev/null",
+    };
+    const options = { cwd: this.directory, env, encoding: "buffer", maxBuffer: Infinity, windowsHide: true } as const;
+    return new Promise((resolve, reject) => {
+      const child = execFile("git", args, options, (cause, stdout, stderr) => {
+        if (!cause || (args[0] === "check-ignore" && cause.code === 1)) resolve(stdout);
+        else if (cause.code === "ENOENT") reject(new Error("git was not found. Put it on the PATH.", { cause }));
+        else reject(new Error(`git ${args[0]}: ${stderr.toString().trim() || cause.message}`, { cause }));
+      });
+      // If git ends before it has read everything, its exit says why.
+      child.stdin?.on("error", () => {}).end(bytes(input));
+    });
+  }
+}
+
+const lines = (output: Buffer): string[] => output.toString().split("\n").slice(0, -1);
+
+/** Git's own quoting, so that a name may hold a newline. */
+const quote = (path: string): string =>
+  `"${path.replaceAll(/[^\w./-]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;

@@ -1,0 +1,63 @@
+// Ties snapshots to the log. They are filed by the run that took them, which a fork shares and another session does not.
+import { createHash } from "node:crypto";
+import { appendFile, mkdir, readFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { MAIN_AGENT, type Entry } from "../log/entries.js";
+import { OWNER_ONLY } from "./lock.js";
+import { unlessMissing } from "./missing.js";
+import { JOURNALS, type ShadowGit } from "./shadow-git.js";
+
+export interface Mark {
+  snapshot: string;
+  session: string;
+  callId: string;
+  phase: "before" | "after";
+  /** The last entry that was in the log. */
+  seen: number;
+}
+
+export const startsRun = ({ type, agent }: Entry): boolean => type === "run_started" && agent === MAIN_AGENT;
+
+export class Journal {
+  readonly #folder: string;
+
+  constructor({ directory, gitDir }: ShadowGit) {
+    // One git directory may serve several directories. The name holds if a project is moved with its git directory.
+    const name = createHash("sha256").update(relative(gitDir, directory)).digest("hex").slice(0, 16);
+    this.#folder = join(gitDir, JOURNALS, name);
+  }
+
+  add(run: Entry, mark: Mark): Promise<void> {
+    return this.#append(fileOf(run), mark);
+  }
+
+  /** For a person to read, if the process dies before `rewind` can return the id. */
+  addRewind(session: string, saved: string): Promise<void> {
+    return this.#append("rewinds.jsonl", { time: new Date().toISOString(), session, saved });
+  }
+
+  /** In the order that they were taken. */
+  async marks(run: Entry, session: string): Promise<Mark[]> {
+    const text = (await unlessMissing(readFile(join(this.#folder, fileOf(run)), "utf8"))) ?? "";
+    const marks = text.split("\n").flatMap(parse);
+    // Two sessions can start in the same millisecond. A fork has no marks of its own for a run that it copied.
+    const own = marks.filter((mark) => mark.session === session);
+    return own.length > 0 ? own : marks;
+  }
+
+  async #append(file: string, record: object): Promise<void> {
+    await mkdir(this.#folder, { recursive: true });
+    // The newline comes first, so that a line torn by a crash does not spoil the next.
+    await appendFile(join(this.#folder, file), `\n${JSON.stringify(record)}`, { mode: OWNER_ONLY });
+  }
+}
+
+const fileOf = ({ at, seq }: Entry): string => `${at}-${seq}.jsonl`;
+
+function parse(line: string): Mark[] {
+  try {
+    return [JSON.parse(line) as Mark];
+  } catch {
+    return [];
+  }
+}

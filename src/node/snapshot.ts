@@ -1,0 +1,104 @@
+// A snapshot lists every path of a directory. It is not a git tree, which would lose permissions, empty directories,
+// the files of nested repositories, and which paths were ignored.
+import type { Stats } from "node:fs";
+import { lstat, readdir, readlink, stat } from "node:fs/promises";
+import { posix } from "node:path";
+import { unlessMissing } from "./missing.js";
+import { locate, type ShadowGit } from "./shadow-git.js";
+
+export type Item =
+  | { kind: "file"; mode: number; id: string }
+  | { kind: "directory"; mode: number }
+  | { kind: "link"; target: string }
+  /** It was there, but neither it nor anything in it was saved. */
+  | { kind: "skipped" };
+
+/** By path. A directory comes before what it holds. */
+export type Snapshot = ReadonlyMap<string, Item>;
+
+/** A repository's own data, and the files of any `fileStore`. */
+const NEVER_SAVED = /^(?:\.git|\.labels\.lock|[a-z0-9-]*_[0-9a-f]{32}\.(?:jsonl|labels\.json(?:\.\d+)?))$/;
+/** File times are coarse, so a file this fresh could change again and look the same. */
+const SETTLED_MS = 3000;
+const ATTEMPTS = 3;
+
+export class Snapshots {
+  readonly #git: ShadowGit;
+  /** The id of each file that has settled, by `fingerprint`. */
+  #known = new Map<string, string>();
+
+  constructor(git: ShadowGit) {
+    this.#git = git;
+  }
+
+  /** Saves the directory, and returns the snapshot's id. What `also` saved is saved even if it is ignored now. */
+  async take(also?: Snapshot): Promise<string> {
+    if (await this.#git.prepare()) this.#known.clear();
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#git.storeText(JSON.stringify([...(await this.#save(also))]));
+      } catch (error) {
+        // A parallel call may have removed a file that was being read.
+        if (attempt === ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  async read(id: string): Promise<Snapshot> {
+    const { value } = await (await this.#git.load([id])).next();
+    return new Map(JSON.parse(value!.toString("latin1")) as [string, Item][]);
+  }
+
+  async #save(also: Snapshot | undefined): Promise<Snapshot> {
+    const settledBy = Date.now() - SETTLED_MS;
+    const found = await walk(this.#git, also);
+    const unread = [...found].filter(([path, stats]) => stats?.isFile() && !this.#known.has(fingerprint(path, stats)));
+    const ids = await this.#git.storeFiles(unread.map(([path]) => path));
+    const fresh = new Map(unread.map(([path], index) => [path, ids[index]]));
+    const known = new Map<string, string>();
+    const snapshot = new Map<string, Item>();
+    for (const [path, stats] of found) {
+      const mode = (stats?.mode ?? 0) & 0o7777;
+      if (stats?.isFile()) {
+        const id = fresh.get(path) ?? this.#known.get(fingerprint(path, stats))!;
+        if (stats.ctimeMs < settledBy) known.set(fingerprint(path, stats), id);
+        snapshot.set(path, { kind: "file", mode, id });
+      } else if (stats?.isSymbolicLink()) {
+        snapshot.set(path, { kind: "link", target: await readlink(locate(this.#git.directory, path), "latin1") });
+      } else snapshot.set(path, stats?.isDirectory() ? { kind: "directory", mode } : { kind: "skipped" });
+    }
+    this.#known = known;
+    return snapshot;
+  }
+}
+
+const fingerprint = (path: string, { ino, size, mtimeMs, ctimeMs }: Stats): string =>
+  `${ino} ${size} ${mtimeMs} ${ctimeMs} ${path}`;
+
+/** Every path, without stats if it is to be skipped. It goes level by level, to ask git once for each. */
+async function walk(git: ShadowGit, also: Snapshot | undefined): Promise<Map<string, Stats | undefined>> {
+  const own = await stat(git.gitDir);
+  const found = new Map<string, Stats | undefined>();
+  const list = async (folder: string): Promise<string[]> =>
+    (await readdir(locate(git.directory, folder), "latin1")).sort().map((name) => folder + name);
+
+  for (let folders = [""]; folders.length > 0;) {
+    const paths = (await Promise.all(folders.map(list))).flat();
+    const [ignored, allStats] = await Promise.all([
+      git.ignored(paths),
+      Promise.all(paths.map((path) => unlessMissing(lstat(locate(git.directory, path))))),
+    ]);
+    folders = [];
+    for (const [index, path] of paths.entries()) {
+      const stats = allStats[index];
+      if (!stats) continue;
+      const skip =
+        NEVER_SAVED.test(posix.basename(path)) ||
+        (stats.dev === own.dev && stats.ino === own.ino) ||
+        (ignored.has(path) && (also?.get(path)?.kind ?? "skipped") === "skipped");
+      found.set(path, skip ? undefined : stats);
+      if (!skip && stats.isDirectory()) folders.push(`${path}/`);
+    }
+  }
+  return found;
+}
