@@ -1,6 +1,6 @@
 // Compiled and run against the installed package. Each @ts-expect-error fails the check if a type decays to `any`.
 import assert from "node:assert/strict";
-import { runAgent, tool, type ToolContext } from "fuseloop";
+import { runAgent, subagent, tool, type ToolContext } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { z } from "zod";
 
@@ -55,4 +55,10 @@ export function neverCalled(): void {
   void runAgent({ model, tools: [balance], context: { user: 1 } });
   // @ts-expect-error the tool needs a context
   void runAgent({ model, tools: [balance] });
+
+  const hooks = { beforeStop: ({ output }: { output: number }) => void output };
+  const clerk = subagent({ name: "clerk", description: "Adds up.", tools: [balance], output: z.number(), hooks });
+  void runAgent({ model, tools: [clerk], context: { tenant: "acme" } });
+  // @ts-expect-error the subagent's tool needs a context with a tenant
+  void runAgent({ model, tools: [clerk], context: { user: 1 } });
 }

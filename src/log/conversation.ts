@@ -60,6 +60,8 @@ export class Conversation {
   measured: { length: number; tokens: number; promptTokens?: number } | undefined;
   /** The output tokens of the replies whose thinking is still in the history. */
   thinkingTokens = 0;
+  /** The tools whose outcome is unknown, and that the model has not yet replied to. */
+  inDoubt: string[] = [];
   /** The latest prompt. */
   prompt: Block[] = [];
   promptSeq: number | undefined;
@@ -111,6 +113,7 @@ export class Conversation {
         return this.#update(entry.callId, { started: entry });
       case "tool_finished":
         this.#update(entry.callId, { result: entry });
+        if (entry.outcome === "unknown") this.inDoubt.push(entry.name);
         return this.#deliverResults();
       case "context_rewritten":
         this.messages = withoutThinking(entry.messages ?? this.messages);
@@ -155,6 +158,7 @@ export class Conversation {
     this.#unfinishedText = calls.length === 0 && UNFINISHED.includes(stopReason) ? text : "";
     if (text.trim()) this.text = text;
     this.exchange = { stopReason, text: textOf(content).trim() && text, calls };
+    this.inDoubt = [];
     this.container = container ?? this.container;
     if (contextTokens)
       this.measured = {

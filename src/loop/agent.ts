@@ -21,7 +21,7 @@ import type { AgentEvent, Delta, EventStream } from "./events.js";
 import type { Inbox } from "./inbox.js";
 import { Patience } from "./patience.js";
 import { Room } from "./room.js";
-import { unfinished } from "./subagent.js";
+import { unfinished } from "./unfinished.js";
 
 /** What one `runAgent` call has just one of. */
 export interface Shared {
@@ -166,8 +166,7 @@ export class Agent implements ToolHost {
     return this.shared.delegate(this, call, vetted);
   }
 
-  describeUnfinished({ name, id }: Call, why: string): string {
-    const [[, child] = []] = this.shared.log.family(childPath(this.path, name, id));
-    return unfinished(why, child?.text ?? "");
+  describeUnfinished({ name, id }: Call, why: string): Answer {
+    return unfinished(this.shared.log, childPath(this.path, name, id), why);
   }
 }

@@ -54,20 +54,14 @@ export async function configure(options: AgentOptions, log: Log): Promise<Config
 }
 
 /** Finds misuse in any subagent before the first request. */
-export async function checkSubagents(
-  parent: Config,
-  log: Log,
-  seen = new Set<object>(),
-  hasBudget = false,
-): Promise<void> {
+export async function checkSubagents(parent: Config, log: Log, above: object[] = [], hasBudget = false): Promise<void> {
   hasBudget ||= parent.limits.usd < Infinity;
   for (const tool of parent.tools.values()) {
-    if (!tool.subagent || seen.has(tool.subagent)) continue;
-    seen.add(tool.subagent);
+    if (!tool.subagent || above.includes(tool.subagent)) continue;
     try {
       const child = await configure(childOptions(parent, tool), log);
       if (hasBudget) requirePrices(chooseModel(child.options));
-      await checkSubagents(child, log, seen, hasBudget);
+      if (child.limits.depth > 0) await checkSubagents(child, log, [...above, tool.subagent], hasBudget);
     } catch (error) {
       throw misuse(`Subagent "${tool.name}": ${messageOf(error)}`, error);
     }

@@ -14,15 +14,13 @@ import { failsWholeRun } from "./end.js";
 import { Inbox } from "./inbox.js";
 import { runLoop } from "./loop.js";
 import { readOutput } from "./respond.js";
-import { childOptions, unfinished, type SubagentOptions } from "./subagent.js";
+import { childOptions, type SubagentOptions } from "./subagent.js";
+import { unfinished } from "./unfinished.js";
 
 const DEFAULT_CONCURRENCY = 4;
 
 /** Runs or resumes the subagent of a call. Undefined leaves the call open, for a later run to go on with. */
 export async function delegate(parent: Agent, call: Call, vetted: Vetted): Promise<Answer | undefined> {
-  if (parent.limits.depth === 0) {
-    return { outcome: "denied", content: "Denied: subagents may nest no deeper (limits.depth). Do the work yourself." };
-  }
   const { concurrency = DEFAULT_CONCURRENCY } = vetted.tool.subagent as SubagentOptions;
   if (!parent.queues.has(call.name)) parent.queues.set(call.name, pLimit(concurrency));
   return parent.queues.get(call.name)!(() => (parent.signal.aborted ? undefined : runChild(parent, call, vetted)));
@@ -38,9 +36,11 @@ async function runChild(parent: Agent, call: Call, { tool, value, logged }: Vett
   try {
     await parent.record({ type: "tool_started", callId: call.id, name: call.name, ...logged });
     // After a crash, the child may have ended with nobody there to take its answer.
-    if (!conversation.ended || conversation.openCalls.length > 0) await toItsEnd(child, value as { prompt: string });
+    const hasEnded =
+      conversation.ended && conversation.ended.status !== "failed" && conversation.openCalls.length === 0;
+    if (!hasEnded) await toItsEnd(child, value as { prompt: string });
     if (conversation.openCalls.length > 0) return undefined;
-    const answer = await answerFrom(child, conversation.ended!, tool.readOnly === true);
+    const answer = await answerFrom(child, conversation.ended!);
     return { ...answer, input: value, durationMs: Math.round(performance.now() - child.startedAt) };
   } finally {
     shared.running.delete(child.path);
@@ -61,7 +61,7 @@ async function toItsEnd(child: Agent, { prompt }: { prompt: string }): Promise<v
   });
 }
 
-async function answerFrom(child: Agent, ended: RunEnded, readOnly: boolean): Promise<Answer> {
+async function answerFrom(child: Agent, ended: RunEnded): Promise<Answer> {
   if (ended.status === "done") {
     if (!child.config.finalTool) return { outcome: "ok", content: ended.text };
     return {
@@ -69,11 +69,6 @@ async function answerFrom(child: Agent, ended: RunEnded, readOnly: boolean): Pro
       content: render(child.answer ? child.answer.output : await readOutput(child, ended.answer)),
     };
   }
-  const cutOff = readOnly ? "aborted" : "unknown";
-  const why = `(${ended.status}) ${"reason" in ended ? ended.reason : ""}`;
-  return {
-    outcome: child.parent?.signal.aborted ? cutOff : "error",
-    content: unfinished(sanitizeError(why), ended.text),
-    error: child.failure,
-  };
+  const why = sanitizeError(`(${ended.status}) ${"reason" in ended ? ended.reason : ""}`);
+  return { ...unfinished(child.shared.log, child.path, why), error: child.failure };
 }

@@ -2,7 +2,8 @@ import { checkLimit, resolveLimits } from "../guards/limits.js";
 import { misuse, refuseUnknownKeys } from "../log/errors.js";
 import { isObject } from "../log/text.js";
 import type { RequestFields } from "../model/request.js";
-import { SUBAGENT, type Tool, type ToolFlags } from "../tools/tool.js";
+import type { OutputOption } from "../tools/output.js";
+import { SUBAGENT, type AnyTool, type Tool, type ToolFlags } from "../tools/tool.js";
 import { FLAGS, type ReadyTool } from "../tools/toolbox.js";
 import type { Config } from "./config.js";
 import type { AgentOptions, Hooks } from "./options.js";
@@ -20,9 +21,11 @@ const OWN = [
   "request",
 ] as const;
 
-export interface SubagentOptions<Context = unknown>
-  extends Partial<Pick<AgentOptions<Context>, (typeof OWN)[number]>>, ToolFlags<{ prompt: string }, Context> {
+export interface SubagentOptions<Context = unknown, Output extends OutputOption | undefined = OutputOption | undefined>
+  extends Partial<Pick<AgentOptions<Context, Output>, (typeof OWN)[number]>>, ToolFlags<{ prompt: string }, Context> {
   name: string;
+  /** They tell the type of `context`, since a subagent has none of its own. */
+  tools?: readonly AnyTool<Context>[];
   /** Tells the parent's model when to delegate. */
   description: string;
   /** How many calls of one reply run at once, if the subagent is `readOnly` or `parallel`. Default 4. */
@@ -42,7 +45,9 @@ const INPUT = {
 };
 
 /** A tool that hands a task to an agent with a context of its own. */
-export function subagent<Context = unknown>(options: SubagentOptions<Context>): Tool<{ prompt: string }, Context> {
+export function subagent<Context = unknown, Output extends OutputOption | undefined = undefined>(
+  options: SubagentOptions<Context, Output>,
+): Tool<{ prompt: string }, Context> {
   if (!isObject(options as unknown)) throw misuse("subagent takes an object: { name, description, system, tools }.");
   const label = `Subagent "${options.name}"`;
   refuseUnknownKeys(label, options, ["name", "description", "concurrency", ...OWN, ...FLAGS]);
@@ -92,12 +97,6 @@ const toolHooksOf = (hooks: Hooks): Hooks => ({
 /** Fields such as `inference_geo` must hold for every request. These others belong to one model or task. */
 function aboutAccount(request: RequestFields = {}): RequestFields {
   const { max_tokens, thinking, output_config, output_format, tool_choice, stop_sequences, ...rest } = request;
-  const { container, mcp_servers, context_management, ...account } = rest;
+  const { speed, fallbacks, container, mcp_servers, context_management, ...account } = rest;
   return account;
-}
-
-/** What the parent's model is told of any ending but `done`. */
-export function unfinished(why: string, text: string): string {
-  const findings = text ? `Its last words were:\n${text}` : "It had said nothing yet.";
-  return `The subagent did not finish: ${why} What its tools did stands. ${findings}`;
 }

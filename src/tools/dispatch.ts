@@ -63,7 +63,7 @@ export class Dispatcher {
 
   unanswered(call: Call, why: string): Answer {
     const tool = this.#host.tools.get(call.name);
-    if (call.started && tool?.subagent) return { outcome: "error", content: this.#host.describeUnfinished(call, why) };
+    if (call.started && tool?.subagent) return this.#host.describeUnfinished(call, why);
     const mayHaveActed = call.started && !tool?.readOnly;
     return mayHaveActed ? outcomeUnknown("the run was interrupted during the call.") : notRun(why);
   }

@@ -23,12 +23,17 @@ export async function execute(host: ToolHost, call: Call, vetted: Vetted, runSig
     });
     answer = { outcome: "ok", content: render(returned) };
   } catch (error) {
-    if (!toolSignal.aborted)
-      answer = { outcome: "error", content: isToolError(error) ? render(error.content) : sanitizeError(error) };
-    else answer = cutOff(tool.readOnly === true, runSignal.aborted ? undefined : timeoutMs);
+    answer = toolSignal.aborted
+      ? cutOff(tool.readOnly === true, runSignal.aborted ? undefined : timeoutMs)
+      : threw(error);
     answer.error = error;
   }
   return { ...answer, input: value, durationMs: Math.round(performance.now() - startedAt) };
+}
+
+function threw(error: unknown): Answer {
+  if (!isToolError(error)) return { outcome: "error", content: sanitizeError(error) };
+  return { outcome: error.outcome === "unknown" ? "unknown" : "error", content: render(error.content) };
 }
 
 function cutOff(readOnly: boolean, timedOutAfterMs: number | undefined): Answer {

@@ -52,7 +52,7 @@ export interface ToolHost {
   /** Runs or resumes a subagent. Undefined leaves its call open. */
   delegate(call: Call, vetted: Vetted): Promise<Answer | undefined>;
   /** What to tell the model of a subagent that will not be resumed. */
-  describeUnfinished(call: Call, why: string): string;
+  describeUnfinished(call: Call, why: string): Answer;
 }
 
 /** What became of a call, before `afterTool` and the log have seen it. */

@@ -81,10 +81,13 @@ export function tool(definition: object, flags?: object): object {
 export class ToolError extends Error {
   override readonly name = "ToolError";
   readonly content: ResultContent;
+  /** `unknown` says that a side effect may or may not have happened, so the later calls of the reply do not run. */
+  readonly outcome: "error" | "unknown";
 
-  constructor(content: ResultContent, options?: { cause?: unknown }) {
+  constructor(content: ResultContent, options?: { cause?: unknown; outcome?: "error" | "unknown" }) {
     super(Array.isArray(content) ? textOf(content as Block[]) : content, options);
     this.content = content;
+    this.outcome = options?.outcome ?? "error";
   }
 }
 

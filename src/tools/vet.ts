@@ -29,6 +29,8 @@ export async function vet(host: ToolHost, call: Call, signal: AbortSignal): Prom
     );
   if (call.malformed)
     return invalid(`The arguments for ${call.name} were not a valid JSON object. Send the call again.`);
+  if (tool.subagent && host.limits.depth === 0)
+    return denied("subagents may nest no deeper (limits.depth). Do the work yourself.");
   if (call.decision?.allowed === false) return denied(call.decision.reason ?? "the user did not approve this call.");
   try {
     return await withTimeout(signal, host.limits.toolMs, (bounded) => guard(host, tool, call, bounded));

@@ -58,7 +58,10 @@ describe.each([
 
   test("a server that dies leaves the outcome unknown, and later calls are not run", async () => {
     const mcp = await connect(await source());
-    expect((await callOnce(mcp, "die")).content).toMatch(/^Outcome unknown: the MCP server did not answer/);
+    expect(await callOnce(mcp, "die")).toMatchObject({
+      outcome: "unknown",
+      content: expect.stringMatching(/^Outcome unknown: the MCP server did not answer/),
+    });
     expect(await callOnce(mcp, "state")).toMatchObject({
       outcome: "error",
       content: expect.stringMatching(/^Not run/),

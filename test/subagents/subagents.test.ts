@@ -18,6 +18,7 @@ const family = (parent, child) => (request) => {
   const reply = replies[turnOf(request)] ?? replies.at(-1);
   return typeof reply === "function" ? reply(request) : reply;
 };
+const unpriced = helper({ name: "unpriced", model: "my-model" });
 const once = (...child) => family([hand("a"), "Done."], child);
 
 test("a subagent has its own context, tools and model, and only its answer reaches the parent", async () => {
@@ -113,6 +114,21 @@ describe("an ending other than done reaches the parent as an error with the part
     expect(run.result.status).toBe("done");
     expect(results(run)).toMatchObject([{ is_error: true, content: expect.stringMatching(`${word}[^]*Half found`) }]);
   });
+});
+
+test("a side effect that was cut off inside it is an unknown outcome for the parent too", async () => {
+  const after = spyTool("after");
+  const tools = [helper({ timeoutMs: 1000, tools: [spyTool("pay", {}, never)] }), after];
+  const reply = { calls: [...hand("a").calls, { name: "after" }] };
+  const run = await playFast(family([reply, "Done."], [calls("pay")]), { tools });
+  expect(results(run)[0].content).toContain("Outcome unknown: its call of pay");
+  expect(after.run).not.toHaveBeenCalled();
+});
+
+test("so is one that a crash cut off, when a new prompt comes", async () => {
+  const tools = [helper({ tools: [spyTool("pay")] })];
+  const session = await crashed(({ type }) => type === "tool_finished", once(calls("pay")), { tools });
+  expect(results(await play(["Done."], { session, tools }))[0].content).toContain("Outcome unknown: its call of pay");
 });
 
 test("a hook of the child's that throws fails the whole run", async () => {
@@ -257,6 +273,11 @@ test.each([
   [{ limits: { turn: 1 } }, {}, /Subagent "helper": .*"turn"/],
   [{ tools: [helper({ name: "inner", system: 5 })] }, {}, /Subagent "helper": Subagent "inner": `system`/],
   [{ tools: [spyTool("pay", { needsApproval: true })] }, {}, /Subagent "helper": .*nobody to ask/],
+  [
+    { tools: [unpriced, helper({ name: "capped", limits: { usd: 1 }, tools: [unpriced] })] },
+    { limits: { depth: 3 } },
+    /"capped".*prices/,
+  ],
   [{ model: "my-model" }, { limits: { usd: 1 } }, /Subagent "helper": .*prices of "my-model"/],
 ])("misuse in a subagent is found before any request: %#", async (own, options, message) => {
   const { api, error } = await play([], { tools: [helper(own)], ...options });

@@ -44,7 +44,8 @@ function explain(cause: unknown, readOnly: boolean): unknown {
   if (wasTurnedAway(cause))
     return new ToolError(notRun(`the MCP server did not take the call (${detail}).`).content, { cause });
   const why = `the MCP server did not answer (${detail}).`;
-  return new ToolError(readOnly ? `No result: ${why}` : outcomeUnknown(why).content, { cause });
+  if (readOnly) return new ToolError(`No result: ${why}`, { cause });
+  return new ToolError(outcomeUnknown(why).content, { cause, outcome: "unknown" });
 }
 
 /** An error that the server sent. The SDK makes up those with these two codes. */
