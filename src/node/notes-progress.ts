@@ -27,6 +27,7 @@ interface Section extends Span {
 }
 
 const oneLine = (text: string): string => text.replaceAll(/\s+/g, " ").trim();
+const indentOf = (line: string): number => line.search(/\S/);
 const keyOf = (item: string): string => oneLine(item.replace(BULLET, "")).normalize().toLowerCase().replace(/\.$/, "");
 
 /** The new text, and the items of `remove` that were not there. A second go at the same change alters nothing. */
@@ -80,8 +81,9 @@ function withoutCode(lines: readonly string[]): string[] {
     const marks = /^\s*(`{3,}(?!.*`)|~{3,})/.exec(line)?.[1];
     if (!fence && !marks) return line;
     if (!fence) fence = { marks: marks!, at };
-    else if (marks?.startsWith(fence.marks) && marks === line.trim()) fence = undefined;
-    return "`";
+    const mask = "`".padStart(indentOf(lines[fence.at]!) + 1);
+    if (at > fence.at && marks?.startsWith(fence.marks) && marks === line.trim()) fence = undefined;
+    return mask;
   });
   if (fence) throw new Error(`the code block on line ${fence.at + 1} is never closed`);
   return masked;
@@ -108,10 +110,14 @@ function append(lines: string[], { end }: Span, added: string[]): void {
 /** The goal is the first paragraph. What people wrote below it stays. */
 function setGoal(lines: string[], goal: string): void {
   const body = bodyOf(lines, "goal");
-  const line = oneLine(goal).replace(/^[#`~]/, "\\$&");
+  const words = oneLine(goal);
+  const line = /^[#`~]/.test(words) || BULLET.test(words) ? `\\${words}` : words;
   const masked = withoutCode(lines);
+  // A list needs no blank line to end a paragraph.
+  const endsIt = (text: string): boolean =>
+    ["", "`"].includes(text.trim()) || (BULLET.test(text) && !BULLET.test(masked[body.start]!));
   let end = body.start;
-  while (end < body.end && !["", "`"].includes(masked[end]!.trim())) end++;
+  while (end < body.end && !endsIt(masked[end]!)) end++;
   if (body.start === body.end) append(lines, body, [line]);
   else lines.splice(body.start, end - body.start, line);
 }
@@ -124,8 +130,13 @@ function find(lines: readonly string[], name: Name, item: string): Span | undefi
     for (let start = section.start; start < section.end; start++) {
       if (!BULLET.test(masked[start]!)) continue;
       let end = start + 1;
-      while (end < section.end && masked[end]!.search(/\S/) > masked[start]!.search(/\S/)) end++;
-      if ([lines[start]!, lines.slice(start, end).join(" ")].some((text) => keyOf(text) === key)) return { start, end };
+      for (let at = end; at < section.end; at++) {
+        if (indentOf(masked[at]!) > indentOf(masked[start]!)) end = at + 1;
+        else if (masked[at]!.trim()) break;
+      }
+      const whole = lines.slice(start, end).join("\n");
+      const wordings = [lines[start]!, whole.split(/\n\s*\n/)[0]!, whole];
+      if (wordings.some((text) => keyOf(text) === key)) return { start, end };
     }
   }
   return undefined;
@@ -141,8 +152,11 @@ function take(lines: string[], name: Name, item: string): string[] {
 
 /** An item that is `moved` from another list keeps its wording and what was written under it. */
 function add(lines: string[], name: Name, item: string, moved: string[] = []): void {
-  if (find(lines, name, item)) return;
   const [first = oneLine(item), ...under] = moved;
-  const nested = under.map((line) => line.slice(first.search(/\S/)));
-  append(lines, bodyOf(lines, name), [`- ${first.replace(BULLET, "")}`, ...nested]);
+  const nested = under.map((line) => line.slice(Math.min(indentOf(first), Math.max(indentOf(line), 0))));
+  const twin = find(lines, name, item);
+  if (!twin) return append(lines, bodyOf(lines, name), [`- ${first.replace(BULLET, "")}`, ...nested]);
+  if (oneLine(lines.slice(twin.start, twin.end).join(" ")).includes(oneLine(nested.join(" ")))) return;
+  const margin = /^\s*/.exec(lines[twin.start]!)![0];
+  lines.splice(twin.end, 0, ...nested.map((line) => line && margin + line));
 }

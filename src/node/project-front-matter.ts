@@ -3,7 +3,7 @@ import { isObject } from "../log/text.js";
 
 /** Names of fields that take something away from a subagent, or are a misspelling of one that does. */
 export const RESTRICTING =
-  /tool|permi|allow|deny|denied|hook|isolat|sandbox|read-?only|^max|limit|budget|timeout|disable/i;
+  /tool|permi|allow|deny|denied|hook|isolat|sandbox|read-?only|^max|limit|budget|timeout|disable|restrict|forbid|^block|^exclu/i;
 
 const FRONT_MATTER = /^(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|$)/s;
 // An unquoted description runs up to the next field. The "user:" lines of an example are not fields.
@@ -36,7 +36,7 @@ function quoteLooseValues(source: string): string {
     .replace(PLAIN_DESCRIPTION, (_, key, prose: string) => {
       const swallowed = prose
         .match(/(?<=\n[ \t]*)[\w-]+(?: [\w-]+)?(?=[ \t]*[:=])/g)
-        ?.find((word) => RESTRICTING.test(word));
+        ?.find((word) => RESTRICTING.test(fold(word)));
       if (swallowed)
         throw new Error(`"${swallowed}" is inside the description. Make it a field, or quote the description`);
       const description = prose.replaceAll(/\n[ \t]+/g, " ").replaceAll("\\n", "\n");

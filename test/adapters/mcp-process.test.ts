@@ -124,3 +124,19 @@ test("HTTP needs its headers, and close ends the session", async () => {
   await mcp.close();
   expect(String(await said)).toBe("ended\n");
 });
+
+test.each([
+  [{ cwd: join(tmpdir(), "fuseloop-no-such-folder") }, "`cwd`"],
+  [{ args: "server.js" }, "`args`"],
+  [{ stderr: "pipe" }, "`stderr`"],
+])("a program with %j is refused by that name", async (fields, name) => {
+  await expect(connectMcp({ ...stdio(), ...fields })).rejects.toThrow(name);
+});
+
+test("close lets go of a pipe that a child of the server holds", { timeout: 15_000 }, async () => {
+  const mark = join(folder, "released");
+  const holder = `trap '' PIPE; for n in $(seq 150); do echo || { echo yes > "$2"; break; }; sleep 0.1; done`;
+  const args = ["-c", `(${holder}) & exec "$0" "$1"`, process.execPath, fixture, mark];
+  await (await connect({ command: "sh", args, stderr: "ignore" })).close();
+  await vi.waitFor(async () => expect(await readFile(mark, "utf8")).toBe("yes\n"), { timeout: 5000 });
+});

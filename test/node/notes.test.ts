@@ -49,6 +49,28 @@ describe("progress.md", () => {
     );
   });
 
+  it.each([
+    ["a list right under the goal", "## Goal\nOld\n- by Friday\n", { goal: "New" }, "## Goal\nNew\n- by Friday\n"],
+    [
+      "what is under an item that is in both lists",
+      "## Done\n- Test\n## To do\n- Test\n  - ask Ann\n",
+      { done: ["Test"] },
+      "## Done\n- Test\n  - ask Ann\n## To do\n",
+    ],
+    [
+      "code and paragraphs with their item",
+      "## To do\n- A\n  ```\n  make\n  ```\n\n  Why.\n- B\n## Done\n- C\n",
+      { done: ["A"] },
+      "## To do\n- B\n## Done\n- C\n- A\n  ```\n  make\n  ```\n\n  Why.\n",
+    ],
+  ])("keeps %s", async (_what, before, change, after) => {
+    const { progress, read } = desk({ "progress.md": before });
+    await progress(change);
+    expect(read("progress.md")).toBe(after);
+    await progress(change);
+    expect(read("progress.md")).toBe(after);
+  });
+
   it("is the same after a change is rerun, whatever the model's words hold", async () => {
     const { progress, read } = desk();
     const change = { goal: "```\n## Done", todo: ["a\n## Goal", "- b", "c"], done: ["c"], constraints: ["```"] };

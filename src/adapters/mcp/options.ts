@@ -45,6 +45,10 @@ export function checkSource(source: McpSource): void {
   const found = Object.entries(SOURCES).find(([key]) => given[key]);
   if (!found) throw misuse("connectMcp needs { command }, { url } or { client }.");
   refuseUnknownKeys("The first argument of connectMcp", source, found.flat());
+  if (!Array.isArray(given.args ?? [])) throw misuse("`args` must be a list of strings.");
+  // Nobody would read a pipe, and the server would hang once it was full.
+  if (given.stderr !== undefined && given.stderr !== "inherit" && given.stderr !== "ignore")
+    throw misuse('`stderr` must be "inherit" or "ignore".');
   if ("url" in source && !(/^https?:/i.test(String(source.url)) && URL.canParse(String(source.url))))
     throw misuse("`url` must be an http or https URL.");
   if ("client" in source && !source.client.transport) throw misuse("`client` must be a connected MCP client.");
