@@ -18,7 +18,7 @@ export function parseFrontMatter(text: string): { fields: Map<string, unknown>; 
   // No-break spaces come with text copied from a web page, and YAML does not count them as spaces.
   const [whole, source] = FRONT_MATTER.exec(text.replaceAll("\u00a0", " ")) ?? [];
   if (!whole) throw new Error("it must start with front matter between two lines of ---");
-  const parsed: unknown = parse(quoteLooseValues(source!), { schema: "failsafe", logLevel: "error" });
+  const parsed: unknown = parse(quoteLooseValues(source!), { schema: "failsafe", merge: true, logLevel: "error" });
   if (!isObject(parsed)) throw new Error('its front matter must be lines of "field: value"');
   const fields = new Map<string, unknown>();
   for (const [key, value] of Object.entries(parsed)) {
