@@ -11,6 +11,7 @@ import { notice, type Block } from "../log/messages.js";
 import { noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { addToSpend, addToTotals } from "../log/totals.js";
+import { Thread } from "../model/thread.js";
 import { Dispatcher } from "../tools/dispatch.js";
 import type { Answer, ToolHost } from "../tools/host.js";
 import type { RunContext } from "../tools/tool.js";
@@ -41,6 +42,7 @@ export class Agent implements ToolHost {
   readonly dispatcher = new Dispatcher(this);
   readonly patience = new Patience();
   readonly room: Room;
+  readonly thread: Thread | undefined;
   readonly repeats: RepeatDetector;
   readonly totals: Totals = noTotals();
   readonly startedAt = performance.now();
@@ -68,6 +70,7 @@ export class Agent implements ToolHost {
     this.conversation = shared.log.conversation(path);
     this.repeats = new RepeatDetector(config.limits.repeats);
     this.room = new Room(this);
+    this.thread = config.options.threads ? new Thread() : undefined;
     this.limits = config.limits;
     this.hooks = config.hooks;
     this.tools = config.tools;

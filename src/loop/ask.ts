@@ -71,6 +71,7 @@ async function requestReply(agent: Agent, choice: ModelChoice): Promise<void> {
       agent.dispatcher.offer({ id: call.id, name: call.name, input: call.input, malformed });
     },
     onFailure: (partial, error) => discard(partial, sanitizeError(error)),
+    recoversFrom: (error) => agent.thread?.recoversFrom(error) ?? false,
   });
 
   const { stopReason, contextTokens, malformed, container } = reply;
@@ -86,6 +87,7 @@ async function requestReply(agent: Agent, choice: ModelChoice): Promise<void> {
     ...(malformed.length > 0 && { malformed }),
     ...(container && { container }),
   });
+  agent.thread?.advance(reply, agent.conversation.messages);
 }
 
 function nextRequest(agent: Agent, choice: ModelChoice): Request {
@@ -96,7 +98,7 @@ function nextRequest(agent: Agent, choice: ModelChoice): Request {
   if (container && openServerCalls(messages).size > 0) {
     request.container = isObject(request.container) ? { ...request.container, id: container } : container;
   }
-  return request;
+  return agent.thread?.shorten(request, messages) ?? request;
 }
 
 function refusalReason({ stopDetails }: Reply): string {

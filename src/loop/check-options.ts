@@ -47,6 +47,7 @@ const SHAPES: Record<keyof AgentOptions, Shape> = {
   promptId: ["a string that is not empty", (value) => isText(value) && value !== ""],
   approvals: ["an object of decisions by call id", isObject],
   onApproval: ["a function", isFunction],
+  threads: ["true or false", (value) => typeof value === "boolean"],
   signal: ["an AbortSignal", (value) => isObject(value) && isFunction(value.addEventListener)],
   modelInfo: ANY,
   request: ANY,

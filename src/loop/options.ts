@@ -59,6 +59,8 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   approvals?: Readonly<Record<string, Decision>>;
   /** Decides on calls that need approval instead of pausing, one at a time. No run or turn deadline runs meanwhile. */
   onApproval?: (call: PendingCall & RunContext<NoInfer<Context>>) => Decision | Promise<Decision>;
+  /** Beta: the server holds the conversation, and a request uploads only its new messages. */
+  threads?: boolean;
   signal?: AbortSignal;
   /** The window and prices of `model`, where fuseloop does not know them or yours differ. */
   modelInfo?: ModelInfo;

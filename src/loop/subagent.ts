@@ -65,7 +65,7 @@ export function subagent<Context = unknown, Output extends OutputOption | undefi
 /** The child's own options, over what it inherits. It gets the parent's rules, and none of its abilities. */
 export function childOptions(parent: Config, tool: ReadyTool): AgentOptions {
   const own = tool.subagent as SubagentOptions;
-  const { model, modelInfo, context, compactor, onApproval, session, pins = [], request } = parent.options;
+  const { model, modelInfo, context, compactor, onApproval, session, threads, pins = [], request } = parent.options;
   const defaults = { ...parent.limits, turns: resolveLimits().turns, usd: Infinity, runMs: tool.timeoutMs ?? Infinity };
   const limits = resolveLimits(own.limits, defaults);
   return {
@@ -73,6 +73,7 @@ export function childOptions(parent: Config, tool: ReadyTool): AgentOptions {
     context,
     onApproval,
     session,
+    threads,
     ...pick(own, OWN),
     model: own.model ?? model,
     modelInfo: own.modelInfo ?? ((own.model ?? model) === model ? modelInfo : undefined),

@@ -31,12 +31,14 @@ export interface CallOptions extends ReplyListener {
   request(): Request;
   /** An attempt failed. What it had streamed is void, but its usage was billed. */
   onFailure(partial: Reply, error: unknown): Promise<void>;
+  /** Whether the next request will differ so as to avoid this error. It then goes out at once, and is no retry. */
+  recoversFrom?(error: unknown): boolean;
 }
 
 /** Gets one complete reply. This is the only retry layer, because the SDK's ends where the stream begins. */
 export async function callModel(options: CallOptions): Promise<Reply> {
   const { signal } = options;
-  for (let retries = 0; ; retries++) {
+  for (let retries = 0; ;) {
     signal.throwIfAborted();
     const request = options.request();
     const reply = new Reply(options);
@@ -46,7 +48,7 @@ export async function callModel(options: CallOptions): Promise<Reply> {
     } catch (error) {
       await options.onFailure(reply, error);
       signal.throwIfAborted();
-      await sleep(waitBeforeRetry(error, retries, options.limits), signal);
+      if (!options.recoversFrom?.(error)) await sleep(waitBeforeRetry(error, retries++, options.limits), signal);
     }
   }
 }

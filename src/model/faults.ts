@@ -40,6 +40,16 @@ function isQuota(error: unknown): boolean {
   return status === 402 || (errorCode?.endsWith?.("spend_limit_reached") ?? false);
 }
 
+/** A server without the beta knows no error code for it, but names the field or the header. */
+export function threadFault(error: unknown): "lost" | "unsupported" | undefined {
+  const { status, errorCode, apiMessage } = fieldsOf(error);
+  if (errorCode === "thread_unsupported_request") return "unsupported";
+  if (errorCode?.startsWith?.("thread_")) return "lost";
+  return (status === 400 || status === 404) && /\bthreads?\b/i.test(apiMessage ?? messageOf(error))
+    ? "lost"
+    : undefined;
+}
+
 export function toAgentError(error: unknown, advice = ""): AgentError {
   const { name, status, type } = fieldsOf(error);
   if (name === "CredentialsError") {

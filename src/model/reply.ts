@@ -3,6 +3,7 @@ import type {
   BetaRawContentBlockDelta,
   BetaRawMessageStreamEvent,
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { stringify } from "safe-stable-stringify";
 import { isCall, isThinking, withoutEmpty, type Block, type CallBlock } from "../log/messages.js";
 import { isObject, wellFormed } from "../log/text.js";
 import { promptTokens, type ApiUsage } from "./cost.js";
@@ -29,6 +30,7 @@ export class Reply {
   complete = false;
   readonly malformed: string[] = [];
   #blocks: Block[] = [];
+  readonly #streamed: OpenBlock[] = [];
   readonly #open = new Map<number, OpenBlock>();
   readonly #listener: ReplyListener;
 
@@ -46,6 +48,14 @@ export class Reply {
     return withoutEmpty(kept);
   }
 
+  /** Whether `content` is all that the server sent, with nothing repaired or left out. */
+  get isVerbatim(): boolean {
+    const sent = this.#streamed.map(({ block, json }) =>
+      json ? { ...block, input: attempt(() => JSON.parse(json)) } : block,
+    );
+    return sent.length > 0 && this.malformed.length === 0 && stringify(sent) === stringify(this.content);
+  }
+
   /** The size of the conversation with this reply. With server tools the usage adds up several passes. */
   get contextTokens(): number | undefined {
     const lastPass = this.usage.iterations?.findLast(({ type }) => type === "message" || type === "fallback_message");
@@ -61,11 +71,11 @@ export class Reply {
         this.id = event.message.id;
         this.#update(event.message, event.message.usage);
         // A call made from code execution arrives whole.
-        for (const block of event.message.content ?? []) this.#close({ block: { ...block }, json: "" });
+        for (const block of event.message.content ?? []) this.#close(this.#begin(block));
         return;
       case "content_block_start":
         if (!event.content_block) throw new BrokenStream("The stream has a block without content.");
-        this.#open.set(event.index, { block: { ...event.content_block }, json: "" });
+        this.#open.set(event.index, this.#begin(event.content_block));
         return;
       case "content_block_delta":
         return this.#extend(this.#openBlock(event.index), event.delta);
@@ -81,6 +91,12 @@ export class Reply {
         this.complete = true;
         return;
     }
+  }
+
+  #begin(block: object): OpenBlock {
+    const open = { block: { ...block }, json: "" };
+    this.#streamed.push(open);
+    return open;
   }
 
   #openBlock(index: number): OpenBlock {
@@ -137,9 +153,13 @@ export class Reply {
 }
 
 function parseInput(json: string, given: unknown): Record<string, unknown> | undefined {
+  const input = json.trim() ? attempt(() => JSON.parse(json)) : (given ?? {});
+  return isObject(input) ? attempt(() => wellFormed(input)) : undefined;
+}
+
+function attempt<T>(work: () => T): T | undefined {
   try {
-    const input: unknown = json.trim() ? JSON.parse(json) : (given ?? {});
-    return isObject(input) ? wellFormed(input) : undefined;
+    return work();
   } catch {
     return undefined;
   }

@@ -17,7 +17,7 @@ export function endingOf({ result, error }) {
 }
 
 const ofType = (items, wanted) => items.filter(({ type }) => type === wanted);
-const unmarked = (value) =>
+export const unmarked = (value) =>
   JSON.parse(JSON.stringify(value, (key, field) => (key === "cache_control" ? undefined : field)));
 const sideEffects = (toolRuns) => toolRuns.filter(({ flags }) => !flags.readOnly);
 

@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { loadTokenizer } from "../../src/compactor/tokenizer.js";
-import { endingOf, ENDINGS, INVARIANTS } from "./invariants.js";
+import { endingOf, ENDINGS, INVARIANTS, unmarked } from "./invariants.js";
 import { play } from "./play.js";
 import { HTTP_FAULTS, scenarios, STOP_REASONS, STREAM_FAULTS } from "./scenario.js";
 
@@ -21,6 +21,8 @@ const MUST_REACH = [
   "compaction: auto",
   "compaction: overflow",
   "a failed summary",
+  "thread: create",
+  "thread: continue",
   "broken JSON",
   "steering",
   "overlapping tools",
@@ -43,6 +45,8 @@ function reachedBy(seen) {
     seen.toolRuns.some(({ beside }) => beside.length > 0) && "overlapping tools",
   ];
 }
+
+const readByModel = ({ asked }) => asked.map(({ request: { thread, betas, ...request } }) => unmarked(request));
 
 function checkInvariants(seen) {
   for (const [name, check] of Object.entries(INVARIANTS)) {
@@ -70,14 +74,19 @@ afterAll(() => {
 });
 
 test(
-  "no mix of replies, faults, tools, hooks and interruptions breaks an invariant",
-  { timeout: numRuns * 300 },
+  "no mix of replies, faults, tools, hooks and interruptions breaks an invariant, with threads or without",
+  { timeout: numRuns * 600 },
   async () => {
     const reached = new Set();
     const property = fc.asyncProperty(scenarios, async (scenario) => {
       const seen = await play(scenario);
       for (const label of reachedBy(seen)) reached.add(label);
       checkInvariants(seen);
+
+      const threaded = await play({ ...scenario, options: { ...scenario.options, threads: true } });
+      for (const { request } of threaded.asked) reached.add(`thread: ${request.thread?.type}`);
+      checkInvariants(threaded);
+      expect(readByModel(threaded), "with threads, the model reads the same").toEqual(readByModel(seen));
     });
     await fc.assert(property, { seed, numRuns });
 

@@ -144,7 +144,7 @@ async function watch(options, seen) {
 
 /** Each way of going on, with what the fake refused of it. */
 async function sendAgain(api, agent, { result: { messages }, scenario }, session) {
-  const { model, tools, system } = api.requests.at(-1) ?? agent;
+  const { model, tools, system } = api.requests.findLast(({ thread }) => thread?.type !== "continue") ?? agent;
   const setup = api.requests.length > 0 ? { model, tools, system } : { model };
   const straight = (history) => api.client.beta.messages.create({ ...setup, max_tokens: 100, messages: history });
   const roomy = { ...agent, limits: {}, compactor: agent.compactor && compactor(), prompt: undefined };

@@ -1,5 +1,5 @@
 import { assemble, parseSse } from "../wire/assemble.js";
-import type { Fields } from "../wire/blocks.js";
+import type { Fields, WireMessage } from "../wire/blocks.js";
 import { type Incoming, inProcessClient, paramsOf } from "../wire/client.js";
 import { errorResponse, refusal } from "../wire/responses.js";
 import { listen } from "../wire/server.js";
@@ -11,6 +11,7 @@ import { type Accepted, Judge } from "./judge.js";
 import { createMeter } from "./meter.js";
 import { InvalidRequest, parseRequest, refuse } from "./request.js";
 import { replyFrom } from "./script.js";
+import { Threads } from "./threads.js";
 import type { FakeApi, FakeOptions, FakeRequest, FakeScript } from "./types.js";
 
 /** A Messages API that plays a script, and refuses the requests that the real one would refuse. */
@@ -23,6 +24,7 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
   const meter = createMeter(options.countTokens);
   const judge = new Judge(options, meter);
   const composer = new Composer(meter, new PromptCache(options.minCacheTokens));
+  const threads = new Threads();
   let played = 0;
 
   async function handle(incoming: Incoming): Promise<Response> {
@@ -32,11 +34,11 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
       const params = paramsOf(incoming) ?? refuse("The request body is not valid JSON");
       if (counting) return Response.json({ input_tokens: totalTokens(prefixesOf(parseRequest(params), meter)) });
       if (options.keepRequests ?? true) requests.push(asRequest(params));
-      return answer(judge.accept(params, incoming.body), incoming.signal);
+      return answer(judge.accept(threads.expand(params), incoming.body), incoming.signal);
     } catch (error) {
       if (!(error instanceof InvalidRequest)) return refusal(`fakeApi could not read the request: ${messageOf(error)}`);
       rejections.push(error.message);
-      return refusal(error.message);
+      return refusal(error.message, error.failure.status, error.failure.code);
     }
   }
 
@@ -56,13 +58,18 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
     if ("error" in reply) return errorResponse(reply.error);
     if ("hang" in reply) return untilAborted(signal);
     if ("sse" in reply) {
-      judge.remember(assemble(parseSse(reply.sse)).message);
+      remember(accepted, assemble(parseSse(reply.sse)).message);
       return new Response(reply.sse, { headers: { "content-type": "text/event-stream" } });
     }
     const composed = composer.compose(reply, accepted);
-    judge.remember(composed.message);
+    remember(accepted, composed.message);
     await sleep(reply.pace?.headersMs ?? 0, signal);
     return (request.stream ? deliverStream : deliverWhole)(composed, reply, signal);
+  }
+
+  function remember({ request }: Accepted, reply: WireMessage): void {
+    judge.remember(reply);
+    threads.keep(request.params, reply);
   }
 
   return { client: inProcessClient(handle), requests, rejections, listen: () => listen(handle) };

@@ -1,7 +1,14 @@
 import { type Block, blocksOf, type Fields, isObject, withInner } from "../wire/blocks.js";
 
-/** A request that the real API would answer with a 400. */
-export class InvalidRequest extends Error {}
+/** A request that the real API would refuse. */
+export class InvalidRequest extends Error {
+  constructor(
+    message: string,
+    readonly failure: { status: number; code?: string } = { status: 400 },
+  ) {
+    super(message);
+  }
+}
 
 export function refuse(message: string): never {
   throw new InvalidRequest(message);

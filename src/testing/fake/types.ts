@@ -52,7 +52,7 @@ export interface FakeMessage {
 /** A text answer, a message, an HTTP error, headers that never come, or a raw event stream. */
 export type FakeReply = string | FakeMessage | { error: ApiFailure } | { hang: true } | { sse: string };
 
-/** `index` counts, from 0, the requests that have reached the script. */
+/** A function sees the whole conversation, even on a thread. `index` counts, from 0, the requests that it has seen. */
 export type FakeScript =
   readonly FakeReply[] | ((request: FakeRequest, info: { index: number }) => FakeReply | Promise<FakeReply>);
 

@@ -33,8 +33,8 @@ export function errorResponse(failure: ApiFailure): Response {
 }
 
 /** An error that no client should retry. */
-export function refusal(message: string, status = 400): Response {
-  return errorResponse({ status, message, headers: { "x-should-retry": "false" } });
+export function refusal(message: string, status = 400, code?: string): Response {
+  return errorResponse({ status, message, code, headers: { "x-should-retry": "false" } });
 }
 
 /** A 200 whose body fails with the abort, as that of a real fetch does. */
