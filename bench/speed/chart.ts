@@ -1,0 +1,62 @@
+// One panel of bars for each workload. The chart brings its own background, so it reads on any page.
+import { FIELD } from "./field.js";
+import type { Measured } from "./measure.js";
+import { figure } from "./report.js";
+import { spread } from "./verdicts.js";
+import { METRICS } from "./workloads.js";
+
+const COLUMNS = 2;
+const MARGIN = 20;
+const PANEL = 420;
+const LABEL = 135;
+const BAR = 210;
+const ROW = 21;
+const HEADING = 46;
+const CAPTION = "Scripted model. Shorter is better. Bars are medians, and lines run from the least to the most.";
+
+const STYLE = `
+  svg { --page: #fff; --ink: #1f2328; --ours: #0969da; --other: #afb8c1; font: 13px system-ui, sans-serif }
+  @media (prefers-color-scheme: dark) { svg { --page: #0d1117; --ink: #e6edf3; --ours: #4493f8; --other: #57606a } }
+  text { fill: var(--ink) } line { stroke: var(--ink) } .strong { font-weight: 600 }
+  .page { fill: var(--page) } .ours { fill: var(--ours) } .other { fill: var(--other) }`;
+
+function panel(measured: Measured, left: number, top: number): string {
+  const { title, runners, metrics } = measured.workload;
+  const [metric] = metrics;
+  const bars = runners
+    .map((runner) => ({ ...FIELD[runner], ...spread(measured, runner, metric)! }))
+    .sort((a, b) => a.median - b.median);
+  const longest = Math.max(...bars.map(({ most }) => most));
+  const x = (value: number): number => LABEL + Math.round((value / longest) * BAR);
+  const rows = bars.map(({ label, kind, median, least, most }, index) => {
+    const y = (index + 1) * ROW;
+    const weight = kind === "ours" ? ' class="strong"' : "";
+    return [
+      `<text x="${LABEL - 8}" y="${y + 4}" text-anchor="end"${weight}>${label}</text>`,
+      `<rect class="${kind === "ours" ? kind : "other"}" x="${LABEL}" y="${y - 7}" width="${x(median) - LABEL}" height="14"/>`,
+      `<line x1="${x(least)}" x2="${x(most)}" y1="${y}" y2="${y}"/>`,
+      `<text x="${x(most) + 6}" y="${y + 4}"${weight}>${figure(median, metric)}</text>`,
+    ].join("");
+  });
+  const heading = `<text class="strong">${title} (${METRICS[metric].label}, ${METRICS[metric].unit})</text>`;
+  return [`<g transform="translate(${left} ${top})">`, heading, ...rows, "</g>"].join("\n");
+}
+
+export function chart(all: Measured[]): string {
+  const panels: string[] = [];
+  let top = MARGIN + 12;
+  for (let first = 0; first < all.length; first += COLUMNS) {
+    const row = all.slice(first, first + COLUMNS);
+    panels.push(...row.map((measured, column) => panel(measured, MARGIN + column * PANEL, top)));
+    top += HEADING + ROW * Math.max(...row.map(({ workload }) => workload.runners.length));
+  }
+  const [width, height] = [COLUMNS * PANEL + MARGIN, top + MARGIN];
+  return [
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}">`,
+    `<style>${STYLE}\n</style>`,
+    `<rect class="page" width="${width}" height="${height}" rx="6"/>`,
+    ...panels,
+    `<text x="${MARGIN}" y="${top}">${CAPTION}</text>`,
+    "</svg>\n",
+  ].join("\n");
+}

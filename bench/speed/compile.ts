@@ -1,0 +1,36 @@
+// Lays out plain JavaScript for the measured processes, so that no loader runs in them.
+import { execFileSync } from "node:child_process";
+import { cp, mkdir, symlink } from "node:fs/promises";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { FIELD } from "./field.js";
+
+export const ROOT = join(import.meta.dirname, "../..");
+export const HOMES = { root: ROOT, bench: join(ROOT, "bench") };
+
+/** Fills `folder` with one directory for each home, which holds the child, its runners and its node_modules. */
+export async function compile(folder: string): Promise<void> {
+  for (const [home, path] of Object.entries(HOMES)) {
+    const outdir = join(folder, home);
+    const runners = Object.values(FIELD).flatMap((entrant) => (entrant.home === home ? `runners/${entrant.file}` : []));
+    await mkdir(outdir);
+    await symlink(join(path, "node_modules"), join(outdir, "node_modules"), "junction");
+    await build({
+      entryPoints: ["child", ...new Set(runners)].map((name) => join(import.meta.dirname, `${name}.ts`)),
+      entryNames: "[name]",
+      outdir,
+      outExtension: { ".js": ".mjs" },
+      bundle: true,
+      platform: "node",
+      format: "esm",
+      packages: "external",
+      // Ours maps "fuseloop" to the sources, which would then be bundled.
+      tsconfigRaw: {},
+    });
+  }
+  // "fuseloop" resolves through the real `exports`, to a copy that a later build cannot change under the run.
+  execFileSync(process.execPath, ["scripts/build.js"], { cwd: ROOT, stdio: "inherit" });
+  for (const name of ["package.json", "dist"]) {
+    await cp(join(ROOT, name), join(folder, "root", name), { recursive: true });
+  }
+}

@@ -1,0 +1,53 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import type { ChildJob, ChildReport } from "./child.js";
+import { FIELD, type RunnerName } from "./field.js";
+import { serving, type Traffic } from "./server.js";
+import type { Workload } from "./workloads.js";
+
+const TIMEOUT_MS = 300_000;
+/** Nothing is inherited, so no key, proxy or NODE_OPTIONS can reach a runner. */
+const ENV = { DO_NOT_TRACK: "1", PI_TELEMETRY: "0" };
+
+export type Sample = ChildReport & Traffic;
+
+export interface Measured {
+  workload: Workload;
+  samples: Map<RunnerName, Sample[]>;
+}
+
+/** `folder` is what `compile` filled. */
+export async function sample(
+  folder: string,
+  { name, script }: Workload,
+  runner: RunnerName,
+  nodeFlags: string[] = [],
+): Promise<Sample> {
+  const { home, file, threads = false } = FIELD[runner];
+  const module = pathToFileURL(join(folder, home, `${file}.mjs`)).href;
+  try {
+    return await serving(script, threads, async (baseURL) => {
+      const job: ChildJob = { module, baseURL, threads, script };
+      const args = [...nodeFlags, join(folder, home, "child.mjs"), JSON.stringify(job)];
+      const { stdout } = await promisify(execFile)(process.execPath, args, { env: ENV, timeout: TIMEOUT_MS });
+      return JSON.parse(stdout) as ChildReport;
+    });
+  } catch (cause) {
+    throw new Error(`${runner} failed on ${name}.`, { cause });
+  }
+}
+
+/** Runners take turns, each round starting one further on, so that a slow spell of the machine hits them alike. */
+export async function measure(folder: string, workload: Workload, repeats: number): Promise<Measured> {
+  const { runners, weight = 1 } = workload;
+  const samples = new Map(runners.map((runner): [RunnerName, Sample[]] => [runner, []]));
+  for (let round = 0; round < repeats * weight; round++) {
+    for (const index of runners.keys()) {
+      const runner = runners[(index + round) % runners.length]!;
+      samples.get(runner)!.push(await sample(folder, workload, runner));
+    }
+  }
+  return { workload, samples };
+}
