@@ -10,11 +10,18 @@ export interface Repeat {
   names: string[];
 }
 
+/** What is kept of a call to compare it with later ones. */
+interface Seen {
+  name: string;
+  input: unknown;
+  result: unknown;
+}
+
 /** Finds a cycle of calls whose inputs and results come back unchanged, with nothing new between. */
 export class RepeatDetector {
   readonly #warnOnRound: number;
   /** Newest first. */
-  #recent: Call[] = [];
+  #recent: Seen[] = [];
   /** At index n: how many calls in a row were the same as the call n + 1 before them. */
   #streaks: number[] = [];
   #warnedOnRound: number | undefined;
@@ -33,7 +40,7 @@ export class RepeatDetector {
   check(calls: readonly Call[], isRepeatable: (name: string) => boolean): Repeat | undefined {
     for (const call of calls) {
       if (isRepeatable(call.name)) this.reset();
-      else this.#add(call);
+      else this.#add(seen(call));
     }
     const { rounds, length } = this.#longest();
     const warnedOn = this.#warnedOnRound;
@@ -43,7 +50,7 @@ export class RepeatDetector {
     return { verdict: warnedOn === undefined ? "warn" : "stop", rounds, names: names.reverse() };
   }
 
-  #add(call: Call): void {
+  #add(call: Seen): void {
     this.#streaks = this.#recent.map((earlier, n) => (isSame(call, earlier) ? (this.#streaks[n] ?? 0) + 1 : 0));
     this.#recent = [call, ...this.#recent.slice(0, LONGEST_CYCLE - 1)];
     if (this.#longest().rounds < this.#warnOnRound) this.#warnedOnRound = undefined;
@@ -56,9 +63,20 @@ export class RepeatDetector {
   }
 }
 
-function isSame(a: Call, b: Call): boolean {
-  // A clipped result names its own call id, so the whole text is compared.
-  const [first, second] = [a, b].map(({ result }) => result?.full ?? result?.content);
-  const sameResult = typeof first === "string" ? first === second : stringify(first) === stringify(second);
-  return a.name === b.name && sameResult && stringify(a.input) === stringify(b.input);
+/** A clipped result names its own call id, so the whole text counts. It can be megabytes, so only a hash is kept. */
+function seen({ name, input, result }: Call): Seen {
+  return { name, input, result: result?.full === undefined ? result?.content : hash(result.full) };
 }
+
+/** FNV-1a. A collision matters only between equal calls, and stops a run only if it happens round after round. */
+function hash(text: string): number {
+  let sum = 0x811c9dc5 | 0;
+  for (let n = 0; n < text.length; n++) sum = Math.imul(sum ^ text.charCodeAt(n), 0x01000193);
+  return sum;
+}
+
+function isSame(a: Seen, b: Seen): boolean {
+  return a.name === b.name && isEqual(a.result, b.result) && isEqual(a.input, b.input);
+}
+
+const isEqual = (a: unknown, b: unknown): boolean => (typeof a === "object" ? stringify(a) === stringify(b) : a === b);

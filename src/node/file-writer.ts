@@ -37,7 +37,7 @@ export class FileWriter implements LogWriter {
     // The lock does not hold off `rm` or an editor, and writing to a deleted file succeeds.
     const { size, nlink } = await handle.stat();
     if (nlink === 0 || size !== bytes) throw new AgentError("store", `${path} was changed or deleted during the run.`);
-    const data = Buffer.concat(entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`)));
+    const data = Buffer.from(entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
     await writeDurably(handle, data, bytes);
     this.#end = { bytes: bytes + data.length, seq: seq + entries.length };
   }

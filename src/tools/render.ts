@@ -1,9 +1,6 @@
-import { configure } from "safe-stable-stringify";
 import { sanitizeError } from "../guards/sanitize.js";
 import type { ResultContent } from "../log/messages.js";
 import { isObject, MAX_DEPTH } from "../log/text.js";
-
-const stringify = configure({ deterministic: false, circularValue: "[Circular]", maximumDepth: MAX_DEPTH + 1 });
 
 // Data can have a `type` too, so an array counts as content only if nothing in it is foreign to these blocks.
 const BLOCK_FIELDS = new Map([
@@ -30,20 +27,35 @@ export function toJson(value: unknown): unknown {
   return JSON.parse(serialize(value) ?? "null");
 }
 
-function serialize(value: unknown): string | undefined {
-  // One stand-in for each collection, or a Map that holds itself would never be seen as a cycle.
-  const standIns = new Map<object, unknown>();
-  return stringify(value, (_key, item: unknown) => {
-    if (typeof item === "bigint") return item.toString();
-    if (item instanceof Error) return { name: item.name, message: sanitizeError(item) };
-    if (item instanceof RegExp) return String(item);
-    if (!(item instanceof Map || item instanceof Set)) return item;
-    if (!standIns.has(item)) {
-      const keyedByText = item instanceof Map && [...item.keys()].every((key) => typeof key === "string");
-      standIns.set(item, keyedByText ? Object.fromEntries(item) : [...item]);
-    }
-    return standIns.get(item);
-  });
+// Copying first and leaving the writing to the engine is several times faster than a replacer.
+const serialize = (value: unknown): string | undefined => JSON.stringify(plain(value, []));
+
+/** A copy that `JSON.stringify` neither throws on nor leaves empty. */
+function plain(given: unknown, parents: object[]): unknown {
+  const value = hasToJson(given) ? given.toJSON() : given;
+  if (typeof value === "bigint") return String(value);
+  if (typeof value === "function") return undefined;
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof RegExp) return String(value);
+  if (value instanceof Error) return { name: String(value.name), message: sanitizeError(value) };
+  if (parents.includes(value)) return "[Circular]";
+  if (parents.length > MAX_DEPTH) return Array.isArray(value) ? "[Array]" : "[Object]";
+
+  const copy = shallowCopy(value);
+  parents.push(value);
+  if (Array.isArray(copy)) for (let n = 0; n < copy.length; n++) copy[n] = plain(copy[n], parents);
+  else for (const key of Object.keys(copy)) copy[key] = plain(copy[key], parents);
+  parents.pop();
+  return copy;
+}
+
+const hasToJson = (value: unknown): value is { toJSON(): unknown } =>
+  typeof value === "object" && typeof (value as { toJSON?: unknown } | null)?.toJSON === "function";
+
+function shallowCopy(value: object): unknown[] | Record<string, unknown> {
+  if (value instanceof Map && [...value.keys()].every((key) => typeof key === "string"))
+    return Object.fromEntries(value);
+  return Array.isArray(value) || value instanceof Map || value instanceof Set ? [...value] : { ...value };
 }
 
 function isBlock(item: unknown): boolean {
