@@ -32,8 +32,15 @@ export async function gauge(
   // The tokenizer is slow to load, so it is asked only when its answer could change the decision.
   const isClose = known + rough / DOUBT < trigger && known + rough * DOUBT >= trigger;
   const cl100k = isClose ? await loadTokenizer() : undefined;
+  if (!cl100k) return Math.round(known + rough);
+
+  const texts: string[] = [];
+  const besidesText = estimate((text) => {
+    texts.push(text);
+    return 0;
+  });
   const scale = facts.oldTokenizer ? CLAUDE_PER_CL100K.old : CLAUDE_PER_CL100K.new;
-  return Math.round(known + (cl100k ? estimate((text) => cl100k(text) * scale) : rough));
+  return Math.round(known + besidesText + (await cl100k(texts)) * scale);
 }
 
 /** What to multiply rough counts by, so that they agree with the gauge, which read `tokens`. */

@@ -1,18 +1,23 @@
 import type { Tiktoken } from "tiktoken/lite";
-import type { TextCounter } from "./estimate.js";
 
 // Encoding is quadratic in the length of a word, and unpunctuated Chinese is one long word.
 const SLICE_CHARS = 400;
 const MOST_SLICES = 250;
+/** Counting a whole context takes up to a second, so it lets other work run this often. */
+const BUSY_MS = 10;
 
-let loading: Promise<TextCounter | undefined> | undefined;
+export type Tokenizer = (texts: readonly string[]) => Promise<number>;
+
+const breathe = (): Promise<void> => new Promise((resolve) => setTimeout(resolve));
+
+let loading: Promise<Tokenizer | undefined> | undefined;
 
 /** Counts cl100k tokens. Undefined in a bundle that has no tiktoken beside it. */
-export function loadTokenizer(): Promise<TextCounter | undefined> {
+export function loadTokenizer(): Promise<Tokenizer | undefined> {
   return (loading ??= load().catch(() => undefined));
 }
 
-async function load(): Promise<TextCounter> {
+async function load(): Promise<Tokenizer> {
   // Names that a bundler cannot follow, because tiktoken's WebAssembly does not survive bundling.
   const [lite, { default: ranks }] = await Promise.all(
     ["lite", "encoders/cl100k_base"]
@@ -20,15 +25,25 @@ async function load(): Promise<TextCounter> {
       .map((name) => import(/* webpackIgnore: true */ /* @vite-ignore */ name)),
   );
   const encoder: Tiktoken = new lite.Tiktoken(ranks.bpe_ranks, ranks.special_tokens, ranks.pat_str);
-  return (text) => {
-    // Of a very long text, slices are sampled at even steps.
-    const step = Math.max(SLICE_CHARS, Math.ceil(text.length / MOST_SLICES));
+  return async (texts) => {
     let tokens = 0;
-    for (let start = 0; start < text.length; start += step) {
-      const slice = text.slice(start, start + SLICE_CHARS);
+    let busySince = performance.now();
+    for (const { slice, weight } of texts.flatMap(samples)) {
       // Plain `encode` throws on text such as "<|endoftext|>".
-      tokens += (encoder.encode_ordinary(slice).length * Math.min(step, text.length - start)) / slice.length;
+      tokens += encoder.encode_ordinary(slice).length * weight;
+      if (performance.now() - busySince < BUSY_MS) continue;
+      await breathe();
+      busySince = performance.now();
     }
     return tokens;
   };
+}
+
+/** Of a very long text, slices are taken at even steps, and each stands for the whole of its step. */
+function samples(text: string): { slice: string; weight: number }[] {
+  const step = Math.max(SLICE_CHARS, Math.ceil(text.length / MOST_SLICES));
+  return Array.from({ length: Math.ceil(text.length / step) }, (_, n) => {
+    const slice = text.slice(n * step, n * step + SLICE_CHARS);
+    return { slice, weight: Math.min(step, text.length - n * step) / slice.length };
+  });
 }

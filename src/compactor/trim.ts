@@ -50,6 +50,8 @@ export function shrink(messages: readonly Message[], budget: number, count: Coun
 /** Undefined if clipping the results is not enough. */
 export function clipToFit(messages: readonly Message[], budget: number, count: Counter): Message[] | undefined {
   if (count(messages) <= budget) return [...messages];
+  // If it is a call's input that is too large, every attempt below would count it again in vain.
+  if (count(mapResults(messages, () => "")) > budget) return undefined;
   for (let maxChars = budget * 4; maxChars > 2 * STUB_CHARS; maxChars *= 0.7) {
     const clipped = mapResults(messages, ({ content = "", tool_use_id: id }) =>
       resultText(content).length > maxChars
