@@ -15,10 +15,11 @@ const HEADING = 46;
 const CAPTION = "Scripted model. Shorter is better. Bars are medians, and lines run from the least to the most.";
 
 const STYLE = `
-  svg { --page: #fff; --ink: #1f2328; --ours: #0969da; --other: #afb8c1; font: 13px system-ui, sans-serif }
-  @media (prefers-color-scheme: dark) { svg { --page: #0d1117; --ink: #e6edf3; --ours: #4493f8; --other: #57606a } }
-  text { fill: var(--ink) } line { stroke: var(--ink) } .strong { font-weight: 600 }
-  .page { fill: var(--page) } .ours { fill: var(--ours) } .other { fill: var(--other) }`;
+  svg { font-family: system-ui, sans-serif; font-size: 13px } .strong { font-weight: 600 }
+  .page { fill: #fff } text { fill: #1f2328 } line { stroke: #1f2328 } .ours { fill: #218bff } .other { fill: #afb8c1 }
+  @media (prefers-color-scheme: dark) {
+    .page { fill: #0d1117 } text { fill: #e6edf3 } line { stroke: #e6edf3 } .other { fill: #57606a }
+  }`;
 
 function panel(measured: Measured, left: number, top: number): string {
   const { title, runners, metrics } = measured.workload;

@@ -1,5 +1,5 @@
 // Lays out plain JavaScript for the measured processes, so that no loader runs in them.
-import { execFileSync } from "node:child_process";
+import { execSync } from "node:child_process";
 import { cp, mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -29,7 +29,7 @@ export async function compile(folder: string): Promise<void> {
     });
   }
   // "fuseloop" resolves through the real `exports`, to a copy that a later build cannot change under the run.
-  execFileSync(process.execPath, ["scripts/build.js"], { cwd: ROOT, stdio: "inherit" });
+  execSync("npm run --silent build", { cwd: ROOT, stdio: "inherit" });
   for (const name of ["package.json", "dist"]) {
     await cp(join(ROOT, name), join(folder, "root", name), { recursive: true });
   }
