@@ -40,6 +40,8 @@ export function abortable<T>(signal: AbortSignal, work: () => T | PromiseLike<T>
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const stopWatching = onAbort(signal, () => reject(signal.reason));
-    new Promise<T>((settle) => settle(work())).then(resolve, reject).finally(stopWatching);
+    const working = (async () => work())();
+    working.then(stopWatching, stopWatching);
+    working.then(resolve, reject);
   });
 }

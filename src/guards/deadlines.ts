@@ -61,21 +61,33 @@ export class Timeout extends Error {
   override readonly name = "TimeoutError";
 }
 
-/** Gives `work` a signal of its own, and rejects as soon as `ms` have passed or `parent` is aborted. */
-export async function withTimeout<T>(
+/**
+ * Rejects as soon as `ms` have passed or `parent` is aborted, and aborts the signal in `scope`. Node makes that signal
+ * only if it is read, which saves most of the cost.
+ */
+export function withTimeout<T>(
   parent: AbortSignal,
   ms: number,
-  work: (signal: AbortSignal) => T | PromiseLike<T>,
+  work: (scope: { readonly signal: AbortSignal }) => T | PromiseLike<T>,
 ): Promise<T> {
-  const controller = new AbortController();
-  const stopWatching = onAbort(parent, () => controller.abort(parent.reason));
-  const deadline = new Deadline(ms, () => controller.abort(new Timeout(`Timed out after ${ms} ms.`))).start();
-  try {
-    return await abortable(controller.signal, () => work(controller.signal));
-  } finally {
-    deadline.stop();
-    stopWatching();
-  }
+  return new Promise((resolve, reject) => {
+    parent.throwIfAborted();
+    const scope = new AbortController();
+    const stopWatching = onAbort(parent, () => cancel(parent.reason));
+    const deadline = new Deadline(ms, () => cancel(new Timeout(`Timed out after ${ms} ms.`))).start();
+    function release(): void {
+      deadline.stop();
+      stopWatching();
+    }
+    function cancel(reason: unknown): void {
+      release();
+      reject(reason);
+      scope.abort(reason);
+    }
+    const working = (async () => work(scope))();
+    working.then(release, release);
+    working.then(resolve, reject);
+  });
 }
 
 export async function sleep(ms: number, signal: AbortSignal): Promise<void> {

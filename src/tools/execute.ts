@@ -17,7 +17,7 @@ export async function execute(host: ToolHost, call: Call, vetted: Vetted, runSig
   let toolSignal = runSignal;
   let answer: Answer;
   try {
-    const returned = await withTimeout(runSignal, timeoutMs, (signal) => {
+    const returned = await withTimeout(runSignal, timeoutMs, ({ signal }) => {
       toolSignal = signal;
       return tool.run(value, { callId: call.id, context: host.context, agent: host.path, signal });
     });

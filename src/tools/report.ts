@@ -45,7 +45,7 @@ async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answe
   try {
     let { content } = answer;
     for (const hooks of host.hooks) {
-      const change = await withTimeout(grace.signal, host.limits.toolMs, (signal) =>
+      const change = await withTimeout(grace.signal, host.limits.toolMs, ({ signal }) =>
         hooks.afterTool?.({ ...about, ...approval, input, content, signal }),
       );
       if (typeof change === "string") throw misuse("afterTool must return { content }, not the content alone.");

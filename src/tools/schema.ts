@@ -1,5 +1,6 @@
 import { isObject, wellFormed } from "../log/text.js";
 import { parseEmbeddedJson } from "./embedded-json.js";
+import { copyInput } from "./input.js";
 
 export type JsonSchema = { readonly [keyword: string]: unknown };
 
@@ -47,8 +48,8 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
     json,
     async parse(input) {
       // A copy, so that a tool that changes its input cannot change the history.
-      let outcome = await validate(structuredClone(input));
-      if (outcome.issues) outcome = await validate(parseEmbeddedJson(structuredClone(input), json));
+      let outcome = await validate(copyInput(input));
+      if (outcome.issues) outcome = await validate(parseEmbeddedJson(copyInput(input), json));
       if (!outcome.issues) return { value: outcome.value };
       const lines = outcome.issues.slice(0, MAX_ISSUES).map((issue) => [pathOf(issue).join("."), issue.message]);
       return { problem: lines.map((line) => line.filter(Boolean).join(": ")).join("\n") };

@@ -33,7 +33,7 @@ export async function vet(host: ToolHost, call: Call, signal: AbortSignal): Prom
     return denied("subagents may nest no deeper (limits.depth). Do the work yourself.");
   if (call.decision?.allowed === false) return denied(call.decision.reason ?? "the user did not approve this call.");
   try {
-    return await withTimeout(signal, host.limits.toolMs, (bounded) => guard(host, tool, call, bounded));
+    return await withTimeout(signal, host.limits.toolMs, (scope) => guard(host, tool, call, scope));
   } catch (error) {
     if (signal.aborted) return notRun(RUN_STOPPED);
     if (isToolError(error)) return { outcome: "denied", content: error.content, error };
@@ -42,7 +42,12 @@ export async function vet(host: ToolHost, call: Call, signal: AbortSignal): Prom
   }
 }
 
-async function guard(host: ToolHost, tool: ReadyTool, call: Call, signal: AbortSignal): Promise<Vetted | Answer> {
+async function guard(
+  host: ToolHost,
+  tool: ReadyTool,
+  call: Call,
+  scope: { signal: AbortSignal },
+): Promise<Vetted | Answer> {
   // Once an input is in the log, as asked or as started, it is that input or nothing.
   const settled = call.started ?? call.asked;
   let replacement = settled?.replacement;
@@ -53,6 +58,7 @@ async function guard(host: ToolHost, tool: ReadyTool, call: Call, signal: AbortS
 
   for (const hooks of tool.final ? [] : host.hooks) {
     if (!hooks.beforeTool) continue;
+    const { signal } = scope;
     const about = { name: call.name, callId: call.id, context: host.context, agent: host.path, signal };
     const verdict: unknown = await hooks.beforeTool({ ...about, input: copyInput(value) });
     signal.throwIfAborted();

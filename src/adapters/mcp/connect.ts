@@ -23,7 +23,7 @@ export async function connectMcp<Context = unknown>(
   const { signal = new AbortController().signal } = options;
   const link = linkTo(source);
   try {
-    await withTimeout(signal, SETUP_MS, link.open);
+    await withTimeout(signal, SETUP_MS, (scope) => link.open(scope.signal));
     return { ...(await adopt(link, await listTools(link.client, signal), options)), close: link.close };
   } catch (error) {
     await link.close();

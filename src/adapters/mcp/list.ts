@@ -16,7 +16,7 @@ export async function listTools(client: McpClient, signal: AbortSignal): Promise
   let cursor: string | undefined;
   while (pages.length < MAX_PAGES) {
     // The SDK's listTools rejects a whole page over one bad schema.
-    const { tools, nextCursor } = await withTimeout(signal, SETUP_MS, (pageSignal) =>
+    const { tools, nextCursor } = await withTimeout(signal, SETUP_MS, ({ signal: pageSignal }) =>
       client.request({ method: "tools/list", params: { cursor } }, PaginatedResultSchema, { signal: pageSignal }),
     );
     if (!Array.isArray(tools) || !tools.every(isNamed)) throw new Error("Its list of tools is malformed.");

@@ -63,7 +63,9 @@ function limited(tool: ReadyTool, timeoutMs: number): ReadyTool {
     parse: (input) => withTimeout(new AbortController().signal, timeoutMs, () => tool.parse(input)),
     async run(input, context) {
       try {
-        const value = await withTimeout(context.signal, timeoutMs, (signal) => tool.run(input, { ...context, signal }));
+        const value = await withTimeout(context.signal, timeoutMs, ({ signal }) =>
+          tool.run(input, { ...context, signal }),
+        );
         return tool.resultChars ? clip(render(value), tool.resultChars).content : value;
       } catch (error) {
         if (!(error instanceof Timeout)) throw error;
