@@ -9,6 +9,7 @@ export interface Entrant {
 }
 
 const ENTRANTS = {
+  floor: { label: "SDK calls alone", file: "floor", home: "root", kind: "floor" },
   bare: { label: "bare SDK loop", file: "bare", home: "root", kind: "floor" },
   fuseloop: { label: "fuseloop", file: "fuseloop", home: "root", kind: "ours" },
   "fuseloop-threads": { label: "fuseloop, threads", file: "fuseloop", home: "root", kind: "ours", threads: true },

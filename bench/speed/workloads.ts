@@ -75,7 +75,7 @@ export const WORKLOADS: Workload[] = [
     name: "slow-tools",
     title: "Four slow tools",
     script: { ...QUICK, turns: 2, toolMs: [800, 600, 400, 200], streamMs: 200 },
-    runners: FULL_HISTORY,
+    runners: FULL_HISTORY.filter((name) => name !== "floor"),
     subject: "fuseloop",
     metrics: ["spanMs"],
     base: "ideal",
