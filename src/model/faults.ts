@@ -45,9 +45,8 @@ export function threadFault(error: unknown): "lost" | "unsupported" | undefined 
   const { status, errorCode, apiMessage } = fieldsOf(error);
   if (errorCode === "thread_unsupported_request") return "unsupported";
   if (errorCode?.startsWith?.("thread_")) return "lost";
-  return (status === 400 || status === 404) && /\bthreads?\b/i.test(apiMessage ?? messageOf(error))
-    ? "lost"
-    : undefined;
+  const namesThreads = /^thread[:.]|^Unexpected value.*message-threads-/.test(apiMessage ?? "");
+  return status === 400 && namesThreads ? "unsupported" : undefined;
 }
 
 export function toAgentError(error: unknown, advice = ""): AgentError {

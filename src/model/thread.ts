@@ -1,17 +1,17 @@
-import type { Message } from "../log/messages.js";
+import { blocksOf, type Message } from "../log/messages.js";
 import { threadFault } from "./faults.js";
 import type { Reply } from "./reply.js";
 import type { Request } from "./request.js";
 
 const BETA = "message-threads-2026-08-12";
-/** The server goes on from these with no new message. */
-const RESUMED_BY_SERVER = ["pause_turn", "compaction"];
+/** How many blocks before a marker the prompt cache looks. A run of calls or of results counts as one. */
+const LOOKBACK = 20;
 /** Threads lost in a row, after which each turn would only cost two requests. */
 const MOST_LOSSES = 2;
 
 /** What the server holds of one agent's history, so that only the rest is uploaded. In any doubt it holds nothing. */
 export class Thread {
-  #held: { reply: Pick<Reply, "id" | "stopReason">; history: readonly Message[]; length: number } | undefined;
+  #held: { id: string; history: readonly Message[]; length: number } | undefined;
   #sent: "create" | "continue" | undefined;
   #losses = 0;
   #isOff = false;
@@ -23,16 +23,13 @@ export class Thread {
     this.#held = this.#sent = undefined;
     if (this.#isOff) return request;
     const betas = [...new Set([...(request.betas ?? []), BETA])];
-    if (
-      held?.history !== history ||
-      !(history.length > held.length || RESUMED_BY_SERVER.includes(held.reply.stopReason))
-    ) {
+    if (held?.history !== history || !reachesCache(history, held.length)) {
       this.#sent = "create";
       return { ...request, betas, thread: { type: "create" } };
     }
     this.#sent = "continue";
     const { system, tools, messages, ...fields } = request;
-    const thread = { type: "continue", previous_message_id: held.reply.id } as const;
+    const thread = { type: "continue", previous_message_id: held.id } as const;
     return { ...fields, betas, thread, messages: messages.slice(held.length) };
   }
 
@@ -42,7 +39,7 @@ export class Thread {
     // The server does not keep what a fallback model wrote.
     const isFallback = reply.usage.iterations?.some(({ type }) => type === "fallback_message");
     if (!this.#sent || !reply.id || isFallback || !reply.isVerbatim) return;
-    this.#held = { reply: { id: reply.id, stopReason: reply.stopReason }, history, length: history.length };
+    this.#held = { id: reply.id, history, length: history.length };
   }
 
   /** Whether the error was the thread's, so that sending the whole history will cure it. */
@@ -52,4 +49,12 @@ export class Thread {
     this.#isOff = fault === "unsupported" || this.#sent === "create" || ++this.#losses >= MOST_LOSSES;
     return true;
   }
+}
+
+/** Only what is uploaded can carry a cache marker. A miss would cost far more than uploading everything. */
+function reachesCache(history: readonly Message[], held: number): boolean {
+  const lastMarked = history.findLastIndex(({ role }, index) => index < held && role === "user");
+  const since = history.slice(lastMarked + 1).flatMap(blocksOf);
+  const steps = since.filter(({ type }, index) => !/^tool_(use|result)$/.test(type) || type !== since[index - 1]?.type);
+  return history.length > held && steps.length < LOOKBACK;
 }

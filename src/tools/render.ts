@@ -31,8 +31,8 @@ export function toJson(value: unknown): unknown {
 const serialize = (value: unknown): string | undefined => JSON.stringify(plain(value, []));
 
 /** A copy that `JSON.stringify` neither throws on nor leaves empty. */
-function plain(given: unknown, parents: object[]): unknown {
-  const value = hasToJson(given) ? given.toJSON() : given;
+function plain(given: unknown, parents: object[], place: string | number = ""): unknown {
+  const value = hasToJson(given) ? given.toJSON(String(place)) : given;
   if (typeof value === "bigint") return String(value);
   if (typeof value === "function") return undefined;
   if (typeof value !== "object" || value === null) return value;
@@ -43,13 +43,13 @@ function plain(given: unknown, parents: object[]): unknown {
 
   const copy = shallowCopy(value);
   parents.push(value);
-  if (Array.isArray(copy)) for (let n = 0; n < copy.length; n++) copy[n] = plain(copy[n], parents);
-  else for (const key of Object.keys(copy)) copy[key] = plain(copy[key], parents);
+  if (Array.isArray(copy)) for (let n = 0; n < copy.length; n++) copy[n] = plain(copy[n], parents, n);
+  else for (const key of Object.keys(copy)) copy[key] = plain(copy[key], parents, key);
   parents.pop();
   return copy;
 }
 
-const hasToJson = (value: unknown): value is { toJSON(): unknown } =>
+const hasToJson = (value: unknown): value is { toJSON(key: string): unknown } =>
   typeof value === "object" && typeof (value as { toJSON?: unknown } | null)?.toJSON === "function";
 
 function shallowCopy(value: object): unknown[] | Record<string, unknown> {

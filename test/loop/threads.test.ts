@@ -36,17 +36,22 @@ test("without the option, a request names no thread and no beta", async () => {
   expect(Object.keys(api.requests[0])).not.toEqual(expect.arrayContaining([expect.stringMatching(/thread|betas/)]));
 });
 
-test("a thread costs what the whole history costs", async () => {
+test.each([1, 17, 18, 19, 25])("a thread costs what the whole history costs, with %i blocks of text", async (count) => {
   const options = { tools: [spyTool("look", {}, () => "word ".repeat(2000))] };
-  const script = [step(1), step(2), step(3), "Done."];
+  const reply = (n) => ({
+    content: [...Array(count).fill(text("So. ")), { type: "tool_use", name: "look", input: { n } }],
+  });
+  const script = [reply(1), reply(2), { text: "Searching.", stopReason: "pause_turn" }, reply(3), "Done."];
   const [on, off] = [await threaded(script, options), await threaded(script, { ...options, threads: false })];
   expect(on.result.usage.cacheReadTokens).toBeGreaterThan(0);
   expect(on.result.usage).toEqual(off.result.usage);
+  expect(kinds(on.api)[1]).toBe(count < 18 ? "continue" : "create");
 });
 
-test("a paused turn goes on with no message", async () => {
-  const { api } = await threaded([{ text: "Searching.", stopReason: "pause_turn" }, "Done."]);
-  expect(api.requests[1]).toMatchObject({ thread: { type: "continue" }, messages: [] });
+test("an error that merely holds the word is not the thread's", async () => {
+  const api = fakeApi(() => ({ error: { status: 400, message: "tools.0.properties.thread: bad" } }));
+  await expect(runAgent({ model: MODEL, prompt: "Go.", client: api.client, threads: true })).rejects.toThrow(/bad/);
+  expect(kinds(api)).toEqual(["create"]);
 });
 
 describe("the whole history is sent again", () => {

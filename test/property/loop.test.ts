@@ -87,6 +87,7 @@ test(
       for (const { request } of threaded.asked) reached.add(`thread: ${request.thread?.type}`);
       checkInvariants(threaded);
       expect(readByModel(threaded), "with threads, the model reads the same").toEqual(readByModel(seen));
+      expect(threaded.result.usage, "and the cache saves the same").toEqual(seen.result.usage);
     });
     await fc.assert(property, { seed, numRuns });
 

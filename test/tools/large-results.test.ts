@@ -35,6 +35,7 @@ test("rendering leaves the value alone, and takes shared parts for no cycle", ()
 
 test.each([
   ["a key named __proto__", JSON.parse('{"__proto__":{"a":1}}'), '{"__proto__":{"a":1}}'],
+  ["a toJSON that reads its key", { a: { toJSON: (key) => key } }, '{"a":"a"}'],
   ["what JSON has no form for", { f() {}, list: [undefined, () => {}] }, '{"list":[null,null]}'],
   [
     "a toJSON that copies itself",
