@@ -1,0 +1,44 @@
+import { parseArgs } from "node:util";
+import { control, faults } from "./faults.js";
+import { render, type Row, writePage } from "./report.js";
+import { bare } from "./runners/bare.js";
+import { fuseloop } from "./runners/fuseloop.js";
+import { pi } from "./runners/pi.js";
+import { threadedToolRunner, toolRunner } from "./runners/tool-runner.js";
+import { vercel } from "./runners/vercel.js";
+import { runTrial, type Trial } from "./trial.js";
+
+const { values } = parseArgs({
+  options: { smoke: { type: "boolean" }, write: { type: "boolean" }, verbose: { type: "boolean" } },
+});
+if (values.smoke && values.write) throw new Error("--write needs the whole table, so it cannot go with --smoke.");
+
+// The peers look for keys, base URLs and telemetry settings here.
+process.env = {};
+
+const runners = [bare, toolRunner, threadedToolRunner, vercel, pi, fuseloop];
+const rows: Row[] = [];
+for (const fault of faults.filter(({ smoke }) => smoke || !values.smoke)) {
+  // Side by side, because most of a trial is waiting.
+  const verdicts = await Promise.all(
+    runners.map(async (runner) => {
+      const trial = await runTrial(runner, fault);
+      const verdict = fault.judge(trial);
+      if (values.verbose) console.log(`${fault.name}, ${runner.name}: ${evidence(trial)}`);
+      if (fault === control && verdict.grade !== "pass") {
+        throw new Error(`${runner.name} does not pass even without a fault: ${evidence(trial)}`);
+      }
+      return verdict;
+    }),
+  );
+  rows.push({ fault: fault.name, verdicts });
+}
+
+const names = runners.map(({ name }) => name);
+const report = await render(names, rows);
+console.log(report);
+if (values.write) await writePage(report);
+
+function evidence({ requests, laterRequests, ...rest }: Trial): string {
+  return JSON.stringify({ requests: requests.length, laterRequests: laterRequests.length, ...rest });
+}
