@@ -76,6 +76,6 @@ export function budgetFuse({ cost }: Totals, limits: Limits): Ending | undefined
 
 export function windowFuse(what: string): Ending {
   const remedy =
-    "Shorten the prompt, lower limits.resultChars, raise the compactor's maxTokens, or use a model with a larger window.";
+    "Shorten the prompt (in a new conversation, if it is the first one), lower limits.resultChars, raise the compactor's maxTokens, or use a model with a larger window.";
   return { status: "limit", limit: "window", reason: `${what} ${remedy}` };
 }

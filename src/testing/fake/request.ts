@@ -55,7 +55,8 @@ function place(message: unknown, index: number, last: boolean): Placed[] {
   if (!isObject(message) || !ROLES.has(message.role)) refuse(`${path}.role: Input should be 'user' or 'assistant'`);
   const role = String(message.role);
   const blocks = message.content === "" ? [] : readBlocks(message.content, `${path}.content`);
-  if (blocks.length === 0 && !(last && role === "assistant")) {
+  const mayBeEmpty = (last && role === "assistant") || (role === "system" && "output_config" in message);
+  if (blocks.length === 0 && !mayBeEmpty) {
     refuse(`${path}: all messages must have non-empty content except for the optional final assistant message`);
   }
   return blocks.map((block, at) => ({ block, role, message: index, path: `${path}.content.${at}` }));
