@@ -97,3 +97,15 @@ test("a reply without summary tags does not erase the earlier summary", async ()
   expect(result.compactions).toBeGreaterThan(1);
   expect(json(result.messages)).toContain("The port is 81.");
 });
+
+test("a later prompt that is over the window gives way to the next one", async () => {
+  const script = model(() => "Done.");
+  const messages = [user("Hello."), assistant("Hello.")];
+  const first = await work(script, { messages, prompt: file(0, 100_000), modelInfo: { window: 10_000 } });
+  expect(first.result).toMatchObject({ status: "limit", limit: "window" });
+
+  const next = { messages: first.result.messages, prompt: "Never mind.", modelInfo: { window: 10_000 } };
+  const { result } = await work(script, next);
+  expect(result.status).toBe("done");
+  expect(json(result.messages).length).toBeLessThan(10_000);
+});
