@@ -2,7 +2,14 @@ import { defineConfig } from "vitest/config";
 
 export default defineConfig({
   resolve: { alias: aliases() },
-  test: { include: ["test/**/*.test.ts"], testTimeout: 30_000, pool: "threads", isolate: false, maxWorkers: 2 },
+  test: {
+    include: ["test/**/*.test.ts"],
+    exclude: ["test/services/**"],
+    testTimeout: 30_000,
+    pool: "threads",
+    isolate: false,
+    maxWorkers: 2,
+  },
 });
 
 // Examples and tests import the package by name, as users do; here the name means the source.

@@ -8,7 +8,7 @@ import { childPath, type ApprovalDecided, type EntryBody, type MessageAdded } fr
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
-import { noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
+import { addSpend, noTotals, type Ending, type PendingCall, type Totals } from "../log/result.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { addToSpend, addToTotals } from "../log/totals.js";
 import { Thread } from "../model/thread.js";
@@ -33,6 +33,8 @@ export interface Shared {
   asking: Promise<unknown>;
   /** The agents at work, by path. */
   running: Map<string, Agent>;
+  /** What each agent used in earlier attempts at the same request. */
+  spent: ReadonlyMap<string, Totals>;
   delegate(parent: Agent, call: Call, vetted: Vetted): Promise<Answer | undefined>;
 }
 
@@ -77,6 +79,11 @@ export class Agent implements ToolHost {
     this.canRecall = config.compactor !== undefined;
     this.context = config.options.context;
     if (!chooseModel(config.options).facts.prices) this.totals.cost = undefined;
+  }
+
+  countEarlierAttempts(): void {
+    const spent = this.shared.spent.get(this.path);
+    if (spent) Object.assign(this.totals, spent, addSpend(this.totals, spent));
   }
 
   /** Interrupts whatever the agent is waiting for. The first reason wins. */

@@ -11,6 +11,7 @@ import { readOutput, respond } from "./respond.js";
 
 /** Runs an agent to its ending. However that comes about, the log is left ready to go on from. */
 export async function runLoop(agent: Agent, { isFinished, write }: Start): Promise<RunResult<unknown>> {
+  agent.countEarlierAttempts();
   try {
     await write();
     const ending = await within(agent, "runMs", () => (isFinished ? onlyCompact(agent) : takeTurns(agent))).catch(

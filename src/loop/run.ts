@@ -28,6 +28,13 @@ export interface AgentRun<Output = undefined> extends Promise<RunResult<Output>>
 export function runAgent<Context = undefined, Output extends OutputOption | undefined = undefined>(
   options: AgentOptions<Context, Output>,
 ): AgentRun<InferOutput<Output>> {
+  return startRun(options as AgentOptions) as AgentRun<InferOutput<Output>>;
+}
+
+/** What earlier attempts at the same request used, by agent. It counts toward this run's limits. */
+type SpentBefore = (log: Log) => Promise<Shared["spent"]>;
+
+export function startRun(options: AgentOptions, spentBefore?: SpentBefore): AgentRun<unknown> {
   const events = new EventStream();
   const shared: Shared = {
     log: new Log(),
@@ -35,14 +42,15 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
     clock: new Clock(),
     asking: Promise.resolve(),
     running: new Map(),
+    spent: new Map(),
     delegate,
   };
   const inbox = new Inbox();
-  const result = start(snapshot(options as AgentOptions), shared, inbox).finally(() => {
+  const result = start(snapshot(options), shared, inbox, spentBefore).finally(() => {
     inbox.open = false;
     shared.running.clear();
     events.close();
-  }) as Promise<RunResult<InferOutput<Output>>>;
+  });
 
   return Object.assign(result, {
     steer: (words: Prompt) => inbox.add(words),
@@ -58,7 +66,12 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
   });
 }
 
-async function start(options: AgentOptions, shared: Shared, inbox: Inbox): Promise<RunResult<unknown>> {
+async function start(
+  options: AgentOptions,
+  shared: Shared,
+  inbox: Inbox,
+  spentBefore?: SpentBefore,
+): Promise<RunResult<unknown>> {
   const { log } = shared;
   const config = await configure(options, log);
   await checkSubagents(config, log);
@@ -70,6 +83,7 @@ async function start(options: AgentOptions, shared: Shared, inbox: Inbox): Promi
   const stopWatching = signal && onAbort(signal, abort);
   try {
     if (session) await log.open(session);
+    if (spentBefore) shared.spent = await spentBefore(log);
     const prepared = prepareStart(agent);
     return (await storedResult(agent)) ?? (await runLoop(agent, prepared));
   } finally {

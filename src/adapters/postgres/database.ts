@@ -1,0 +1,29 @@
+import { createHash } from "node:crypto";
+
+/** The part of a `pg` pool that is used. Each query is one whole transaction, so a frozen process holds no lock. */
+export interface Pool {
+  query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }>;
+}
+
+export interface Database {
+  /** Quoted. */
+  schema: string;
+  query<Row>(text: string, values: unknown[]): Promise<Row[]>;
+}
+
+/** PostgreSQL's text holds no NUL and no lone surrogate. A prefix stays a prefix when both are escaped. */
+export const escape = (text: string): string =>
+  // oxlint-disable-next-line no-control-regex
+  text.replace(/[\\\0\ud800-\udfff]/g, (unit) => `\\${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export const unescape = (text: string): string =>
+  text.replace(/\\([\da-f]{4})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+
+/** An id can be longer than an index allows. */
+export const keyOf = (id: string): Buffer => createHash("sha256").update(escape(id)).digest();
+
+/** Whether the query may succeed later: the connection broke, the server is restarting or full, or rows conflicted. */
+export function isPassing(error: unknown): boolean {
+  const { severity, code = "" } = error as { severity?: string; code?: string };
+  return severity === undefined || /^(08|57P0|53300|40001|40P01)/.test(code);
+}

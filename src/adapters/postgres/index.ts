@@ -1,0 +1,2 @@
+export { postgresStore } from "./store.js";
+export type { PostgresStoreOptions } from "./store.js";

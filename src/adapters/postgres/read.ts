@@ -1,0 +1,88 @@
+import type { SessionQuery, StoredSession, UnreadableSession } from "../../log/backend.js";
+import { entryProblem } from "../../log/check-entry.js";
+import type { Entry } from "../../log/entries.js";
+import { AgentError, messageOf } from "../../log/errors.js";
+import { escape, keyOf, unescape, type Database } from "./database.js";
+import { INDEXED_CHARS } from "./schema.js";
+
+/** `recall` often wants one entry, and a resume wants them all. */
+const PAGE = { first: 32, most: 512 };
+
+interface SessionRow {
+  id: string;
+  length: number;
+  updated_at: string;
+  title: string | null;
+  tags: string[];
+  body: string | null;
+}
+
+export async function* readEntries(db: Database, id: string, from: number): AsyncGenerator<Entry> {
+  for (let size = PAGE.first; ; size = Math.min(size * 4, PAGE.most)) {
+    const rows = await db.query<{ seq: number; body: string }>(
+      `SELECT seq, body FROM ${db.schema}.entries WHERE key = $1 AND seq >= $2::bigint ORDER BY seq LIMIT $3`,
+      [keyOf(id), from, size],
+    );
+    for (const { body } of rows) yield parse(id, from++, body);
+    if (rows.length < size) return;
+  }
+}
+
+export async function getSession(db: Database, id: string): Promise<StoredSession | undefined> {
+  const [row] = await select(db, "key = $1", [keyOf(id)]);
+  return row && toSession(row);
+}
+
+export async function listSessions(
+  db: Database,
+  { limit, prefix, tag, after }: SessionQuery,
+  skip: (session: UnreadableSession) => void,
+): Promise<StoredSession[]> {
+  const rows = await select(
+    db,
+    `starts_with(left(id, ${INDEXED_CHARS}), left($1, ${INDEXED_CHARS})) AND starts_with(id, $1)
+     AND ($2::text IS NULL OR $2 = ANY (tags)) AND ($3::bigint IS NULL OR (updated_at, key) < ($3, $4::bytea))
+     ORDER BY updated_at DESC, key DESC LIMIT $5`,
+    [escape(prefix), tag === undefined ? null : escape(tag), after?.at, after && keyOf(after.id), limit],
+  );
+  const sessions = rows.flatMap((row) => {
+    try {
+      return toSession(row);
+    } catch (error) {
+      skip({ id: unescape(row.id), reason: messageOf(error) });
+      return [];
+    }
+  });
+  if (rows.length < limit || sessions.length === limit) return sessions;
+  // A short page would pass for the last one.
+  const last = { at: Number(rows.at(-1)!.updated_at), id: unescape(rows.at(-1)!.id) };
+  return [...sessions, ...(await listSessions(db, { limit: limit - sessions.length, prefix, tag, after: last }, skip))];
+}
+
+function select(db: Database, which: string, values: unknown[]): Promise<SessionRow[]> {
+  return db.query(
+    `SELECT id, length, updated_at, title, tags,
+       (SELECT body FROM ${db.schema}.entries e WHERE e.key = s.key AND seq = s.length - 1)
+     FROM ${db.schema}.sessions s WHERE length > 0 AND ${which}`,
+    values,
+  );
+}
+
+function toSession({ length, title, tags, body, ...row }: SessionRow): StoredSession {
+  const id = unescape(row.id);
+  const last = parse(id, length - 1, body ?? "");
+  const problem = entryProblem(last, length - 1);
+  if (problem) throw corrupt(id, length - 1, problem);
+  return { id, ...(title !== null && { title: unescape(title) }), tags: tags.map(unescape), last };
+}
+
+function parse(id: string, seq: number, body: string): Entry {
+  try {
+    return JSON.parse(body);
+  } catch {
+    throw corrupt(id, seq, "it is missing, or not JSON");
+  }
+}
+
+const corrupt = (id: string, seq: number, problem: string): AgentError =>
+  new AgentError("corrupt", `Session "${id}" cannot be read at entry ${seq}: ${problem}.`);

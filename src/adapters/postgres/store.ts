@@ -1,0 +1,62 @@
+import { MAX_TIMER_MS } from "../../guards/deadlines.js";
+import { misuse } from "../../log/errors.js";
+import { busy, checkOptions } from "../../log/session.js";
+import { createStore, type Store } from "../../log/store.js";
+import { escape, keyOf, type Pool } from "./database.js";
+import { Leases } from "./leases.js";
+import { getSession, listSessions, readEntries } from "./read.js";
+import { openDatabase } from "./schema.js";
+import { fencedWriter } from "./writer.js";
+
+const LEAST_LEASE_MS = 100;
+
+export interface PostgresStoreOptions {
+  /** Where the tables are. It is created if it is missing. Default `fuseloop`. */
+  schema?: string;
+  /** How long a dead or frozen writer keeps its session, and how long an append waits out an outage. Default 30,000. */
+  leaseMs?: number;
+}
+
+/** Sessions in PostgreSQL, on your own `pg` pool. The tables are set up on first use. */
+export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): Store {
+  if (typeof pool?.query !== "function") throw misuse("postgresStore takes a pool: new pg.Pool({ connectionString }).");
+  checkOptions("postgresStore", options, ["schema", "leaseMs"]);
+  const { schema = "fuseloop", leaseMs = 30_000 } = options;
+  if (typeof schema !== "string" || !/^[\w-]{1,63}$/.test(schema))
+    throw misuse('postgresStore: `schema` must be 1 to 63 letters, digits, "_" or "-".');
+  if (!Number.isInteger(leaseMs) || leaseMs < LEAST_LEASE_MS || leaseMs > MAX_TIMER_MS)
+    throw misuse(`postgresStore: \`leaseMs\` must be a whole number from ${LEAST_LEASE_MS} to ${MAX_TIMER_MS}.`);
+
+  const db = openDatabase(pool, schema);
+  const leases = new Leases(db, leaseMs);
+  return createStore({
+    async open(id) {
+      const lease = await leases.take(id);
+      if (!lease) throw busy(id);
+      return fencedWriter(db, leases, lease, id);
+    },
+    read: (id, from) => readEntries(db, id, from),
+    get: (id) => getSession(db, id),
+    list: (query, skip) => listSessions(db, query, skip),
+    async label(id, { title, tags }) {
+      await db.query(
+        `UPDATE ${db.schema}.sessions SET title = coalesce($2, title), tags = coalesce($3, tags)
+         WHERE key = $1 AND length > 0`,
+        [keyOf(id), title && escape(title), tags?.map(escape)],
+      );
+    },
+    async remove(id) {
+      const key = keyOf(id);
+      const tokens = [...leases.held].filter((lease) => lease.key.equals(key)).map(({ token }) => token);
+      // The row stays until its writer closes.
+      const emptied = await db.query(
+        `WITH ours AS (
+           UPDATE ${db.schema}.sessions SET length = 0, title = NULL, tags = '{}'
+           WHERE key = $1 AND writer = ANY ($2::uuid[]) RETURNING key
+         ), removed AS (DELETE FROM ${db.schema}.entries WHERE key IN (SELECT key FROM ours)) SELECT 1 FROM ours`,
+        [key, tokens],
+      );
+      if (emptied.length === 0) throw busy(id);
+    },
+  });
+}

@@ -1,0 +1,6 @@
+export { agentActivities } from "./activities.js";
+export { agentClient } from "./client.js";
+
+export type { AgentActivitiesOptions } from "./activities.js";
+export type { AgentClient, AgentClientOptions } from "./client.js";
+export type { AgentRequest, RequestOutcome } from "./protocol.js";

@@ -1,0 +1,31 @@
+// What the client, the workflow and the activity say to each other. Stored histories hold it, so it may only grow.
+import type { AgentErrorCode } from "../../log/errors.js";
+import type { Ending, LimitName } from "../../log/result.js";
+import type { AgentOptions } from "../../loop/options.js";
+
+export const WORKFLOW = "fuseloopSession";
+export const REQUEST_SIGNAL = "request";
+export const STOP_SIGNAL = "stop";
+
+/** A prompt, decisions on pending calls, or both. */
+export type AgentRequest = Pick<AgentOptions, "prompt" | "promptId" | "approvals">;
+
+/** How a request ended. What was said is in the store. */
+export type RequestOutcome = { promptId?: string } & (
+  | { status: Exclude<Ending["status"], "limit"> }
+  | { status: "limit"; limit: LimitName }
+  | { status: "failed"; code: AgentErrorCode; reason: string }
+);
+
+export interface WorkflowInput {
+  sessionId: string;
+  heartbeatMs: number;
+  attempts: number;
+  /** These two are handed on when the history is cut short. */
+  queue?: AgentRequest[];
+  outcomes?: RequestOutcome[];
+}
+
+export interface AgentActivities {
+  fuseloopRun(sessionId: string, request: AgentRequest): Promise<RequestOutcome>;
+}

@@ -1,0 +1,32 @@
+import { MAIN_AGENT } from "../../log/entries.js";
+import type { Log } from "../../log/log.js";
+import { noTotals, type Totals } from "../../log/result.js";
+import { addToSpend, addToTotals } from "../../log/totals.js";
+import type { AgentRequest } from "./protocol.js";
+
+/** What earlier attempts at this request used, by agent. */
+export async function spentOn(request: AgentRequest, log: Log): Promise<Map<string, Totals>> {
+  const spent = new Map<string, Totals>();
+  const totalsOf = (path: string): Totals => spent.get(path) ?? spent.set(path, noTotals()).get(path)!;
+  const start = await seqOf(request, log);
+  if (start === undefined) return spent;
+  // The request may begin with a decision in a subagent, before any entry of the agents above it.
+  for (const [path] of log.family(MAIN_AGENT)) totalsOf(path);
+  for await (const entry of log.entries(start)) {
+    addToTotals(totalsOf(entry.agent), entry);
+    for (const path of spent.keys()) if (entry.agent.startsWith(`${path}/`)) addToSpend(totalsOf(path), entry);
+  }
+  return spent;
+}
+
+/** Where the request took effect: at its prompt, or at the last of its decisions. */
+async function seqOf({ promptId, approvals = {} }: AgentRequest, log: Log): Promise<number | undefined> {
+  if (promptId !== undefined) return log.promptSeqs.get(promptId);
+  const undecided = new Set(Object.keys(approvals));
+  const firstAsked = Math.min(...[...undecided].map((callId) => log.askedSeqs.get(callId) ?? Infinity));
+  if (firstAsked === Infinity) return undefined;
+  for await (const entry of log.entries(firstAsked)) {
+    if (entry.type === "approval_decided" && undecided.delete(entry.callId) && undecided.size === 0) return entry.seq;
+  }
+  return undefined;
+}
