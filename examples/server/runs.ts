@@ -1,0 +1,62 @@
+import { AgentError, runAgent, type Session } from "fuseloop";
+import type { Agent } from "./agent.js";
+import { Refusal, type LogError } from "./errors.js";
+import { watchForStop } from "./stop.js";
+
+export type Work = Pick<Agent, "context" | "prompt" | "promptId" | "approvals">;
+
+export interface RunsOptions {
+  agent: Agent;
+  maxRuns: number;
+  pollMs: number;
+  logError: LogError;
+}
+
+/** The runs of this instance. The store's lock, not this class, keeps two of them off one session. */
+export class Runs {
+  readonly #live = new Map<AbortController, Promise<unknown>>();
+  #isDraining = false;
+
+  constructor(private readonly options: RunsOptions) {}
+
+  /**
+   * True once the store holds the prompt or decision: the run then goes on, whatever becomes of the request.
+   * False if the session is busy, or has nothing to do.
+   */
+  async start(session: Session, work: Work): Promise<boolean> {
+    const { agent, maxRuns, pollMs, logError } = this.options;
+    if (this.#isDraining) throw new Refusal(503, "unavailable", "This instance is shutting down. Try again.");
+    if (this.#live.size >= maxRuns) throw new Refusal(429, "full", "This instance has too many runs. Try again.");
+
+    const controller = new AbortController();
+    const run = runAgent({ ...agent, ...work, session, signal: controller.signal });
+    const forget = (): void => {
+      this.#live.delete(controller);
+      controller.abort();
+    };
+    this.#live.set(controller, run.then(forget, forget));
+
+    try {
+      // An event fires once its entry is durable, and a run's start is written together with what it was given.
+      for await (const event of run) {
+        if (event.type !== "run_started") continue;
+        run.catch(logError);
+        void watchForStop(session, event.seq, controller, pollMs);
+        return true;
+      }
+    } catch (error) {
+      if (!(error instanceof AgentError && error.code === "busy")) throw error;
+    }
+    return false;
+  }
+
+  /** Takes no more runs, and aborts those that outlast `graceMs`. Each frees its session for another instance. */
+  async drain(graceMs: number): Promise<void> {
+    this.#isDraining = true;
+    const timer = setTimeout(() => {
+      for (const run of this.#live.keys()) run.abort("The server shut down. Resume the session to go on.");
+    }, graceMs);
+    await Promise.all(this.#live.values());
+    clearTimeout(timer);
+  }
+}
