@@ -21,9 +21,3 @@ export const unescape = (text: string): string =>
 
 /** An id can be longer than an index allows. */
 export const keyOf = (id: string): Buffer => createHash("sha256").update(escape(id)).digest();
-
-/** Whether the query may succeed later: the connection broke, the server is restarting or full, or rows conflicted. */
-export function isPassing(error: unknown): boolean {
-  const { severity, code = "" } = error as { severity?: string; code?: string };
-  return severity === undefined || /^(08|57P0|53300|40001|40P01)/.test(code);
-}

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { escape, keyOf, type Database } from "./database.js";
 
 export interface Lease {
+  id: string;
   key: Buffer;
   /** Every write names it, so a writer that has been replaced changes nothing. */
   token: string;
@@ -11,62 +12,74 @@ export interface Lease {
 export class Leases {
   /** SQL for the end of a lease that starts now. Only the database's clock counts. */
   readonly expiry: string;
-  readonly held = new Set<Lease>();
+  readonly #held = new Set<Lease>();
   readonly #db: Database;
-  #isRenewing = false;
+  readonly #table: string;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor(
     db: Database,
     readonly ms: number,
   ) {
     this.#db = db;
+    this.#table = `${db.schema}.sessions`;
     this.expiry = `clock_timestamp() + interval '${ms} milliseconds'`;
+  }
+
+  of(id: string): Lease | undefined {
+    return [...this.#held].findLast((lease) => lease.id === id);
   }
 
   /** Undefined while another writer's lease lasts. */
   async take(id: string): Promise<Lease | undefined> {
-    const lease = { key: keyOf(id), token: randomUUID() };
+    const lease = { id, key: keyOf(id), token: randomUUID() };
+    const isLive = "s.writer IS NOT NULL AND s.lease_until >= clock_timestamp()";
+    // ON CONFLICT locks even a row that it leaves alone. Without the first test, rivals could keep renewal from it.
     const taken = await this.#db.query(
-      `INSERT INTO ${this.#db.schema}.sessions AS s (key, id, writer, lease_until) VALUES ($1, $2, $3, ${this.expiry})
-       ON CONFLICT (key) DO UPDATE SET writer = $3, lease_until = ${this.expiry}
-       WHERE s.writer IS NULL OR s.lease_until < clock_timestamp() RETURNING 1`,
+      `INSERT INTO ${this.#table} AS s (key, id, writer, lease_until)
+       SELECT $1::bytea, $2, $3::uuid, ${this.expiry}
+       WHERE NOT EXISTS (SELECT FROM ${this.#table} s WHERE key = $1 AND ${isLive})
+       ON CONFLICT (key) DO UPDATE SET writer = $3, lease_until = ${this.expiry} WHERE NOT (${isLive}) RETURNING 1`,
       [lease.key, escape(id), lease.token],
     );
     if (taken.length === 0) return undefined;
-    this.held.add(lease);
-    this.#keepRenewing();
+    this.#held.add(lease);
+    // A renewal that fails harms nothing: the next append finds out whether the session is still ours.
+    this.#timer ??= setInterval(() => this.#renewAll().catch(() => {}), this.ms / 3).unref();
     return lease;
   }
 
-  /** Returns the lengths of the sessions that are still ours. */
-  async renew(leases: Lease[]): Promise<number[]> {
-    const rows = await this.#db.query<{ length: number }>(
-      `UPDATE ${this.#db.schema}.sessions s SET lease_until = ${this.expiry}
-       FROM unnest($1::bytea[], $2::uuid[]) AS ours (key, token) WHERE s.key = ours.key AND s.writer = ours.token
-       RETURNING length`,
-      [leases.map(({ key }) => key), leases.map(({ token }) => token)],
+  /** Returns the session's length, if it is still ours. */
+  async renew({ key, token }: Lease): Promise<number | undefined> {
+    const [row] = await this.#db.query<{ length: number }>(
+      `UPDATE ${this.#table} SET lease_until = ${this.expiry} WHERE key = $1 AND writer = $2 RETURNING length`,
+      [key, token],
     );
-    return rows.map(({ length }) => length);
+    return row?.length;
   }
 
   async release(lease: Lease): Promise<void> {
-    this.held.delete(lease);
-    const table = `${this.#db.schema}.sessions`;
+    this.#held.delete(lease);
+    if (this.#held.size === 0) {
+      clearInterval(this.#timer);
+      this.#timer = undefined;
+    }
     await this.#db.query(
-      `WITH unused AS (DELETE FROM ${table} WHERE key = $1 AND writer = $2 AND length = 0)
-       UPDATE ${table} SET writer = NULL WHERE key = $1 AND writer = $2 AND length > 0`,
+      `WITH unused AS (DELETE FROM ${this.#table} WHERE key = $1 AND writer = $2 AND length = 0)
+       UPDATE ${this.#table} SET writer = NULL WHERE key = $1 AND writer = $2 AND length > 0`,
       [lease.key, lease.token],
     );
   }
 
-  #keepRenewing(): void {
-    if (this.#isRenewing) return;
-    this.#isRenewing = true;
-    setTimeout(async () => {
-      // A renewal that fails harms nothing: the next append finds out whether the session is still ours.
-      if (this.held.size > 0) await this.renew([...this.held]).catch(() => {});
-      this.#isRenewing = false;
-      if (this.held.size > 0) this.#keepRenewing();
-    }, this.ms / 3).unref();
+  /** The only query that locks several sessions. It waits for none, so it cannot deadlock, or stall the rest for one. */
+  async #renewAll(): Promise<void> {
+    const leases = [...this.#held];
+    await this.#db.query(
+      `UPDATE ${this.#table} SET lease_until = ${this.expiry} WHERE key = ANY (ARRAY(
+         SELECT key FROM ${this.#table} WHERE key = ANY ($1::bytea[]) AND writer = ANY ($2::uuid[])
+         FOR NO KEY UPDATE SKIP LOCKED
+       ))`,
+      [leases.map(({ key }) => key), leases.map(({ token }) => token)],
+    );
   }
 }

@@ -19,9 +19,12 @@ interface SessionRow {
 
 export async function* readEntries(db: Database, id: string, from: number): AsyncGenerator<Entry> {
   for (let size = PAGE.first; ; size = Math.min(size * 4, PAGE.most)) {
-    const rows = await db.query<{ seq: number; body: string }>(
-      `SELECT seq, body FROM ${db.schema}.entries WHERE key = $1 AND seq >= $2::bigint ORDER BY seq LIMIT $3`,
-      [keyOf(id), from, size],
+    // Counting up to the session's length shows a lost row even at the end.
+    const rows = await db.query<{ body: string | null }>(
+      `SELECT (SELECT body FROM ${db.schema}.entries WHERE key = $1 AND seq = n)
+       FROM ${db.schema}.sessions, generate_series($2::bigint, least(length, $2::bigint + $3) - 1) AS n
+       WHERE key = $1 ORDER BY n`,
+      [keyOf(id), Math.min(from, Number.MAX_SAFE_INTEGER), size],
     );
     for (const { body } of rows) yield parse(id, from++, body);
     if (rows.length < size) return;
@@ -41,7 +44,7 @@ export async function listSessions(
   const rows = await select(
     db,
     `starts_with(left(id, ${INDEXED_CHARS}), left($1, ${INDEXED_CHARS})) AND starts_with(id, $1)
-     AND ($2::text IS NULL OR $2 = ANY (tags)) AND ($3::bigint IS NULL OR (updated_at, key) < ($3, $4::bytea))
+     AND ($2::text IS NULL OR $2 = ANY (tags)) AND ($3::float8 IS NULL OR (updated_at, key) < ($3, $4::bytea))
      ORDER BY updated_at DESC, key DESC LIMIT $5`,
     [escape(prefix), tag === undefined ? null : escape(tag), after?.at, after && keyOf(after.id), limit],
   );
@@ -70,17 +73,18 @@ function select(db: Database, which: string, values: unknown[]): Promise<Session
 
 function toSession({ length, title, tags, body, ...row }: SessionRow): StoredSession {
   const id = unescape(row.id);
-  const last = parse(id, length - 1, body ?? "");
+  const last = parse(id, length - 1, body);
   const problem = entryProblem(last, length - 1);
   if (problem) throw corrupt(id, length - 1, problem);
   return { id, ...(title !== null && { title: unescape(title) }), tags: tags.map(unescape), last };
 }
 
-function parse(id: string, seq: number, body: string): Entry {
+function parse(id: string, seq: number, body: string | null): Entry {
+  if (body === null) throw corrupt(id, seq, "its row is missing");
   try {
     return JSON.parse(body);
   } catch {
-    throw corrupt(id, seq, "it is missing, or not JSON");
+    throw corrupt(id, seq, "it is not JSON");
   }
 }
 

@@ -1,4 +1,4 @@
-import { AgentError } from "../../log/errors.js";
+import { AgentError, messageOf } from "../../log/errors.js";
 import type { Database, Pool } from "./database.js";
 
 /** How much of an id is indexed for `prefix`. */
@@ -19,7 +19,12 @@ const steps = (schema: string): string[] => [
      lease_until timestamptz
    ) WITH (fillfactor = 70);
    CREATE INDEX ON ${schema}.sessions (left(id, 200));
-   CREATE TABLE ${schema}.entries (key bytea, seq integer, body text NOT NULL, PRIMARY KEY (key, seq))`,
+   CREATE TABLE ${schema}.entries (
+     key bytea REFERENCES ${schema}.sessions ON DELETE CASCADE,
+     seq integer,
+     body text NOT NULL,
+     PRIMARY KEY (key, seq)
+   )`,
 ];
 
 /** Brings the tables up to date before the first query. If that fails, the next query tries again. */
@@ -53,9 +58,11 @@ async function migrate(pool: Pool, schema: string): Promise<void> {
       CREATE TABLE IF NOT EXISTS ${schema}.versions (version integer PRIMARY KEY);
       INSERT INTO ${schema}.versions VALUES (${version});
       ${all[version - 1]}`;
-    await pool.query(step).catch(async (error: unknown) => {
-      // Of several instances that start together, all but the first fail at the insert.
-      if ((await versionOf(pool, schema)) < version) throw error;
+    await pool.query(step).catch(async (cause: unknown) => {
+      // Of several instances that start together, all but the first fail.
+      if ((await versionOf(pool, schema)) >= version) return;
+      const problem = `Version ${version} of the tables in ${schema} could not be set up: ${messageOf(cause)}.`;
+      throw new AgentError("store", problem, { cause });
     });
   }
 }

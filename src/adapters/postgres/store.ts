@@ -2,8 +2,9 @@ import { MAX_TIMER_MS } from "../../guards/deadlines.js";
 import { misuse } from "../../log/errors.js";
 import { busy, checkOptions } from "../../log/session.js";
 import { createStore, type Store } from "../../log/store.js";
-import { escape, keyOf, type Pool } from "./database.js";
+import { escape, keyOf, type Database, type Pool } from "./database.js";
 import { Leases } from "./leases.js";
+import { outlast } from "./outages.js";
 import { getSession, listSessions, readEntries } from "./read.js";
 import { openDatabase } from "./schema.js";
 import { fencedWriter } from "./writer.js";
@@ -13,7 +14,7 @@ const LEAST_LEASE_MS = 100;
 export interface PostgresStoreOptions {
   /** Where the tables are. It is created if it is missing. Default `fuseloop`. */
   schema?: string;
-  /** How long a dead or frozen writer keeps its session, and how long an append waits out an outage. Default 30,000. */
+  /** How long a dead or frozen writer keeps its session, and how long a run waits out an outage. Default 30,000. */
   leaseMs?: number;
 }
 
@@ -29,13 +30,15 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
 
   const db = openDatabase(pool, schema);
   const leases = new Leases(db, leaseMs);
+  const patientDb: Database = { ...db, query: (text, values) => outlast(leaseMs, () => db.query(text, values)) };
   return createStore({
     async open(id) {
       const lease = await leases.take(id);
       if (!lease) throw busy(id);
-      return fencedWriter(db, leases, lease, id);
+      return fencedWriter(db, leases, lease);
     },
-    read: (id, from) => readEntries(db, id, from),
+    // A live run reads too, for `recall`.
+    read: (id, from) => readEntries(leases.of(id) ? patientDb : db, id, from),
     get: (id) => getSession(db, id),
     list: (query, skip) => listSessions(db, query, skip),
     async label(id, { title, tags }) {
@@ -46,15 +49,13 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
       );
     },
     async remove(id) {
-      const key = keyOf(id);
-      const tokens = [...leases.held].filter((lease) => lease.key.equals(key)).map(({ token }) => token);
       // The row stays until its writer closes.
       const emptied = await db.query(
         `WITH ours AS (
            UPDATE ${db.schema}.sessions SET length = 0, title = NULL, tags = '{}'
-           WHERE key = $1 AND writer = ANY ($2::uuid[]) RETURNING key
+           WHERE key = $1 AND writer = $2 RETURNING key
          ), removed AS (DELETE FROM ${db.schema}.entries WHERE key IN (SELECT key FROM ours)) SELECT 1 FROM ours`,
-        [key, tokens],
+        [keyOf(id), leases.of(id)?.token],
       );
       if (emptied.length === 0) throw busy(id);
     },

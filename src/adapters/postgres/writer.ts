@@ -1,14 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { LogWriter } from "../../log/backend.js";
 import type { Entry } from "../../log/entries.js";
 import { AgentError } from "../../log/errors.js";
-import { isPassing, type Database } from "./database.js";
+import type { Database } from "./database.js";
 import type { Lease, Leases } from "./leases.js";
+import { outlast } from "./outages.js";
 
-const RETRY_MS = 200;
+const MOST_LATE_ANSWERS = 3;
 
-export function fencedWriter(db: Database, leases: Leases, lease: Lease, id: string): LogWriter {
-  const replaced = (): AgentError => new AgentError("busy", `Another run has taken over session "${id}".`);
+export function fencedWriter(db: Database, leases: Leases, lease: Lease): LogWriter {
+  let isClosed = false;
+  let hasFailed = false;
 
   async function insert(entries: readonly Entry[]): Promise<boolean> {
     const stored = await db.query(
@@ -25,35 +26,45 @@ export function fencedWriter(db: Database, leases: Leases, lease: Lease, id: str
     return stored.length > 0;
   }
 
-  /** Outlasts a restart of the server. Each try is told whether an earlier one may have taken effect. */
-  async function persistently(work: (isRetry: boolean) => Promise<void>): Promise<void> {
-    const elapsedMs = stopwatch();
-    for (let tries = 0; ; tries++) {
-      try {
-        return await work(tries > 0);
-      } catch (error) {
-        if (error instanceof AgentError || !isPassing(error) || elapsedMs() > leases.ms) throw error;
-        await sleep(RETRY_MS);
+  /** Renews the lease, and returns the session's length. */
+  async function confirm(): Promise<number> {
+    const length = await leases.renew(lease);
+    if (length === undefined) throw new AgentError("busy", `Another run has taken over session "${lease.id}".`);
+    return length;
+  }
+
+  async function store(entries: readonly Entry[], isRetry: boolean): Promise<void> {
+    let ageMs = stopwatch();
+    if (!(await insert(entries))) {
+      const [length, { seq }] = [await confirm(), entries[0]!];
+      const isStoredAlready = isRetry && length === seq + entries.length;
+      if (!isStoredAlready)
+        throw new AgentError("store", `Session "${lease.id}" has ${length} entries, and its writer expects ${seq}.`);
+    }
+    // A side effect follows. If we were frozen while the answer waited, it no longer proves that we are the writer.
+    for (let late = 1; ageMs() > leases.ms / 2; late++) {
+      if (late === MOST_LATE_ANSWERS) {
+        const problem = `PostgreSQL keeps taking more than half of leaseMs (${leases.ms}) to answer.`;
+        throw new AgentError("store", `${problem} Lower the load, or raise leaseMs.`);
       }
+      ageMs = stopwatch();
+      await confirm();
     }
   }
 
   return {
     async append(entries) {
       if (entries.length === 0) return;
-      const isOursAtEnd = async (): Promise<boolean> => (await leases.renew([lease]))[0] === entries.at(-1)!.seq + 1;
-      await persistently(async (isRetry) => {
-        let ageMs = stopwatch();
-        if (!(await insert(entries)) && !(isRetry && (await isOursAtEnd()))) throw replaced();
-        // A side effect follows. If we were frozen while the answer waited, it no longer proves that we are the writer.
-        while (ageMs() > leases.ms / 2) {
-          ageMs = stopwatch();
-          if (!(await isOursAtEnd())) throw replaced();
-        }
+      await outlast(leases.ms, (isRetry) => store(entries, isRetry)).catch((error: unknown) => {
+        hasFailed = true;
+        throw error;
       });
     },
     async close() {
-      if (leases.held.has(lease)) await leases.release(lease);
+      if (isClosed) return;
+      isClosed = true;
+      // A lease left behind keeps the next run out, but one outage is not waited out twice.
+      await outlast(hasFailed ? 0 : leases.ms, () => leases.release(lease));
     },
   };
 }
