@@ -1,18 +1,22 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
+import { abortable } from "../../guards/abort.js";
 import { sanitizeError } from "../../guards/sanitize.js";
 import { AgentError, misuse, type AgentErrorCode } from "../../log/errors.js";
 import { checkOptions } from "../../log/session.js";
 import type { Store } from "../../log/store.js";
+import type { AgentEvent } from "../../loop/events.js";
 import type { AgentOptions } from "../../loop/options.js";
 import { startRun } from "../../loop/run.js";
 import type { OutputOption } from "../../tools/output.js";
+import { untilHandover } from "./handover.js";
 import type { AgentActivities, AgentRequest, RequestOutcome } from "./protocol.js";
+import { checkRequest } from "./request.js";
 import { spentOn } from "./spent.js";
 
 const OWNED = ["session", "prompt", "promptId", "approvals", "messages", "signal"] as const;
 
-/** The last attempt that each kind of error may cause to be retried. Your own code may fail for a while, or for good. */
-const RETRIED_UNTIL: Partial<Record<AgentErrorCode, number>> = {
+/** The most attempts for each kind of error; any other gets one. Your own code may fail for a while, or for good. */
+const ATTEMPTS: Partial<Record<AgentErrorCode, number>> = {
   busy: Infinity,
   store: Infinity,
   unavailable: Infinity,
@@ -27,33 +31,35 @@ export interface AgentActivitiesOptions<Data = unknown, Output extends OutputOpt
   store: Store;
   /** The options of `runAgent` for a session. It is called again for each attempt. */
   agent(sessionId: string): Agent<Data, Output> | Promise<Agent<Data, Output>>;
+  /** Gets the events of this worker's runs. The run does not wait for it, and what it throws is only logged. */
+  onEvent?(event: AgentEvent, sessionId: string): unknown;
 }
 
 /** The activities to give to `Worker.create`. */
 export function agentActivities<Data = undefined, Output extends OutputOption | undefined = undefined>(
   options: AgentActivitiesOptions<Data, Output>,
 ): AgentActivities {
-  checkOptions("agentActivities", options, ["store", "agent"]);
+  checkOptions("agentActivities", options, ["store", "agent", "onEvent"]);
   if (typeof options.store?.session !== "function") throw misuse("agentActivities needs a `store`.");
   if (typeof options.agent !== "function") throw misuse("agentActivities: `agent` must be a function of a session id.");
+  if (options.onEvent !== undefined && typeof options.onEvent !== "function")
+    throw misuse("agentActivities: `onEvent` must be a function.");
 
   return {
-    async fuseloopRun(sessionId, request) {
+    async fuseloopRun(sessionId, request, isStopped) {
       const { heartbeat, info, cancellationSignal, cancelled } = Context.current();
       const beating = setInterval(() => heartbeat(), Math.min(1000, (info.heartbeatTimeoutMs || Infinity) / 4));
       try {
-        const outcome = await attempt(options, sessionId, request, cancellationSignal);
-        // Temporal retries a cancellation that the workflow did not ask for, such as a worker's shutdown.
-        return outcome.status === "aborted" && cancellationSignal.aborted ? await cancelled : outcome;
+        return await attempt(options, sessionId, request, isStopped);
       } catch (error) {
+        // Temporal retries a cancellation that the workflow did not ask for, such as a worker's shutdown.
         if (cancellationSignal.aborted) return await cancelled;
         const code = error instanceof AgentError ? error.code : "unexpected";
-        const nonRetryable = info.attempt > (RETRIED_UNTIL[code] ?? 0);
         throw ApplicationFailure.create({
           type: "AgentError",
           message: sanitizeError(error),
           details: [code],
-          nonRetryable,
+          nonRetryable: info.attempt >= (ATTEMPTS[code] ?? 1),
         });
       } finally {
         clearInterval(beating);
@@ -66,17 +72,22 @@ async function attempt<Data, Output extends OutputOption | undefined>(
   options: AgentActivitiesOptions<Data, Output>,
   sessionId: string,
   request: AgentRequest,
-  signal: AbortSignal,
+  isStopped: boolean,
 ): Promise<RequestOutcome> {
-  // Anyone who can signal the workflow writes this object, so it may set nothing else.
-  checkOptions("A request", request, ["prompt", "promptId", "approvals"]);
-  if (request.prompt === undefined ? !request.approvals : !request.promptId)
-    throw misuse("A request needs a `prompt` with a `promptId`, or `approvals`.");
-  const agent = (await options.agent(sessionId)) as AgentOptions;
+  checkRequest(request);
+  const activity = Context.current();
+  const { cancellationSignal } = activity;
+  const agent = (await abortable(cancellationSignal, () => options.agent(sessionId))) as AgentOptions;
   const owned = OWNED.find((key) => agent?.[key] !== undefined);
   if (owned) throw misuse(`agentActivities: \`agent\` may not set \`${owned}\`.`);
 
-  const session = options.store.session(sessionId);
-  const result = await startRun({ ...agent, ...request, session, signal }, (log) => spentOn(request, log));
+  const isHandingOver = (): boolean => cancellationSignal.aborted && !activity.cancellationDetails?.cancelRequested;
+  const session = untilHandover(options.store, sessionId, isHandingOver);
+  const signal = isStopped ? AbortSignal.abort("CANCELLED") : cancellationSignal;
+  const run = startRun({ ...agent, ...request, session, signal }, (log) => spentOn(request, log));
+  const tell = async (event: AgentEvent): Promise<unknown> => options.onEvent?.(event, sessionId);
+  const warn = (error: unknown): void => activity.log.warn("onEvent threw.", { error });
+  if (options.onEvent) for await (const event of run) tell(event).catch(warn);
+  const result = await run;
   return result.status === "limit" ? { status: "limit", limit: result.limit } : { status: result.status };
 }

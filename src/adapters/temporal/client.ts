@@ -2,14 +2,11 @@ import { createHash, randomUUID } from "node:crypto";
 import type { Client } from "@temporalio/client";
 import { misuse } from "../../log/errors.js";
 import { checkOptions } from "../../log/session.js";
-import { isObject } from "../../log/text.js";
-import { isPrompt } from "../../loop/check-options.js";
-import { decisionEntry } from "../../tools/decision.js";
 import { REQUEST_SIGNAL, STOP_SIGNAL, WORKFLOW } from "./protocol.js";
 import type { AgentRequest, RequestOutcome, WorkflowInput } from "./protocol.js";
+import { checkRequest } from "./request.js";
 
-/** A request is stored in the workflow's history, twice. */
-const MOST_REQUEST_BYTES = 256_000;
+const MOST_ID_CHARS = 10_000;
 
 export interface AgentClientOptions {
   client: Pick<Client, "workflow">;
@@ -23,10 +20,12 @@ export interface AgentClientOptions {
 export interface AgentClient {
   /** Queues a request behind the session's earlier ones. It resolves once Temporal has stored it. */
   send(sessionId: string, request: AgentRequest): Promise<{ promptId?: string }>;
-  /** Waits until the session's queue is empty. Gives the outcomes since it was last empty, the latest 100 at most. */
+  /** Waits until the session's queue is empty. Gives the outcomes of its latest workflow, the last 100 at most. */
   wait(sessionId: string): Promise<RequestOutcome[]>;
   /** Aborts the running request. Those behind it go on. False if the session was idle. */
   stop(sessionId: string): Promise<boolean>;
+  /** The session's workflow, for Temporal's own tools. */
+  workflowId(sessionId: string): string;
 }
 
 /** Sends work to the sessions that the workers of a task queue run. */
@@ -42,7 +41,8 @@ export function agentClient(options: AgentClientOptions): AgentClient {
 
   /** Readable at its start, and short whatever the id. */
   function workflowId(sessionId: string): string {
-    if (typeof sessionId !== "string") throw misuse(`A session id must be a string, not ${typeof sessionId}.`);
+    if (typeof sessionId !== "string" || sessionId.length > MOST_ID_CHARS)
+      throw misuse(`A session id must be a string of ${MOST_ID_CHARS} characters at most.`);
     const hash = createHash("sha256")
       .update(JSON.stringify([taskQueue, sessionId]))
       .digest("hex");
@@ -50,8 +50,12 @@ export function agentClient(options: AgentClientOptions): AgentClient {
   }
 
   return {
+    workflowId,
     async send(sessionId, given) {
-      const request = checked(given);
+      // The id makes a prompt count once, however many attempts it takes.
+      const needsId = given?.prompt !== undefined && given.promptId === undefined;
+      const request = needsId ? { ...given, promptId: randomUUID() } : given;
+      checkRequest(request);
       await client.workflow.signalWithStart(WORKFLOW, {
         workflowId: workflowId(sessionId),
         taskQueue,
@@ -67,21 +71,6 @@ export function agentClient(options: AgentClientOptions): AgentClient {
       return signalled.then(() => true, ifIdle(false));
     },
   };
-}
-
-/** Refuses now what a worker would refuse later, and gives a prompt the id that makes its retries count once. */
-function checked(request: AgentRequest): AgentRequest {
-  checkOptions("send", request, ["prompt", "promptId", "approvals"]);
-  const { prompt, promptId = prompt === undefined ? undefined : randomUUID(), approvals = {} } = request;
-  if (!isObject(approvals)) throw misuse("`approvals` must be an object of decisions by call id.");
-  for (const [id, decision] of Object.entries(approvals)) decisionEntry({ id, name: id }, decision);
-  if (prompt === undefined ? promptId !== undefined || Object.keys(approvals).length === 0 : !isPrompt(prompt))
-    throw misuse("send needs a `prompt` that is not empty, or `approvals` alone.");
-  if (promptId !== undefined && (typeof promptId !== "string" || !promptId || promptId.length > 1000))
-    throw misuse("`promptId` must be a string of 1 to 1,000 characters.");
-  if (Buffer.byteLength(JSON.stringify(request)) > MOST_REQUEST_BYTES)
-    throw misuse(`A request may have ${MOST_REQUEST_BYTES} bytes at most. Let a tool fetch a large document.`);
-  return { ...request, promptId };
 }
 
 const ifIdle =

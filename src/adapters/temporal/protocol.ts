@@ -6,6 +6,8 @@ import type { AgentOptions } from "../../loop/options.js";
 export const WORKFLOW = "fuseloopSession";
 export const REQUEST_SIGNAL = "request";
 export const STOP_SIGNAL = "stop";
+/** A request is stored in the workflow's history, twice. */
+export const MOST_REQUEST_BYTES = 256_000;
 
 /** A prompt, decisions on pending calls, or both. */
 export type AgentRequest = Pick<AgentOptions, "prompt" | "promptId" | "approvals">;
@@ -27,5 +29,6 @@ export interface WorkflowInput {
 }
 
 export interface AgentActivities {
-  fuseloopRun(sessionId: string, request: AgentRequest): Promise<RequestOutcome>;
+  /** A request that `isStopped` is logged and ended, and nothing is run. */
+  fuseloopRun(sessionId: string, request: AgentRequest, isStopped: boolean): Promise<RequestOutcome>;
 }

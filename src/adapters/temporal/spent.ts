@@ -2,6 +2,7 @@ import { MAIN_AGENT } from "../../log/entries.js";
 import type { Log } from "../../log/log.js";
 import { noTotals, type Totals } from "../../log/result.js";
 import { addToSpend, addToTotals } from "../../log/totals.js";
+import { pendingCalls } from "../../loop/approvals.js";
 import type { AgentRequest } from "./protocol.js";
 
 /** What earlier attempts at this request used, by agent. */
@@ -22,11 +23,12 @@ export async function spentOn(request: AgentRequest, log: Log): Promise<Map<stri
 /** Where the request took effect: at its prompt, or at the last of its decisions. */
 async function seqOf({ promptId, approvals = {} }: AgentRequest, log: Log): Promise<number | undefined> {
   if (promptId !== undefined) return log.promptSeqs.get(promptId);
-  const undecided = new Set(Object.keys(approvals));
-  const firstAsked = Math.min(...[...undecided].map((callId) => log.askedSeqs.get(callId) ?? Infinity));
-  if (firstAsked === Infinity) return undefined;
+  const isOurs = ({ callId }: { callId: string }): boolean => Object.hasOwn(approvals, callId);
+  const firstAsked = Math.min(...Object.keys(approvals).map((callId) => log.askedSeqs.get(callId) ?? Infinity));
+  if (firstAsked === Infinity || pendingCalls(log).some(isOurs)) return undefined;
+  let seq = firstAsked;
   for await (const entry of log.entries(firstAsked)) {
-    if (entry.type === "approval_decided" && undecided.delete(entry.callId) && undecided.size === 0) return entry.seq;
+    if (entry.type === "approval_decided" && isOurs(entry)) seq = entry.seq;
   }
-  return undefined;
+  return seq;
 }

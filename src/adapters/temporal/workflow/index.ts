@@ -5,49 +5,54 @@ import {
   CancellationScope,
   continueAsNew,
   defineSignal,
-  isCancellation,
   proxyActivities,
   setHandler,
   workflowInfo,
 } from "@temporalio/workflow";
 import type { AgentErrorCode } from "../../../log/errors.js";
-import { REQUEST_SIGNAL, STOP_SIGNAL } from "../protocol.js";
+import { MOST_REQUEST_BYTES, REQUEST_SIGNAL, STOP_SIGNAL } from "../protocol.js";
 import type { AgentActivities, AgentRequest, RequestOutcome, WorkflowInput } from "../protocol.js";
 
 const KEPT_OUTCOMES = 100;
 /** The queue goes to the next run as one payload, which Temporal limits to 2 MB. */
-const MOST_CHARS_HANDED_ON = 400_000;
+const MOST_CHARS_HANDED_ON = 300_000;
 
 /** Runs one session's requests in the order they came, and ends when none is left. The next request starts it again. */
 export async function fuseloopSession(input: WorkflowInput): Promise<RequestOutcome[]> {
+  // Any other error would have Temporal try the workflow's first step for ever.
+  if (typeof input?.sessionId !== "string")
+    throw ApplicationFailure.nonRetryable("Start this workflow with agentClient().send().");
   const { queue = [], outcomes = [] } = input;
   const whole = CancellationScope.current();
   // It exists before its request does, for a stop that arrives together with the first one.
-  let running = new CancellationScope();
-  setHandler(defineSignal<[AgentRequest]>(REQUEST_SIGNAL), (request) => void queue.push(request));
-  setHandler(defineSignal(STOP_SIGNAL), () => running.cancel());
+  let stoppable = new CancellationScope();
+  setHandler(defineSignal<[unknown]>(REQUEST_SIGNAL), (request) => void queue.push(admit(request)));
+  setHandler(defineSignal(STOP_SIGNAL), () => stoppable.cancel());
 
-  for (let request; (request = queue.shift());) {
-    const { promptId } = request;
-    outcomes.push({ promptId, ...(await running.run(() => run(input, request))) });
-    running = new CancellationScope();
-    outcomes.splice(0, outcomes.length - KEPT_OUTCOMES);
+  for (let request; (request = queue.shift()); stoppable = new CancellationScope()) {
+    // A stop that no worker saw through must not lose the request, or leave its log unfinished.
+    const outcome = (await stoppable.run(() => run(input, request, false))) ?? (await run(input, request, true));
     if (whole.consideredCancelled) await whole.cancelRequested;
-    if (
-      workflowInfo().continueAsNewSuggested &&
-      queue.length > 0 &&
-      JSON.stringify(queue).length < MOST_CHARS_HANDED_ON
-    )
+    outcomes.push({ promptId: request.promptId, ...outcome! });
+    outcomes.splice(0, outcomes.length - KEPT_OUTCOMES);
+    const isLong = workflowInfo().continueAsNewSuggested;
+    if (isLong && queue.length > 0 && JSON.stringify(queue).length < MOST_CHARS_HANDED_ON)
       await continueAsNew<typeof fuseloopSession>({ ...input, queue, outcomes });
   }
   return outcomes;
 }
 
-/** A request that fails does not hold up those behind it. */
+/** A signal sent by hand may hold anything. What could not be passed on becomes a request that the worker refuses. */
+function admit(request: unknown): AgentRequest {
+  return request && JSON.stringify(request).length <= MOST_REQUEST_BYTES ? request : {};
+}
+
+/** Undefined if it was cancelled. A request that fails does not hold up those behind it. */
 async function run(
   { sessionId, heartbeatMs, attempts }: WorkflowInput,
   request: AgentRequest,
-): Promise<RequestOutcome> {
+  isStopped: boolean,
+): Promise<RequestOutcome | undefined> {
   const { fuseloopRun } = proxyActivities<AgentActivities>({
     // The run has fuses of its own, and a dead worker is found by its missing heartbeat.
     startToCloseTimeout: "365 days",
@@ -56,9 +61,9 @@ async function run(
     retry: { maximumInterval: "30 seconds", maximumAttempts: attempts },
   });
   try {
-    return await fuseloopRun(sessionId, request);
+    return await fuseloopRun(sessionId, request, isStopped);
   } catch (error) {
-    if (isCancellation(error) || CancellationScope.current().consideredCancelled) return { status: "aborted" };
+    if (CancellationScope.current().consideredCancelled) return undefined;
     if (!(error instanceof ActivityFailure)) throw error;
     const [code = "unexpected"] = (error.cause instanceof ApplicationFailure && error.cause.details) || [];
     return { status: "failed", code: code as AgentErrorCode, reason: (error.cause ?? error).message };
