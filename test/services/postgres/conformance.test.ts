@@ -1,7 +1,9 @@
 import { storeConformance } from "fuseloop/testing";
-import { test } from "vitest";
+import { expect, test } from "vitest";
 import { usePostgres } from "./support.js";
 
 const database = usePostgres();
 
-for (const { name, run } of storeConformance(() => database().store())) test(name, run);
+test.each(storeConformance(() => database().store()).map(({ name, run }) => [name, run]))("%s", async (_, run) => {
+  await expect(run()).resolves.toBeUndefined();
+});

@@ -1,0 +1,55 @@
+// `npm run bench:hosting`: many live runs in one process, on each store.
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import pg from "pg";
+import { startPostgres } from "../../test/services/servers/postgres.js";
+import { versions } from "../stress/page.js";
+import { compile, measure, type Job, type Measured } from "./measure.js";
+import { tables, writePage } from "./report.js";
+
+const SIZE = { sessions: 1000, turns: 6 };
+const STORES = [{ store: "memory" }, { store: "files" }, { store: "PostgreSQL", connections: 10 }] as const;
+const FULL: Job[] = [
+  ...[100, 1000].flatMap((live) => STORES.map((store) => ({ ...store, ...SIZE, live }))),
+  // If the pool were the limit, a larger one would lift it.
+  { store: "PostgreSQL", connections: 40, ...SIZE, live: 1000 },
+];
+const SMOKE: Job[] = STORES.map((store) => ({ ...store, sessions: 20, turns: 3, live: 10 }));
+
+async function describeServer(url: string): Promise<{ postgresPid: number; version: string }> {
+  const pool = new pg.Pool({ connectionString: url });
+  const { rows } = await pool.query(
+    `SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::integer AS "postgresPid",
+       split_part(current_setting('server_version'), ' ', 1) AS version`,
+  );
+  await pool.end();
+  return rows[0];
+}
+
+async function run(jobs: Job[], url: string, folder: string): Promise<Record<string, string>> {
+  const { postgresPid, version } = await describeServer(url);
+  await compile(folder);
+  const all: Measured[] = [];
+  for (const job of jobs) all.push(await measure(job, { url, folder, postgresPid }));
+  return { ...tables(all), versions: `PostgreSQL ${version}, ${await versions()}` };
+}
+
+const { values } = parseArgs({ options: { smoke: { type: "boolean" }, write: { type: "boolean" } } });
+if (values.smoke && values.write) throw new Error("--write needs a full run, so it cannot go with --smoke.");
+if (process.platform !== "linux") throw new Error("This benchmark reads CPU times from /proc, so it needs Linux.");
+if (!values.smoke) console.log("Hosting: many live runs, against a scripted model. This takes up to two minutes.\n");
+
+const postgres = await startPostgres();
+const folder = await mkdtemp(join(tmpdir(), "fuseloop-hosting-"));
+try {
+  const parts = await run(values.smoke ? SMOKE : FULL, postgres.url, folder);
+  const text = Object.values(parts).join("\n\n");
+  if (/NaN|Infinity|undefined/.test(text)) throw new Error(`The tables have a gap:\n${text}`);
+  console.log(values.smoke ? "The hosting benchmark runs. Its figures mean nothing at these sizes." : text);
+  if (values.write) await writePage(parts);
+} finally {
+  await postgres.stop();
+  await rm(folder, { recursive: true, force: true });
+}

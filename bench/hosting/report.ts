@@ -1,0 +1,52 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { ROOT } from "../speed/compile.js";
+import { table } from "../stress/report.js";
+import type { Measured } from "./measure.js";
+
+const PAGE = join(ROOT, "docs/hosting.md");
+
+type Columns = Record<string, (one: Measured) => string>;
+
+const grouped = (count: number): string => Math.round(count).toLocaleString("en-US");
+const turnsOf = ({ sessions, turns }: Measured): number => sessions * turns;
+const cpuATurn = (party: keyof Measured["ms"]) => (one: Measured) => `${(one.ms[party] / turnsOf(one)).toFixed(2)} ms`;
+const ifPooled = (cell: Columns[string]) => (one: Measured) => (one.connections ? cell(one) : "");
+
+const WHICH: Columns = {
+  Store: ({ store, connections }) => (connections ? `${store}, pool of ${connections}` : store),
+  "Live runs": ({ live }) => grouped(live),
+};
+
+const CAPACITY: Columns = {
+  "Turns a second": (one) => grouped((turnsOf(one) * 1000) / one.ms.wall),
+  "Memory a live run": ({ bytesALiveRun }) => `${grouped(bytesALiveRun / 1e3)} kB`,
+  "Peak of the process": ({ peakBytes }) => `${grouped(peakBytes / 1e6)} MB`,
+};
+
+const COSTS: Columns = {
+  "Event loop busy": ({ ms }) => `${grouped((100 * ms.busy) / ms.wall)}%`,
+  "Node CPU": cpuATurn("node"),
+  "PostgreSQL CPU": ifPooled(cpuATurn("postgres")),
+  "Script CPU": cpuATurn("model"),
+  Queries: ifPooled((one) => (one.pooled.queries / turnsOf(one)).toFixed(1)),
+  "Median wait": ifPooled(({ pooled }) => `${grouped(pooled.medianMs)} ms`),
+  "Longest wait": ifPooled(({ pooled }) => `${grouped(pooled.longestMs)} ms`),
+};
+
+export function tables(all: Measured[]): Record<string, string> {
+  const of = (columns: Columns): string =>
+    table([Object.keys(columns), ...all.map((one) => Object.values(columns).map((cell) => cell(one)))]);
+  return { capacity: of({ ...WHICH, ...CAPACITY }), costs: of({ ...WHICH, ...COSTS }) };
+}
+
+/** Replaces what stands between `<!-- name -->` and `<!-- /name -->`. */
+export async function writePage(parts: Record<string, string>): Promise<void> {
+  let page = await readFile(PAGE, "utf8");
+  for (const [name, text] of Object.entries(parts)) {
+    const marked = new RegExp(`<!-- ${name} -->.*<!-- /${name} -->`, "s");
+    if (!marked.test(page)) throw new Error(`${PAGE} has no markers for "${name}".`);
+    page = page.replace(marked, () => `<!-- ${name} -->\n\n${text}\n\n<!-- /${name} -->`);
+  }
+  await writeFile(PAGE, page);
+}
