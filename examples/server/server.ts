@@ -29,7 +29,7 @@ export async function startServer(given: ServerOptions): Promise<{ url: string; 
   const runs = new Runs(options);
   const closing = new AbortController();
   const app = createApp({ ...options, runs, closing: closing.signal });
-  const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  const server = createServer(getRequestListener(app.fetch));
   await once(server.listen(options.port, options.host), "listening");
 
   const { address, family, port } = server.address() as AddressInfo;

@@ -10,6 +10,8 @@ import { researchAgent } from "../../examples/server/agent.js";
 import { scriptedModel } from "../../examples/server/scripted-model.js";
 import { startServer } from "../../examples/server/server.js";
 
+// @hono/node-server replaces these, and test files share their globals.
+const NATIVE = { Request, Response };
 const account = (tenant, user) => ({ tenant, user, token: `token-of-${user}-0123456789` });
 export const ACCOUNTS = [account("a", "ann"), account("a", "bob"), account("a/b", "cat"), account("a%2Fb", "dan")];
 export const QUESTION = "Why the winter delays?";
@@ -34,6 +36,7 @@ export async function instance(store, { script = scriptedModel, deliver, ...opti
   const close = () => (closed ??= server.close());
   onTestFinished(async () => {
     await close();
+    Object.assign(globalThis, NATIVE);
     expect(api.rejections).toEqual([]);
   });
   return { ...clientOf(server.url), close, published, errors, api };
