@@ -6,7 +6,7 @@ import { HTTPException } from "hono/http-exception";
 import { authenticate, prefixOf, type Account, type Env } from "./auth.js";
 import { decide, postMessage, resume, type Receipt, type Target } from "./commands.js";
 import { Refusal, toRefusal } from "./errors.js";
-import { eventStream, PAGE, readPage, type Following } from "./events.js";
+import { eventStream, PAGE, type Following } from "./events.js";
 import { bodyOf, check, Cursor, IdempotencyKey, Message, Seq, SessionId, Verdict } from "./input.js";
 import type { Runs } from "./runs.js";
 import { stopRun } from "./stop.js";
@@ -66,7 +66,7 @@ export function createApp(options: AppOptions): Hono<Env> {
   app.post("/sessions/:id/resume", async (c) => acknowledge(c, await resume(await existing(c))));
 
   app.get("/sessions/:id/history", async (c) => {
-    const page = await readPage(store, (await existing(c)).session.id, firstWanted(c));
+    const page = await (await existing(c)).session.read({ from: firstWanted(c), limit: PAGE });
     return c.json({ events: page.map(eventView), after: page[PAGE - 1]?.seq });
   });
 

@@ -1,6 +1,6 @@
 // Events come from the store and not from the run, so every instance can serve them.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Entry, Store } from "fuseloop";
+import type { Store } from "fuseloop";
 import type { LogError } from "./errors.js";
 import { eventView } from "./view.js";
 
@@ -15,13 +15,6 @@ export interface Following {
   logError: LogError;
 }
 
-/** `session.read` would hold all the rest of a log in memory. */
-export async function readPage(store: Store, id: string, from: number): Promise<Entry[]> {
-  const page: Entry[] = [];
-  for await (const entry of store.backend.read(id, from)) if (page.push(entry) === PAGE) break;
-  return page;
-}
-
 /** Reads only when the socket wants more, so a reader that is slow or gone costs one page and no queries. */
 export function eventStream(id: string, from: number, following: Following): ReadableStream<Uint8Array> {
   const { store, pollMs, keepAliveMs, closing, logError } = following;
@@ -30,7 +23,7 @@ export function eventStream(id: string, from: number, following: Following): Rea
   async function nextChunk(): Promise<string | undefined> {
     for (let quietMs = 0; !isGone; quietMs += pollMs) {
       const isLastRead = closing.aborted;
-      const page = await readPage(store, id, from);
+      const page = await store.session(id).read({ from, limit: PAGE });
       from += page.length;
       if (page.length > 0) return page.map(frame).join("");
       if (isLastRead) break;

@@ -22,6 +22,7 @@ export class Log {
   readonly #unstored: Entry[] = [];
   /** Once it has rejected, so does every later append. */
   #writing: Promise<void> = Promise.resolve();
+  #closing: Promise<void> | undefined;
 
   /** Becomes the session's writer, and folds what it holds. */
   async open(session: Session): Promise<void> {
@@ -39,7 +40,11 @@ export class Log {
     }
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    return (this.#closing ??= this.#release());
+  }
+
+  async #release(): Promise<void> {
     await this.#writing.catch(() => {});
     // Every entry is already durable, and a lock that cannot be released goes with its process or lease.
     await this.#stored?.writer.close().catch(() => {});

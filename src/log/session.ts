@@ -27,13 +27,15 @@ export class Session {
     this.#backend = backend;
   }
 
-  /** The entries, from number `from` on. It works while a run is writing. */
-  async read(options: { from?: number } = {}): Promise<Entry[]> {
-    checkOptions("session.read", options, ["from"]);
-    const { from = 0 } = options;
+  /** The entries from number `from` on, `limit` at most. It works while a run is writing. */
+  async read(options: { from?: number; limit?: number } = {}): Promise<Entry[]> {
+    checkOptions("session.read", options, ["from", "limit"]);
+    const { from = 0, limit } = options;
     if (!Number.isInteger(from) || from < 0) throw misuse("session.read: `from` must be a whole number from 0.");
+    if (limit !== undefined && (!Number.isInteger(limit) || limit < 1))
+      throw misuse("session.read: `limit` must be a whole number from 1.");
     const entries: Entry[] = [];
-    for await (const entry of this.entries(from)) entries.push(entry);
+    for await (const entry of this.entries(from)) if (entries.push(entry) === limit) break;
     return entries;
   }
 

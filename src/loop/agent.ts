@@ -4,7 +4,7 @@ import type { Clock } from "../guards/deadlines.js";
 import { budgetFuse, type Limits } from "../guards/limits.js";
 import { RepeatDetector } from "../guards/repeats.js";
 import type { Call, Conversation } from "../log/conversation.js";
-import { childPath, type ApprovalDecided, type EntryBody, type MessageAdded } from "../log/entries.js";
+import { childPath, MAIN_AGENT, type ApprovalDecided, type EntryBody, type MessageAdded } from "../log/entries.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
@@ -111,6 +111,8 @@ export class Agent implements ToolHost {
 
   async recordFor(path: string, body: EntryBody, error?: unknown): Promise<void> {
     const entry = await this.shared.log.append(path, body);
+    // Whoever hears of the ending may start the next run at once.
+    if (entry.type === "run_ended" && path === MAIN_AGENT) await this.shared.log.close();
     if (entry.type !== "tool_finished") return this.shared.events.push(entry);
     const { full, ...event } = entry;
     this.shared.events.push({ ...event, ...(error !== undefined && { error }) } satisfies AgentEvent);

@@ -27,6 +27,7 @@ export async function storedResult(agent: Agent): Promise<RunResult<unknown> | u
     const reason = "A later prompt took over from this request.";
     return { status: "aborted", reason, text: conversation.text, ...noTotals(), messages };
   }
+  await agent.shared.log.close();
   agent.shared.events.push(ended);
   const { v, seq, at, type, agent: path, answer, ...stored } = ended;
   const output = stored.status === "done" && { output: await readOutput(agent, answer) };

@@ -18,6 +18,7 @@ test.each([
   ["`prefix` and `tag` must be strings", ({ store }) => store.list({ prefix: null })],
   ["session.read takes an object", ({ session }) => session.read(2)],
   ["`from` must be", ({ session }) => session.read({ from: -1 })],
+  ["session.read: `limit` must be", ({ session }) => session.read({ limit: 0 })],
   ["session.update takes an object", ({ session }) => session.update()],
   ["`title` must be a string", ({ session }) => session.update({ title: null })],
   ["`tags` a list of strings", ({ session }) => session.update({ tags: "a" })],
