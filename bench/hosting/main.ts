@@ -9,7 +9,7 @@ import { versions } from "../stress/page.js";
 import { compile, measure, type Job, type Measured } from "./measure.js";
 import { tables, writePage } from "./report.js";
 
-const SIZE = { sessions: 1000, turns: 6 };
+const SIZE = { sessions: 1000, turns: 5 };
 const STORES = [{ store: "memory" }, { store: "files" }, { store: "PostgreSQL", connections: 10 }] as const;
 const FULL: Job[] = [
   ...[100, 1000].flatMap((live) => STORES.map((store) => ({ ...store, ...SIZE, live }))),
