@@ -1,6 +1,6 @@
 // Events come from the store and not from the run, so every instance can serve them.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Store } from "fuseloop";
+import type { Entry, Store } from "fuseloop";
 import type { LogError } from "./errors.js";
 import { eventView } from "./view.js";
 

@@ -83,5 +83,5 @@ test("a store that fails ends the stream, and only the operator learns why", asy
     throw new Error("private host");
   });
   expect(await response.text()).not.toContain("private");
-  expect(server.errors).toMatchObject([{ message: "private host" }]);
+  expect(server.errors).toMatchObject([{ code: "store", cause: { message: "private host" } }]);
 });
