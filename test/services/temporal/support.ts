@@ -1,14 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { Client, Connection } from "@temporalio/client";
-import {
-  bundleWorkflowCode,
-  DefaultLogger,
-  makeTelemetryFilterString,
-  NativeConnection,
-  Runtime,
-  Worker,
-} from "@temporalio/worker";
+import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
 import { memoryStore } from "fuseloop";
 import { agentActivities, agentClient } from "fuseloop/temporal";
 import { fakeApi } from "fuseloop/testing";
@@ -17,6 +10,7 @@ import { MODEL } from "../../support.js";
 import { startTemporal } from "../servers/temporal.js";
 
 const logger = new DefaultLogger("ERROR");
+Runtime.install({ logger, telemetryOptions: { logging: { filter: "ERROR", forward: {} } } });
 const workflowsPath = join(import.meta.dirname, "../../../src/adapters/temporal/workflow/index.ts");
 
 export const bundleWorkflow = () => bundleWorkflowCode({ workflowsPath, logger });
@@ -34,8 +28,6 @@ export const promptsIn = (entries) =>
 export function useTemporal(serverArgs = []) {
   let server, connection, native, workflowBundle;
   beforeAll(async () => {
-    const filter = makeTelemetryFilterString({ core: "ERROR", other: "ERROR" });
-    Runtime.install({ logger, telemetryOptions: { logging: { filter, forward: {} } } });
     [server, workflowBundle] = await Promise.all([startTemporal(serverArgs), bundleWorkflow()]);
     connection = await Connection.connect({ address: server.address });
     native = await NativeConnection.connect({ address: server.address });
