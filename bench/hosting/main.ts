@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import pg from "pg";
 import { startPostgres } from "../../test/services/servers/postgres.js";
-import { versions } from "../stress/page.js";
+import { versions, writePage } from "../stress/page.js";
 import { compile, measure, type Job, type Measured } from "./measure.js";
-import { tables, writePage } from "./report.js";
+import { tables } from "./report.js";
 
 const SIZE = { sessions: 1000, turns: 5 };
 const STORES = [{ store: "memory" }, { store: "files" }, { store: "PostgreSQL", connections: 10 }] as const;
@@ -48,7 +48,7 @@ try {
   const text = Object.values(parts).join("\n\n");
   if (/NaN|Infinity|undefined/.test(text)) throw new Error(`The tables have a gap:\n${text}`);
   console.log(values.smoke ? "The hosting benchmark runs. Its figures mean nothing at these sizes." : text);
-  if (values.write) await writePage(parts);
+  if (values.write) await writePage("hosting.md", parts);
 } finally {
   await postgres.stop();
   await rm(folder, { recursive: true, force: true });

@@ -1,10 +1,6 @@
-import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { ROOT } from "../speed/compile.js";
 import { table } from "../stress/report.js";
 import type { Measured } from "./measure.js";
-
-const PAGE = join(ROOT, "docs/hosting.md");
 
 type Columns = Record<string, (one: Measured) => string>;
 
@@ -38,15 +34,4 @@ export function tables(all: Measured[]): Record<string, string> {
   const of = (columns: Columns): string =>
     table([Object.keys(columns), ...all.map((one) => Object.values(columns).map((cell) => cell(one)))]);
   return { capacity: of({ ...WHICH, ...CAPACITY }), costs: of({ ...WHICH, ...COSTS }) };
-}
-
-/** Replaces what stands between `<!-- name -->` and `<!-- /name -->`. */
-export async function writePage(parts: Record<string, string>): Promise<void> {
-  let page = await readFile(PAGE, "utf8");
-  for (const [name, text] of Object.entries(parts)) {
-    const marked = new RegExp(`<!-- ${name} -->.*<!-- /${name} -->`, "s");
-    if (!marked.test(page)) throw new Error(`${PAGE} has no markers for "${name}".`);
-    page = page.replace(marked, () => `<!-- ${name} -->\n\n${text}\n\n<!-- /${name} -->`);
-  }
-  await writeFile(PAGE, page);
 }

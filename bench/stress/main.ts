@@ -40,7 +40,7 @@ async function full(program: string, write: boolean): Promise<void> {
   }
   const parts = { turns, payloads: markdown(payloads(measured)), versions: await versions() };
   console.log(`${parts.payloads}\n\n${parts.versions}`);
-  if (write) await writePage(parts);
+  if (write) await writePage("stress.md", parts);
 }
 
 const { values } = parseArgs({ options: { smoke: { type: "boolean" }, write: { type: "boolean" } } });

@@ -3,7 +3,6 @@ import { availableParallelism, cpus, loadavg, type } from "node:os";
 import { join } from "node:path";
 
 const ROOT = join(import.meta.dirname, "../..");
-const PAGE = join(ROOT, "docs/stress.md");
 
 export async function versions(): Promise<string> {
   const packages = ["@anthropic-ai/sdk", "tiktoken"].map(async (name) => {
@@ -16,12 +15,13 @@ export async function versions(): Promise<string> {
 }
 
 /** Replaces what stands between `<!-- name -->` and `<!-- /name -->`. */
-export async function writePage(parts: Record<string, string>): Promise<void> {
-  let page = await readFile(PAGE, "utf8");
+export async function writePage(file: string, parts: Record<string, string>): Promise<void> {
+  const path = join(ROOT, "docs", file);
+  let page = await readFile(path, "utf8");
   for (const [name, text] of Object.entries(parts)) {
     const marked = new RegExp(`<!-- ${name} -->.*<!-- /${name} -->`, "s");
-    if (!marked.test(page)) throw new Error(`${PAGE} has no markers for "${name}".`);
+    if (!marked.test(page)) throw new Error(`${path} has no markers for "${name}".`);
     page = page.replace(marked, () => `<!-- ${name} -->\n\n${text}\n\n<!-- /${name} -->`);
   }
-  await writeFile(PAGE, page);
+  await writeFile(path, page);
 }
