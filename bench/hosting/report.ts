@@ -1,4 +1,3 @@
-import { ROOT } from "../speed/compile.js";
 import { table } from "../stress/report.js";
 import type { Measured } from "./measure.js";
 

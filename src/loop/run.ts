@@ -31,10 +31,13 @@ export function runAgent<Context = undefined, Output extends OutputOption | unde
   return startRun(options as AgentOptions) as AgentRun<InferOutput<Output>>;
 }
 
-/** What earlier attempts at the same request used, by agent. It counts toward this run's limits. */
-type SpentBefore = (log: Log) => Promise<Shared["spent"]>;
+/** For an engine that retries requests by itself. It never aborts to do so, so an abort in the log is final. */
+interface Retrying {
+  /** What earlier attempts used, by agent. It counts toward this run's limits. */
+  spent(log: Log): Promise<Shared["spent"]>;
+}
 
-export function startRun(options: AgentOptions, spentBefore?: SpentBefore): AgentRun<unknown> {
+export function startRun(options: AgentOptions, retrying?: Retrying): AgentRun<unknown> {
   const events = new EventStream();
   const shared: Shared = {
     log: new Log(),
@@ -46,7 +49,7 @@ export function startRun(options: AgentOptions, spentBefore?: SpentBefore): Agen
     delegate,
   };
   const inbox = new Inbox();
-  const result = start(snapshot(options), shared, inbox, spentBefore).finally(() => {
+  const result = start(snapshot(options), shared, inbox, retrying).finally(() => {
     inbox.open = false;
     shared.running.clear();
     events.close();
@@ -70,7 +73,7 @@ async function start(
   options: AgentOptions,
   shared: Shared,
   inbox: Inbox,
-  spentBefore?: SpentBefore,
+  retrying?: Retrying,
 ): Promise<RunResult<unknown>> {
   const { log } = shared;
   const config = await configure(options, log);
@@ -83,9 +86,9 @@ async function start(
   const stopWatching = signal && onAbort(signal, abort);
   try {
     if (session) await log.open(session);
-    if (spentBefore) shared.spent = await spentBefore(log);
+    if (retrying) shared.spent = await retrying.spent(log);
     const prepared = prepareStart(agent);
-    return (await storedResult(agent)) ?? (await runLoop(agent, prepared));
+    return (await storedResult(agent, { abortIsFinal: retrying !== undefined })) ?? (await runLoop(agent, prepared));
   } finally {
     stopWatching?.();
     await log.close();

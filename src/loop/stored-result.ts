@@ -9,7 +9,10 @@ import { readOutput } from "./respond.js";
 const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
 
 /** The result that the log already holds for this request, if it has one. Nothing is written. */
-export async function storedResult(agent: Agent): Promise<RunResult<unknown> | undefined> {
+export async function storedResult(
+  agent: Agent,
+  { abortIsFinal }: { abortIsFinal: boolean },
+): Promise<RunResult<unknown> | undefined> {
   const { prompt, compact } = agent.config.options;
   const firstTry = seqOfFirstTry(agent);
   const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
@@ -18,7 +21,7 @@ export async function storedResult(agent: Agent): Promise<RunResult<unknown> | u
   const isFinal =
     firstTry === undefined
       ? !prompt && !compact && conversation.isDone
-      : FINAL_FOR_A_RETRY.includes(ended?.status ?? "");
+      : FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
   if (!(isFinal || isOvertaken) || agent.inbox.waiting.length > 0) return undefined;
 
   agent.inbox.open = false;

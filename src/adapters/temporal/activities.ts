@@ -84,7 +84,7 @@ async function attempt<Data, Output extends OutputOption | undefined>(
   const isHandingOver = (): boolean => cancellationSignal.aborted && !activity.cancellationDetails?.cancelRequested;
   const session = untilHandover(options.store, sessionId, isHandingOver);
   const signal = isStopped ? AbortSignal.abort("CANCELLED") : cancellationSignal;
-  const run = startRun({ ...agent, ...request, session, signal }, (log) => spentOn(request, log));
+  const run = startRun({ ...agent, ...request, session, signal }, { spent: (log) => spentOn(request, log) });
   const tell = async (event: AgentEvent): Promise<unknown> => options.onEvent?.(event, sessionId);
   const warn = (error: unknown): void => activity.log.warn("onEvent threw.", { error });
   if (options.onEvent) for await (const event of run) tell(event).catch(warn);

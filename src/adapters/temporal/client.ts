@@ -1,12 +1,14 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Client } from "@temporalio/client";
-import { misuse } from "../../log/errors.js";
+import { AgentError, misuse } from "../../log/errors.js";
 import { checkOptions } from "../../log/session.js";
 import { REQUEST_SIGNAL, STOP_SIGNAL, WORKFLOW } from "./protocol.js";
 import type { AgentRequest, RequestOutcome, WorkflowInput } from "./protocol.js";
 import { checkRequest } from "./request.js";
 
 const MOST_ID_CHARS = 10_000;
+/** Temporal terminates a workflow at 50 MB or 51,200 events, and what is queued must still fit when it runs. */
+const MOST_HISTORY = { bytes: 15_000_000, events: 5000 };
 
 export interface AgentClientOptions {
   client: Pick<Client, "workflow">;
@@ -22,7 +24,7 @@ export interface AgentClient {
   send(sessionId: string, request: AgentRequest): Promise<{ promptId?: string }>;
   /** Waits until the session's queue is empty. Gives the outcomes of its latest workflow, the last 100 at most. */
   wait(sessionId: string): Promise<RequestOutcome[]>;
-  /** Aborts the running request. Those behind it go on. False if the session was idle. */
+  /** Aborts the running request and those that wait behind it. False if the session was idle. */
   stop(sessionId: string): Promise<boolean>;
   /** The session's workflow, for Temporal's own tools. */
   workflowId(sessionId: string): string;
@@ -49,6 +51,13 @@ export function agentClient(options: AgentClientOptions): AgentClient {
     return `fuseloop-${sessionId.slice(0, 60).replace(/[^\w-]/g, "_")}-${hash.slice(0, 32)}`;
   }
 
+  async function refuseBacklog(sessionId: string): Promise<void> {
+    const workflow = await client.workflow.getHandle(workflowId(sessionId)).describe().catch(ifIdle(undefined));
+    if (workflow?.status.name !== "RUNNING") return;
+    if ((workflow.historySize ?? 0) > MOST_HISTORY.bytes || workflow.historyLength > MOST_HISTORY.events)
+      throw new AgentError("busy", `Session "${sessionId}" has too many requests waiting. Send this one again later.`);
+  }
+
   return {
     workflowId,
     async send(sessionId, given) {
@@ -56,6 +65,7 @@ export function agentClient(options: AgentClientOptions): AgentClient {
       const needsId = given?.prompt !== undefined && given.promptId === undefined;
       const request = needsId ? { ...given, promptId: randomUUID() } : given;
       checkRequest(request);
+      await refuseBacklog(sessionId);
       await client.workflow.signalWithStart(WORKFLOW, {
         workflowId: workflowId(sessionId),
         taskQueue,

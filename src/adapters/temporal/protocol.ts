@@ -24,7 +24,7 @@ export interface WorkflowInput {
   heartbeatMs: number;
   attempts: number;
   /** These two are handed on when the history is cut short. */
-  queue?: AgentRequest[];
+  queue?: { request: AgentRequest; isStopped: boolean }[];
   outcomes?: RequestOutcome[];
 }
 

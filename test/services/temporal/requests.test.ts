@@ -68,16 +68,16 @@ test("a paused run holds no workflow, activity or lock, and another worker takes
   expect(tool.run).toHaveBeenCalledOnce();
 });
 
-test("stop aborts the running request, and the next goes on", async () => {
+test("stop aborts the running request, and one that is sent after it goes on", async () => {
   const tool = spyTool("slow", {}, never);
   const { agents, attempts, session, startWorker } = stage([calls("slow"), "Next."], { tools: [tool] });
   await startWorker();
   await agents.send("s", { prompt: "One." });
-  await agents.send("s", { prompt: "Two." });
   await until(() => expect(tool.run).toHaveBeenCalled());
 
   expect(await agents.stop("s")).toBe(true);
-  expect(statuses(await agents.wait("s"))).toEqual(["aborted", "done"]);
+  await agents.send("s", { prompt: "Two." });
+  expect(statuses(await agents.wait("s")).at(-1)).toBe("done");
   expect(tool.run.mock.calls[0][1].signal.aborted).toBe(true);
   const entries = await session.read();
   expect(outcomes(entries)).toEqual(["unknown"]);
@@ -94,7 +94,42 @@ test("a stop that comes with the first request keeps its prompt and asks no mode
   expect(await agents.wait("s")).toEqual([{ promptId: "p", status: "aborted" }]);
   expect(promptsIn(await session.read())).toEqual(["One."]);
   expect(api.requests).toEqual([]);
-  expect(statuses(await ask(request))).toEqual(["done"]);
+  expect(statuses(await ask(request))).toEqual(["aborted"]);
+});
+
+test("each stop covers all that was sent before it, and nothing after", async () => {
+  const { agents, api, session, startWorker } = stage(["Fine."]);
+  for (const prompt of ["One.", "Two.", "stop", "Three.", "stop", "stop", "Four."])
+    await (prompt === "stop" ? agents.stop("s") : agents.send("s", { prompt }));
+  await startWorker();
+  expect(statuses(await agents.wait("s"))).toEqual(["aborted", "aborted", "aborted", "done"]);
+  expect(promptsIn(await session.read())).toEqual(["One.", "Two.", "Three.", "Four."]);
+  expect(api.requests).toHaveLength(1);
+});
+
+test("a repeated or opposite decision does not undo a stop", async () => {
+  const tool = spyTool("pay", { needsApproval: true }, never);
+  const { agents, api, ask, startWorker } = stage([pay("a")], { tools: [tool] });
+  await startWorker();
+  await ask({ prompt: "One." });
+  await agents.send("s", { approvals: { a: true } });
+  await until(() => expect(tool.run).toHaveBeenCalled());
+  await agents.stop("s");
+  await agents.wait("s");
+  for (const a of [true, { deny: "No." }]) expect(statuses(await ask({ approvals: { a } }))).toEqual(["aborted"]);
+  expect(api.requests).toHaveLength(1);
+});
+
+test("a backlog is refused before Temporal would terminate the workflow, and what was taken runs", async () => {
+  const { agents, startWorker } = stage([]);
+  const send = () => agents.send("s", { prompt: "x".repeat(250_000) }).catch((error) => error);
+  let taken = 0;
+  let answer;
+  while (!((answer = await send()) instanceof Error) && taken < 100) taken++;
+  expect(answer.code).toBe("busy");
+  await startWorker({}, { activities: { fuseloopRun: async () => ({ status: "done" }) } });
+  expect(statuses(await agents.wait("s"))).toEqual(Array(taken).fill("done"));
+  expect(await send()).toHaveProperty("promptId");
 });
 
 test("a stop between two attempts ends the log, and reruns nothing", async () => {

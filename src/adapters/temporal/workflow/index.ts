@@ -4,9 +4,8 @@ import {
   ApplicationFailure,
   CancellationScope,
   continueAsNew,
-  defineSignal,
   proxyActivities,
-  setHandler,
+  setDefaultSignalHandler,
   workflowInfo,
 } from "@temporalio/workflow";
 import type { AgentErrorCode } from "../../../log/errors.js";
@@ -24,14 +23,21 @@ export async function fuseloopSession(input: WorkflowInput): Promise<RequestOutc
     throw ApplicationFailure.nonRetryable("Start this workflow with agentClient().send().");
   const { queue = [], outcomes = [] } = input;
   const whole = CancellationScope.current();
-  // It exists before its request does, for a stop that arrives together with the first one.
-  let stoppable = new CancellationScope();
-  setHandler(defineSignal<[unknown]>(REQUEST_SIGNAL), (request) => void queue.push(admit(request)));
-  setHandler(defineSignal(STOP_SIGNAL), () => stoppable.cancel());
+  let running: CancellationScope | undefined;
+  // One handler for both, or signals that come with the start would be sorted by name.
+  setDefaultSignalHandler((name, request) => {
+    if (name === REQUEST_SIGNAL) queue.push({ request: admit(request), isStopped: false });
+    if (name !== STOP_SIGNAL) return;
+    running?.cancel();
+    for (const waiting of queue) waiting.isStopped = true;
+  });
 
-  for (let request; (request = queue.shift()); stoppable = new CancellationScope()) {
+  for (let next; (next = queue.shift());) {
+    const { request, isStopped } = next;
+    running = new CancellationScope();
+    let outcome = isStopped ? undefined : await running.run(() => run(input, request, false));
     // A stop that no worker saw through must not lose the request, or leave its log unfinished.
-    const outcome = (await stoppable.run(() => run(input, request, false))) ?? (await run(input, request, true));
+    outcome ??= await run(input, request, true);
     if (whole.consideredCancelled) await whole.cancelRequested;
     outcomes.push({ promptId: request.promptId, ...outcome! });
     outcomes.splice(0, outcomes.length - KEPT_OUTCOMES);
