@@ -4,7 +4,7 @@ export default defineConfig({
   resolve: { alias: aliases() },
   test: {
     include: ["test/**/*.test.ts"],
-    exclude: ["test/services/**"],
+    exclude: ["test/services/**", "test/browser/**"],
     testTimeout: 30_000,
     pool: "threads",
     isolate: false,
