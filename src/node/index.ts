@@ -1,4 +1,4 @@
-export { checkpoints, type Checkpoints, type CheckpointsOptions } from "./checkpoints.js";
-export { fileStore } from "./file-store.js";
-export { notes, type Notes } from "./notes.js";
-export { projectFiles, type ProjectFiles } from "./project-files.js";
+export { checkpoints, type Checkpoints, type CheckpointsOptions } from "./checkpoints/checkpoints.js";
+export { fileStore } from "./store/file-store.js";
+export { notes, type Notes } from "./notes/notes.js";
+export { projectFiles, type ProjectFiles } from "./project-files/project-files.js";

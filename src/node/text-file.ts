@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { unlessMissing } from "./missing.js";
+import { unlessMissing } from "./files.js";
 
 export interface TextFile {
   /** With no BOM, and with "\n" for every line ending. */

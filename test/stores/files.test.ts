@@ -11,7 +11,7 @@ import {
 import { basename, join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { expect, test } from "vitest";
-import { lockFile } from "../../src/node/lock.js";
+import { lockFile } from "../../src/node/store/lock.js";
 import { play } from "../support.js";
 import { bytesReadBy, entries, entry, failure, jsonl, tempStore } from "./support.js";
 

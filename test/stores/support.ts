@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { expect, onTestFinished, vi } from "vitest";
-import { fileName } from "../../src/node/session-files.js";
+import { fileName } from "../../src/node/store/session-files.js";
 import { entries } from "../../src/testing/stores/probe.js";
 
 export { entries, entry } from "../../src/testing/stores/probe.js";

@@ -3,7 +3,7 @@
 import type { Stats } from "node:fs";
 import { lstat, readdir, readlink, stat } from "node:fs/promises";
 import { posix } from "node:path";
-import { unlessMissing } from "./missing.js";
+import { unlessMissing } from "../files.js";
 import { locate, type ShadowGit } from "./shadow-git.js";
 
 export type Item =

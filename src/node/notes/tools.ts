@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import type { Tool } from "../tools/tool.js";
-import { changeFeatures, type FeatureChange } from "./notes-features.js";
-import { editNote, FEATURES, PROGRESS } from "./notes-files.js";
-import { changeProgress, type ProgressChange } from "./notes-progress.js";
+import type { Tool } from "../../tools/tool.js";
+import { changeFeatures, type FeatureChange } from "./features.js";
+import { editNote, FEATURES, PROGRESS } from "./files.js";
+import { changeProgress, type ProgressChange } from "./progress.js";
 
 const words = { type: "string", pattern: "\\S" };
 const list = (description: string, items: object = words) => ({ type: "array", items, description });

@@ -1,8 +1,8 @@
 // Turns the text of one of Claude Code's agent files into the options of a subagent.
-import type { SubagentOptions } from "../loop/subagent.js";
-import type { AnyTool } from "../tools/tool.js";
-import { fold, parseFrontMatter, RESTRICTING } from "./project-front-matter.js";
-import { chooseTools, isReadOnly } from "./project-tools.js";
+import type { SubagentOptions } from "../../loop/subagent.js";
+import type { AnyTool } from "../../tools/tool.js";
+import { chooseTools, isReadOnly } from "./choose-tools.js";
+import { fold, parseFrontMatter, RESTRICTING } from "./front-matter.js";
 
 export interface ProjectOptions<Context = unknown> {
   /** The tools that agent files may name. A file with no `tools` field gets them all. */

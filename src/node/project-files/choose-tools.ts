@@ -1,5 +1,5 @@
-import type { AnyTool } from "../tools/tool.js";
-import { fold } from "./project-front-matter.js";
+import type { AnyTool } from "../../tools/tool.js";
+import { fold } from "./front-matter.js";
 
 const nameOf = (tool: AnyTool<never>): string => ("name" in tool ? tool.name : "");
 export const isReadOnly = (tool: AnyTool<never>): boolean => "readOnly" in tool && tool.readOnly === true;

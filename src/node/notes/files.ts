@@ -2,8 +2,8 @@ import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import pLimit from "p-limit";
 import writeFileAtomic from "write-file-atomic";
-import { AgentError, messageOf } from "../log/errors.js";
-import { readText } from "./text-file.js";
+import { AgentError, messageOf } from "../../log/errors.js";
+import { readText } from "../text-file.js";
 
 export const PROGRESS = "progress.md";
 export const FEATURES = "features.json";

@@ -1,15 +1,15 @@
 import { existsSync, statSync } from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import type { SessionLabels, StoreBackend } from "../log/backend.js";
-import { misuse } from "../log/errors.js";
-import { busy } from "../log/session.js";
-import { createStore, type Store } from "../log/store.js";
+import type { SessionLabels, StoreBackend } from "../../log/backend.js";
+import { misuse } from "../../log/errors.js";
+import { busy } from "../../log/session.js";
+import { createStore, type Store } from "../../log/store.js";
+import { unlessMissing } from "../files.js";
 import { FileWriter } from "./file-writer.js";
-import { listFiles } from "./list-files.js";
+import { listFiles } from "./list.js";
 import { lockFile, whileLocked } from "./lock.js";
 import { LogFile } from "./log-file.js";
-import { unlessMissing } from "./missing.js";
 import { fileName, LABELS, LOG, readLabels, readLast, writeLabels } from "./session-files.js";
 
 /** Sessions as JSON Lines files in `directory`, which only their owner can read. */

@@ -1,12 +1,12 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { messageOf, misuse, refuseUnknownKeys } from "../log/errors.js";
-import { isObject } from "../log/text.js";
-import { subagent } from "../loop/subagent.js";
-import type { Tool } from "../tools/tool.js";
-import { unlessMissing } from "./missing.js";
-import { parseAgent, type ProjectOptions } from "./project-agent.js";
-import { readText } from "./text-file.js";
+import { messageOf, misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { isObject } from "../../log/text.js";
+import { subagent } from "../../loop/subagent.js";
+import type { Tool } from "../../tools/tool.js";
+import { unlessMissing } from "../files.js";
+import { readText } from "../text-file.js";
+import { parseAgent, type ProjectOptions } from "./agent-file.js";
 
 export interface ProjectFiles<Context = unknown> {
   /** The text of CLAUDE.md or AGENTS.md, or "" if there is neither. */

@@ -1,9 +1,9 @@
 import { open, rm, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
-import type { LogWriter } from "../log/backend.js";
-import type { Entry } from "../log/entries.js";
-import { AgentError } from "../log/errors.js";
-import { busy } from "../log/session.js";
+import type { LogWriter } from "../../log/backend.js";
+import type { Entry } from "../../log/entries.js";
+import { AgentError } from "../../log/errors.js";
+import { busy } from "../../log/session.js";
 import { LogFile } from "./log-file.js";
 
 interface LogEnd {

@@ -1,9 +1,9 @@
 // Reads a JSON Lines log. A last line that has no newline and does not parse is an append in progress, or a torn one.
 import { isUtf8 } from "node:buffer";
 import type { FileHandle } from "node:fs/promises";
-import { entryProblem } from "../log/check-entry.js";
-import type { Entry } from "../log/entries.js";
-import { AgentError } from "../log/errors.js";
+import { entryProblem } from "../../log/check-entry.js";
+import type { Entry } from "../../log/entries.js";
+import { AgentError } from "../../log/errors.js";
 
 const NEWLINE = 0x0a;
 const CHUNK_BYTES = 256 * 1024;

@@ -1,8 +1,8 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { selectSessions, type SessionQuery, type StoredSession, type UnreadableSession } from "../log/backend.js";
-import { AgentError } from "../log/errors.js";
-import { unlessMissing } from "./missing.js";
+import { selectSessions, type SessionQuery, type StoredSession, type UnreadableSession } from "../../log/backend.js";
+import { AgentError } from "../../log/errors.js";
+import { unlessMissing } from "../files.js";
 import { LABELS, LOG, readablePart, readLabels, readLast, type Labels } from "./session-files.js";
 
 const OPEN_AT_ONCE = 16;

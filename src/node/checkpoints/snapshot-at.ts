@@ -1,6 +1,6 @@
 // Which snapshot shows the directory as it was at an entry of the log.
-import type { Entry, ToolOutcome } from "../log/entries.js";
-import { startsRun, type Mark } from "./snapshot-journal.js";
+import type { Entry, ToolOutcome } from "../../log/entries.js";
+import { startsRun, type Mark } from "./journal.js";
 
 /** `seq` is the entry that it was taken for. A crash, a denial or a fork can leave it without one. */
 type Placed = Mark & { seq: number | undefined };

@@ -1,8 +1,8 @@
 import { constants, open, type FileHandle } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
-import { AgentError } from "../log/errors.js";
+import { AgentError } from "../../log/errors.js";
+import { OWNER_ONLY } from "../files.js";
 
-export const OWNER_ONLY = 0o600;
 // Windows keeps readers out of locked bytes, so the lock is on one that no log will reach.
 const LOCKED_BYTE = 2 ** 52;
 const POLL_MS = 5;

@@ -1,14 +1,14 @@
 import { mkdir } from "node:fs/promises";
 import { resolve, sep } from "node:path";
 import pLimit from "p-limit";
-import { MAIN_AGENT, type Entry } from "../log/entries.js";
-import { AgentError, messageOf, misuse } from "../log/errors.js";
-import { checkOptions, Session } from "../log/session.js";
-import type { ToolHooks } from "../tools/host.js";
+import { MAIN_AGENT, type Entry } from "../../log/entries.js";
+import { AgentError, messageOf, misuse } from "../../log/errors.js";
+import { checkOptions, Session } from "../../log/session.js";
+import type { ToolHooks } from "../../tools/host.js";
+import { Journal, startsRun, type Mark } from "./journal.js";
 import { restore } from "./restore.js";
 import { ShadowGit } from "./shadow-git.js";
 import { mayHaveActed, snapshotAt } from "./snapshot-at.js";
-import { Journal, startsRun, type Mark } from "./snapshot-journal.js";
 import { Snapshots } from "./snapshot.js";
 
 export interface CheckpointsOptions {

@@ -2,9 +2,8 @@
 import { createHash } from "node:crypto";
 import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { MAIN_AGENT, type Entry } from "../log/entries.js";
-import { OWNER_ONLY } from "./lock.js";
-import { unlessMissing } from "./missing.js";
+import { MAIN_AGENT, type Entry } from "../../log/entries.js";
+import { OWNER_ONLY, unlessMissing } from "../files.js";
 import { JOURNALS, type ShadowGit } from "./shadow-git.js";
 
 export interface Mark {
