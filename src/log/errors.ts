@@ -1,4 +1,5 @@
 import { noTotals, type Failure, type Work } from "./result.js";
+import { isObject } from "./text.js";
 
 export type AgentErrorCode =
   /** An option, tool or schema is wrong. */
@@ -44,6 +45,10 @@ export const misuse = (message: string, cause?: unknown): AgentError =>
 export function refuseUnknownKeys(what: string, given: object, known: readonly string[]): void {
   const unknown = Object.keys(given).find((key) => !known.includes(key));
   if (unknown) throw misuse(`${what} has no option "${unknown}". It takes: ${known.join(", ")}.`);
+}
+
+export function checkAnswer(hook: string, answer: unknown, known: readonly string[]): void {
+  if (isObject(answer)) refuseUnknownKeys(`The answer of ${hook}`, answer, known);
 }
 
 /** The message of anything that can be thrown. */

@@ -13,6 +13,7 @@ import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
 import { addToSpend, addToTotals } from "../log/totals.js";
 import { Thread } from "../model/thread.js";
 import { Dispatcher } from "../tools/dispatch.js";
+import { execute } from "../tools/execute.js";
 import type { Answer, ToolHost } from "../tools/host.js";
 import type { RunContext } from "../tools/tool.js";
 import type { Vetted } from "../tools/vet.js";
@@ -22,6 +23,7 @@ import type { AgentEvent, Delta, EventStream } from "./events.js";
 import type { Inbox } from "./inbox.js";
 import { Patience } from "./patience.js";
 import { Room } from "./room.js";
+import { Spans } from "./spans.js";
 import { unfinished } from "./unfinished.js";
 
 /** What one `runAgent` call has just one of. */
@@ -44,6 +46,7 @@ export class Agent implements ToolHost {
   readonly dispatcher = new Dispatcher(this);
   readonly patience = new Patience();
   readonly room: Room;
+  readonly spans: Spans;
   readonly thread: Thread | undefined;
   readonly repeats: RepeatDetector;
   readonly totals: Totals = noTotals();
@@ -72,6 +75,7 @@ export class Agent implements ToolHost {
     this.conversation = shared.log.conversation(path);
     this.repeats = new RepeatDetector(config.limits.repeats);
     this.room = new Room(this);
+    this.spans = new Spans(config);
     this.thread = config.options.threads ? new Thread() : undefined;
     this.limits = config.limits;
     this.hooks = config.hooks;
@@ -104,6 +108,7 @@ export class Agent implements ToolHost {
   }
 
   record(body: EntryBody, error?: unknown): Promise<void> {
+    this.spans.note(body);
     addToTotals(this.totals, body);
     for (let above = this.parent; above; above = above.parent) addToSpend(above.totals, body);
     return this.recordFor(this.path, body, error);
@@ -174,8 +179,10 @@ export class Agent implements ToolHost {
     return decideNow(this, call);
   }
 
-  delegate(call: Call, vetted: Vetted): Promise<Answer | undefined> {
-    return this.shared.delegate(this, call, vetted);
+  perform(call: Call, vetted: Vetted, signal: AbortSignal): Promise<Answer | undefined> {
+    return this.spans.tool(call, vetted, () =>
+      vetted.tool.subagent ? this.shared.delegate(this, call, vetted) : execute(this, call, vetted, signal),
+    );
   }
 
   describeUnfinished({ name, id }: Call, why: string): Answer {

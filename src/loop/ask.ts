@@ -1,6 +1,6 @@
 import { sanitizeError } from "../guards/sanitize.js";
 import { claimCallId } from "../log/admit.js";
-import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { misuse, checkAnswer } from "../log/errors.js";
 import { isCall, withMessages } from "../log/messages.js";
 import { openServerCalls } from "../log/server-calls.js";
 import { isObject } from "../log/text.js";
@@ -34,7 +34,7 @@ async function chooseForTurn(agent: Agent, turn: number): Promise<ModelChoice> {
       hooks.beforeTurn?.(withMessages({ ...about, turn }, agent.conversation.messages)),
     );
     if (!isObject(change as unknown) || !change) continue;
-    refuseUnknownKeys("The answer of beforeTurn", change, ["model", "request"]);
+    checkAnswer("beforeTurn", change, ["model", "request"]);
     if (change.request !== undefined) checkRequestFields(change.request);
     if (change.model !== undefined && typeof change.model !== "string")
       throw misuse("beforeTurn's `model` must be a model id.");

@@ -8,10 +8,10 @@ import { validateCompacted } from "../compactor/validate.js";
 import { Stop } from "../guards/abort.js";
 import { windowFuse } from "../guards/limits.js";
 import type { CompactionTrigger, ContextCompacted } from "../log/entries.js";
-import { AgentError, misuse, refuseUnknownKeys } from "../log/errors.js";
+import { AgentError, misuse, checkAnswer } from "../log/errors.js";
 import { blocksOf, message, notice, textBlock, withMessages, type Block, type Message } from "../log/messages.js";
 import { openServerCalls, withoutServerCalls } from "../log/server-calls.js";
-import { cut, isObject } from "../log/text.js";
+import { cut } from "../log/text.js";
 import type { ModelChoice } from "../model/request.js";
 import type { Agent } from "./agent.js";
 import { summarize } from "./summarize.js";
@@ -143,8 +143,7 @@ async function consultHooks(
     const answer = await agent.callOut("beforeCompact", (about) =>
       hooks.beforeCompact?.(withMessages({ ...about, trigger }, messages)),
     );
-    if (isObject(answer as unknown))
-      refuseUnknownKeys("The answer of beforeCompact", answer!, ["instructions", "carry"]);
+    checkAnswer("beforeCompact", answer, ["instructions", "carry"]);
     if (![answer?.instructions, answer?.carry].every((text) => text == null || typeof text === "string")) {
       throw misuse("beforeCompact's `instructions` and `carry` must be strings.");
     }

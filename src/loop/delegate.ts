@@ -38,7 +38,7 @@ async function runChild(parent: Agent, call: Call, { tool, value, logged }: Vett
     // After a crash, the child may have ended with nobody there to take its answer.
     const hasEnded =
       conversation.ended && conversation.ended.status !== "failed" && conversation.openCalls.length === 0;
-    if (!hasEnded) await toItsEnd(child, value as { prompt: string });
+    if (!hasEnded) await toItsEnd(child, call.name, value as { prompt: string });
     if (conversation.openCalls.length > 0) return undefined;
     const answer = await answerFrom(child, conversation.ended!);
     return { ...answer, input: value, durationMs: Math.round(performance.now() - child.startedAt) };
@@ -48,17 +48,19 @@ async function runChild(parent: Agent, call: Call, { tool, value, logged }: Vett
   }
 }
 
-async function toItsEnd(child: Agent, { prompt }: { prompt: string }): Promise<void> {
+async function toItsEnd(child: Agent, name: string, { prompt }: { prompt: string }): Promise<void> {
   const isNew = child.conversation.promptSeq === undefined;
   const write = (): Promise<unknown> =>
     Promise.all([
       child.record({ type: "run_started", model: child.config.options.model }),
       isNew && child.say("prompt", [textBlock(prompt.toWellFormed())]),
     ]);
-  await runLoop(child, { isFinished: false, write }).catch((error: AgentError) => {
-    if (failsWholeRun(error)) throw error;
-    child.failure = error;
-  });
+  await child.spans
+    .agent(name, () => runLoop(child, { isFinished: false, write }))
+    .catch((error: AgentError) => {
+      if (failsWholeRun(error)) throw error;
+      child.failure = error;
+    });
 }
 
 async function answerFrom(child: Agent, ended: RunEnded): Promise<Answer> {

@@ -1,9 +1,8 @@
 import { windowFuse } from "../guards/limits.js";
 import type { Call, Exchange } from "../log/conversation.js";
-import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { misuse, checkAnswer } from "../log/errors.js";
 import type { Ending } from "../log/result.js";
 import { openServerCalls } from "../log/server-calls.js";
-import { isObject } from "../log/text.js";
 import type { Agent } from "./agent.js";
 import { pendingCalls } from "./approvals.js";
 import { PATIENCE } from "./patience.js";
@@ -122,7 +121,7 @@ async function finish(agent: Agent, { text }: Exchange, answer?: Call): Next {
     const verdict = await agent.callOut("beforeStop", (about) =>
       hooks.beforeStop?.({ ...about, text, output: agent.answer?.output }),
     );
-    if (isObject(verdict as unknown)) refuseUnknownKeys("The answer of beforeStop", verdict!, ["continue"]);
+    checkAnswer("beforeStop", verdict, ["continue"]);
     if (!verdict?.continue && verdict?.continue !== "") continue;
     if (!agent.patience.allows("sentBack")) {
       return stuck(`beforeStop still objected after ${PATIENCE.sentBack} more tries: ${verdict.continue}`);

@@ -88,7 +88,10 @@ async function start(
     if (session) await log.open(session);
     if (retrying) shared.spent = await retrying.spent(log);
     const prepared = prepareStart(agent);
-    return (await storedResult(agent, { abortIsFinal: retrying !== undefined })) ?? (await runLoop(agent, prepared));
+    return (
+      (await storedResult(agent, { abortIsFinal: retrying !== undefined })) ??
+      (await agent.spans.agent(undefined, () => runLoop(agent, prepared)))
+    );
   } finally {
     stopWatching?.();
     await log.close();

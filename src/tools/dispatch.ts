@@ -1,6 +1,5 @@
 import { onAbort } from "../guards/abort.js";
 import type { Call, Exchange } from "../log/conversation.js";
-import { execute } from "./execute.js";
 import { notRun, outcomeUnknown, type Answer, type ToolHost } from "./host.js";
 import { report } from "./report.js";
 import { vet, type Vetted } from "./vet.js";
@@ -151,8 +150,7 @@ export class Dispatcher {
       if (vetted.outcome === "not_run") return undefined;
       return call.started ? this.unanswered(call, "it was interrupted, and may not run again.") : vetted;
     }
-    if (vetted.needsApproval) return vetted;
-    return vetted.tool.subagent ? this.#host.delegate(call, vetted) : execute(this.#host, call, vetted, signal);
+    return vetted.needsApproval ? vetted : this.#host.perform(call, vetted, signal);
   }
 
   /** Calls behind a waiting one cannot run yet, but a person can decide on all of them at once. */

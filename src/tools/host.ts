@@ -49,8 +49,8 @@ export interface ToolHost {
   record(entry: EntryBody, error?: unknown): Promise<void>;
   /** Gets a decision now, or undefined if the call must wait for one. */
   decide(call: PendingCall): Promise<ApprovalDecided | undefined>;
-  /** Runs or resumes a subagent. Undefined leaves its call open. */
-  delegate(call: Call, vetted: Vetted): Promise<Answer | undefined>;
+  /** Runs a tool, or runs or resumes a subagent. Undefined leaves the call open. */
+  perform(call: Call, vetted: Vetted, signal: AbortSignal): Promise<Answer | undefined>;
   /** What to tell the model of a subagent that will not be resumed. */
   describeUnfinished(call: Call, why: string): Answer;
 }

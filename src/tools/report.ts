@@ -2,8 +2,7 @@ import { onAbort } from "../guards/abort.js";
 import { Deadline, withTimeout } from "../guards/deadlines.js";
 import { admitResult } from "../log/admit.js";
 import type { Call } from "../log/conversation.js";
-import { misuse, refuseUnknownKeys } from "../log/errors.js";
-import { isObject } from "../log/text.js";
+import { misuse, checkAnswer } from "../log/errors.js";
 import { clip } from "./clip.js";
 import type { Answer, ToolHost } from "./host.js";
 import { render } from "./render.js";
@@ -49,7 +48,7 @@ async function review(host: ToolHost, call: Call, answer: Answer): Promise<Answe
         hooks.afterTool?.({ ...about, ...approval, input, content, signal }),
       );
       if (typeof change === "string") throw misuse("afterTool must return { content }, not the content alone.");
-      if (isObject(change as unknown)) refuseUnknownKeys("The answer of afterTool", change!, ["content"]);
+      checkAnswer("afterTool", change, ["content"]);
       if (change?.content !== undefined) content = render(change.content);
     }
     return { ...answer, content };

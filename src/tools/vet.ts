@@ -2,7 +2,7 @@ import { Timeout, withTimeout } from "../guards/deadlines.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import type { Call } from "../log/conversation.js";
 import type { CallInput } from "../log/entries.js";
-import { refuseUnknownKeys } from "../log/errors.js";
+import { checkAnswer } from "../log/errors.js";
 import { isObject, shorten } from "../log/text.js";
 import { notRun, RUN_STOPPED, type Answer, type ToolHost } from "./host.js";
 import { asLogged, copyInput } from "./input.js";
@@ -84,7 +84,7 @@ async function guard(
 
 /** A guard fails closed: whatever looks like an objection is one. */
 function denialIn(verdict: unknown): string | undefined {
-  if (isObject(verdict)) refuseUnknownKeys("The answer of beforeTool", verdict, ["deny", "ask", "input"]);
+  checkAnswer("beforeTool", verdict, ["deny", "ask", "input"]);
   const objection = isObject(verdict) ? verdict.deny : typeof verdict === "string" ? verdict : verdict === false;
   if (!objection && objection !== "") return undefined;
   return (typeof objection === "string" && objection) || "a guard refused this call.";
