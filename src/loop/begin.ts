@@ -19,7 +19,7 @@ function newPrompt({ config, shared }: Agent): Agent["config"]["options"]["promp
   return promptId !== undefined && shared.log.promptSeqs.has(promptId) ? undefined : prompt;
 }
 
-/** Checks what the caller brought against the log. The function that it returns writes it there. */
+/** Checks what the caller brought against the log. Nothing is written until `write` is called. */
 export function prepareStart(agent: Agent): Start {
   const { conversation, shared } = agent;
   const { model, promptId, compact, session, approvals, messages = [] } = agent.config.options;

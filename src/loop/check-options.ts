@@ -59,7 +59,7 @@ export function isPrompt(value: unknown): boolean {
   return !value.some(({ type }) => /^tool_(use|result)$|thinking$/.test(type));
 }
 
-export function checkOptions(options: AgentOptions): void {
+export function checkAgentOptions(options: AgentOptions): void {
   if (!isObject(options)) throw misuse("runAgent takes one object of options: { model, prompt, tools, ... }.");
   refuseUnknownKeys("runAgent", options, Object.keys(SHAPES));
   for (const [key, [expected, fits]] of Object.entries(SHAPES)) {

@@ -13,7 +13,7 @@ import { modelFacts } from "../model/facts.js";
 import type { ModelChoice, RequestFields } from "../model/request.js";
 import { finalTool } from "../tools/output.js";
 import { openToolbox, type ReadyTool } from "../tools/toolbox.js";
-import { checkOptions } from "./check-options.js";
+import { checkAgentOptions } from "./check-options.js";
 import type { AgentOptions, Hooks } from "./options.js";
 import { childOptions } from "./subagent.js";
 
@@ -30,7 +30,7 @@ export interface Config {
 }
 
 export async function configure(options: AgentOptions, log: Log): Promise<Config> {
-  checkOptions(options);
+  checkAgentOptions(options);
   const limits = resolveLimits(options.limits);
   if (limits.usd < Infinity) requirePrices(chooseModel(options));
 

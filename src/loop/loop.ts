@@ -14,12 +14,8 @@ export async function runLoop(agent: Agent, { isFinished, write }: Start): Promi
   agent.countEarlierAttempts();
   try {
     await write();
-    const ending = await within(agent, "runMs", () => (isFinished ? onlyCompact(agent) : takeTurns(agent))).catch(
-      (error: unknown) => {
-        if (error instanceof Stop) return error.ending;
-        throw error;
-      },
-    );
+    const work = isFinished ? onlyCompact : takeTurns;
+    const ending = await within(agent, "runMs", () => work(agent)).catch(endingOfStop);
     return await end(agent, ending);
   } catch (error) {
     throw await fail(
@@ -37,14 +33,7 @@ async function takeTurns(agent: Agent): Promise<Ending> {
   return ending;
 }
 
-async function onlyCompact(agent: Agent): Promise<Ending> {
-  const { ended } = agent.conversation;
-  if (ended) agent.answer = { input: ended.answer, output: await readOutput(agent, ended.answer) };
-  await within(agent, "turnMs", () => agent.room.make(chooseModel(agent.config.options)));
-  return agent.inbox.waiting.length > 0 ? takeTurns(agent) : { status: "done" };
-}
-
-/** Reason, then act. */
+/** Check the fuses, let the model reason, and act on its reply. What the tools return is logged for its next turn. */
 async function takeTurn(agent: Agent): Promise<Ending | undefined> {
   const { conversation, totals, limits } = agent;
   agent.signal.throwIfAborted();
@@ -57,8 +46,22 @@ async function takeTurn(agent: Agent): Promise<Ending | undefined> {
   return respond(agent, conversation.exchange!);
 }
 
+/** The model has already answered, so a run with no prompt can only have come to compact. */
+async function onlyCompact(agent: Agent): Promise<Ending> {
+  const { ended } = agent.conversation;
+  if (ended) agent.answer = { input: ended.answer, output: await readOutput(agent, ended.answer) };
+  await within(agent, "turnMs", () => agent.room.make(chooseModel(agent.config.options)));
+  return agent.inbox.waiting.length > 0 ? takeTurns(agent) : { status: "done" };
+}
+
 function within<T>(agent: Agent, limit: "runMs" | "turnMs", work: () => Promise<T>): Promise<T> {
   const ms = agent.limits[limit];
   const what = `${limit === "runMs" ? "The run" : "One turn"} took longer than ${ms} ms.`;
   return agent.shared.clock.within(ms, () => agent.stop(limitReached(limit, what)), work);
+}
+
+/** A fuse or an abort unwinds the turn from wherever it was waiting. That is an ending, and no failure. */
+function endingOfStop(error: unknown): Ending {
+  if (error instanceof Stop) return error.ending;
+  throw error;
 }

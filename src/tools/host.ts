@@ -10,7 +10,7 @@ import type { Vetted } from "./vet.js";
 /** A hook may be async, and may return nothing. */
 export type HookResult<T> = T | void | Promise<T | void>;
 
-interface AboutCall<Context> extends RunContext<Context> {
+interface CallContext<Context> extends RunContext<Context> {
   name: string;
   input: unknown;
   callId: string;
@@ -18,10 +18,10 @@ interface AboutCall<Context> extends RunContext<Context> {
 
 export interface ToolHooks<Context = unknown> {
   /** A guard. It gets validated input; what it puts in its place is validated again. If it throws, it denies. */
-  beforeTool?: (call: AboutCall<Context>) => HookResult<{ deny?: string; ask?: boolean; input?: unknown }>;
+  beforeTool?: (call: CallContext<Context>) => HookResult<{ deny?: string; ask?: boolean; input?: unknown }>;
   /** Gets every outcome, unclipped, before it is logged. If it throws, the content is withheld. */
   afterTool?: (
-    call: AboutCall<Context> & {
+    call: CallContext<Context> & {
       content: ResultContent;
       outcome: ToolOutcome;
       error?: unknown;
