@@ -56,7 +56,7 @@ const UNKNOWN_MODEL: ModelFacts = { window: 200_000, maxOutput: 8192 };
 
 /** Also resolves dated, Bedrock and Vertex spellings, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0`. */
 export function modelFacts(model: string, info: ModelInfo = {}): ModelFacts {
-  const id = /claude-[a-z]+(?:-\d{1,2})+(?=(?:[-@]\d{8}|[-@]latest)?(?:-v\d+(?::\d+)?)?$)/.exec(model)?.[0];
+  const id = /claude-[a-z]+(?:-\d{1,2})+(?=(?:[-@]\d{8}|[-@]latest|@default)?(?:-v\d+(?::\d+)?)?$)/.exec(model)?.[0];
   const known = MODELS.get(id ?? "") ?? UNKNOWN_MODEL;
   return {
     ...known,

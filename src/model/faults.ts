@@ -4,24 +4,56 @@ import { isObject } from "../log/text.js";
 import { BrokenStream } from "./reply.js";
 
 // Errors are told apart by name and field: the client may come from another copy of the SDK than ours.
-type ClientError = Partial<Pick<APIError, "name" | "status" | "type" | "headers" | "errorCode" | "apiMessage">>;
+type ClientError = Partial<
+  Pick<APIError, "name" | "status" | "type" | "headers" | "errorCode" | "apiMessage" | "error" | "cause">
+>;
 
-const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
+/** An error in mid-stream has a type but no status. The exceptions are Bedrock's. */
+const STATUS_OF_TYPE = new Map([
+  ["invalid_request_error", 400],
+  ["rate_limit_error", 429],
+  ["api_error", 500],
+  ["timeout_error", 504],
+  ["overloaded_error", 529],
+  ["validationException", 400],
+  ["modelTimeoutException", 408],
+  ["throttlingException", 429],
+  ["internalServerException", 500],
+  ["modelStreamErrorException", 500],
+  ["serviceUnavailableException", 503],
+]);
+
+// The cloud clients give these no name or field of their own.
+const DAMAGED_FRAME = /^Truncated event message|^The (message|prelude) checksum/;
+const NO_CLOUD_CREDENTIALS = /^Failed to (resolve AWS|acquire Google OAuth) credentials/;
 
 const fieldsOf = (error: unknown): ClientError => (isObject(error) ? error : {});
+
+function statusOf(error: unknown): number | undefined {
+  const { status, type } = fieldsOf(error);
+  return status ?? STATUS_OF_TYPE.get(type ?? "");
+}
+
+/** The API's own words, without what the SDK or Bedrock puts around them. */
+function wordsOf(error: unknown): string {
+  const { apiMessage, error: body } = fieldsOf(error);
+  const words = apiMessage ?? (isObject(body) ? body.message : undefined) ?? messageOf(error);
+  return String(words).replace(/^The model returned the following errors: /, "");
+}
 
 export const isStall = (error: unknown): boolean => fieldsOf(error).name === "APIConnectionTimeoutError";
 
 /** Whether the same request may succeed later. */
 export function isPassing(error: unknown): boolean {
-  const { name, status, type, headers } = fieldsOf(error);
+  const { name, status: httpStatus, type, headers } = fieldsOf(error);
   if (isQuota(error)) return false;
-  const advice = status && headers?.get?.("x-should-retry");
+  const advice = httpStatus && headers?.get?.("x-should-retry");
   if (advice) return advice === "true";
+  const status = statusOf(error);
   if (status) return status === 408 || status === 409 || status === 429 || status >= 500;
-  if (type) return PASSING_TYPES.includes(type);
+  if (type) return false;
   const brokeOff = name === "APIConnectionError" || name === "APIError" || name === "SyntaxError";
-  return brokeOff || isStall(error) || error instanceof BrokenStream;
+  return brokeOff || isStall(error) || error instanceof BrokenStream || DAMAGED_FRAME.test(messageOf(error));
 }
 
 export function retryAfterMs(error: unknown): number | undefined {
@@ -42,18 +74,21 @@ function isQuota(error: unknown): boolean {
 
 /** A server without the beta knows no error code for it, but names the field or the header. */
 export function threadFault(error: unknown): "lost" | "unsupported" | undefined {
-  const { status, errorCode, apiMessage } = fieldsOf(error);
+  const { errorCode } = fieldsOf(error);
   if (errorCode === "thread_unsupported_request") return "unsupported";
   if (errorCode?.startsWith?.("thread_")) return "lost";
-  const namesThreads = /^thread[:.]|^Unexpected value.*message-threads-/.test(apiMessage ?? "");
-  return status === 400 && namesThreads ? "unsupported" : undefined;
+  const namesThreads = /^thread[:.]|^Unexpected value.*message-threads-|^invalid beta flag/.test(wordsOf(error));
+  return statusOf(error) === 400 && namesThreads ? "unsupported" : undefined;
 }
 
 export function toAgentError(error: unknown, advice = ""): AgentError {
-  const { name, status, type } = fieldsOf(error);
+  const { name, status, type, cause } = fieldsOf(error);
   if (name === "CredentialsError") {
     const how = "Set ANTHROPIC_API_KEY, or pass `client: new Anthropic({ apiKey })`.";
     return new AgentError("auth", `No usable API key. ${how} (${messageOf(error)})`, { cause: error });
+  }
+  if (NO_CLOUD_CREDENTIALS.test(messageOf(error))) {
+    return new AgentError("auth", `${messageOf(error)} (${messageOf(cause)})`, { cause: error });
   }
   let code: AgentErrorCode = status || type ? "rejected" : "unexpected";
   if (status === 401 || status === 403) code = "auth";
@@ -67,14 +102,16 @@ export type Curable = { cause: "signature" | "media" | "bulk" } | { cause: "size
 
 export function diagnose(error: unknown): Curable | undefined {
   if (!(error instanceof AgentError)) return undefined;
-  const { status, apiMessage } = fieldsOf(error.cause);
-  if (status === 413) return { cause: "bulk" };
-  if (status !== 400) return undefined;
-  const text = apiMessage ?? messageOf(error.cause);
+  const status = statusOf(error.cause);
+  if (status !== 400 && status !== 413) return undefined;
+  const text = wordsOf(error.cause);
+  // Vertex says this with a 413.
   if (/(prompt|input) is too long|exceed context limit/i.test(text)) {
     const [, tokens, window] = /(\d+)(?: tokens| \+ \d+) > (\d+)/.exec(text) ?? [];
     return { cause: "size", ...(window && { tokens: Number(tokens), window: Number(window) }) };
   }
+  // Bedrock refuses too many bytes with a 400.
+  if (status === 413 || /at 'body' failed .* length less than/.test(text)) return { cause: "bulk" };
   if (/signature.*thinking|thinking.*(signature|cannot be modified)|invalid `data` in `redacted/i.test(text)) {
     return { cause: "signature" };
   }
