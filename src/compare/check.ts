@@ -1,5 +1,6 @@
 import { checkLimit } from "../guards/limits.js";
-import { misuse, refuseUnknownKeys } from "../log/errors.js";
+import { misuse } from "../log/errors.js";
+import { checkOptions } from "../log/session.js";
 import { isObject } from "../log/text.js";
 import { isPrompt } from "../loop/check-options.js";
 import type { CompareOptions, Task } from "./types.js";
@@ -16,9 +17,8 @@ const KEYS: (keyof CompareOptions)[] = [
 ];
 
 export function checkCompareOptions(options: CompareOptions): void {
-  if (!isObject(options)) throw misuse("compare takes one object of options: { tasks, runners, usd, ... }.");
-  refuseUnknownKeys("compare", options, KEYS);
-  const { tasks, runners, trials, scripted, usd, trialMs, progress, signal } = options as CompareOptions;
+  checkOptions("compare", options, KEYS);
+  const { tasks, runners, trials, scripted, usd, trialMs, progress, signal } = options;
 
   if (!Array.isArray(tasks) || tasks.length === 0) throw misuse("`tasks` must be a list of at least one task.");
   tasks.forEach(checkTask);

@@ -1,4 +1,4 @@
 export { compare } from "./compare.js";
 export { formatReport } from "./format.js";
 
-export type { CompareOptions, Report, Runner, RunnerResult, RunnerSummary, Task, Trial } from "./types.js";
+export type { CompareOptions, Report, Runner, RunnerResult, RunnerSummary, Score, Task, Trial } from "./types.js";

@@ -6,8 +6,8 @@ import { noUsage } from "../log/result.js";
 import { chooseModel } from "../loop/config.js";
 import type { AgentOptions } from "../loop/options.js";
 import { priceTotal } from "../model/cost.js";
+import { countCalls, toolsAddedBy } from "./observe.js";
 import type { Runner, RunnerResult, Task, Trial } from "./types.js";
-import { countCalls, toolsAddedBy } from "./watch.js";
 
 /** How long a runner gets to report its spend once it is aborted. */
 const GRACE_MS = 10_000;

@@ -1,7 +1,21 @@
 export { fakeApi } from "./fake/fake-api.js";
-export type { FakeApi, FakeCall, FakeMessage, FakeOptions, FakeReply, FakeRequest, FakeScript } from "./fake/types.js";
-export type { FakeServer } from "./wire/server.js";
-export { record, type Recorder, type StreamingClient } from "./fixture/record.js";
-export { type Player, replay } from "./fixture/replay.js";
+export { record } from "./fixture/record.js";
+export { replay } from "./fixture/replay.js";
+export { storeConformance } from "./stores/conformance.js";
+
+export type {
+  FakeApi,
+  FakeApiOptions,
+  FakeCall,
+  FakeFault,
+  FakeMessage,
+  FakePace,
+  FakeReply,
+  FakeRequest,
+  FakeScript,
+} from "./fake/types.js";
 export type { Fixture } from "./fixture/format.js";
-export { storeConformance, type StoreCheck } from "./stores/conformance.js";
+export type { Recorder } from "./fixture/record.js";
+export type { Player } from "./fixture/replay.js";
+export type { StoreCheck } from "./stores/conformance.js";
+export type { FakeServer } from "./wire/server.js";

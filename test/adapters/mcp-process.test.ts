@@ -104,9 +104,14 @@ test("a cursor that repeats is an error, which leaves no child", async () => {
 });
 
 test("a command that is missing or exits at once is named", async () => {
-  await expect(connectMcp({ command: join(folder, "absent") })).rejects.toThrow(/absent.*ENOENT/);
+  const message = expect.stringMatching(/absent.*ENOENT/);
+  await expect(connectMcp({ command: join(folder, "absent") })).rejects.toMatchObject({ code: "unavailable", message });
   await expect(connectMcp({ command: process.execPath, args: ["-e", ""] })).rejects.toThrow(process.execPath);
 });
+
+test.each([null, "tickets_", { signal: new AbortController() }])("the options %j are misuse", (options) =>
+  expect(connectMcp(stdio(), options)).rejects.toMatchObject({ code: "misuse" }),
+);
 
 test("connecting to a silent server can be aborted", async () => {
   const controller = new AbortController();

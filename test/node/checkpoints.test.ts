@@ -409,3 +409,35 @@ describe("refusals", () => {
       await expect(p.of().rewind(to)).rejects.toMatchObject({ code: "misuse" });
   });
 });
+
+// Never change these names or fields: they stand for the checkpoints that users already have.
+test("a gitDir in the form of the first release still rewinds", async () => {
+  const p = project({ a: "new" });
+  await p.act([() => {}], { hooks: [] });
+  const log = await p.session.read();
+  const [[run], [call]] = [ofType(log, "run_started"), ofType(log, "tool_started")];
+  const journals = join(p.gitDir, "fuseloop-journals/e5ff3f9dc9276483");
+  for (const folder of [journals, join(p.gitDir, "objects"), join(p.gitDir, "refs")])
+    fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(join(p.gitDir, "HEAD"), "ref: refs/heads/main\n");
+  const env = { PATH: process.env.PATH, GIT_DIR: p.gitDir };
+  const put = (input) => String(execFileSync("git", ["hash-object", "-w", "--stdin"], { input, env })).trim();
+  const items = [
+    ["a", { kind: "file", mode: 0o640, id: put("old") }],
+    ["d", { kind: "directory", mode: 0o750 }],
+    ["d/link", { kind: "link", target: "../a" }],
+    ["ignored", { kind: "skipped" }],
+  ];
+  const mark = {
+    snapshot: put(JSON.stringify(items)),
+    session: "s",
+    callId: call.callId,
+    phase: "before",
+    seen: call.seq - 1,
+  };
+  fs.writeFileSync(join(journals, `${run.at}-${run.seq}.jsonl`), `\n${JSON.stringify(mark)}`);
+  p.write("ignored", "kept");
+
+  expect((await p.rewind(call.seq)).changed).toEqual(["a", "d", "d/link"]);
+  expect([p.read("d/link"), p.read("ignored"), fs.statSync(p.path("a")).mode & 0o777]).toEqual(["old", "kept", 0o640]);
+});

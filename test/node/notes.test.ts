@@ -166,6 +166,9 @@ describe("carrying", () => {
   });
 });
 
-it.each([[""], [".", { maxChars: 1 }], [".", { max: 1 }]])("refuses misuse: %j %j", (...args) => {
-  expect(() => notes(...args)).toThrow(expect.objectContaining({ code: "misuse" }));
-});
+it.each([[""], [".", { maxChars: 1 }], [".", { max: 1 }], [".", null], [".", 9000], [".", { maxChars: "9000" }]])(
+  "refuses misuse: %j %j",
+  (...args) => {
+    expect(() => notes(...args)).toThrow(expect.objectContaining({ code: "misuse" }));
+  },
+);

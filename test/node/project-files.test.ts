@@ -149,6 +149,6 @@ describe("an agent file", () => {
 
 it("refuses misuse", async () => {
   const root = project({});
-  for (const args of [[""], [join(root, "none")], [root, { tool: [] }], [root, { tools: ["Read"] }]])
+  for (const args of [[""], [join(root, "none")], [root, { tool: [] }], [root, { tools: ["Read"] }], [root, null]])
     await expect(projectFiles(...args)).rejects.toMatchObject({ code: "misuse" });
 });

@@ -1,13 +1,15 @@
+import { createHash } from "node:crypto";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fakeApi, type FakeReply, type Fixture, record, replay, type StreamingClient } from "fuseloop/testing";
+import type { Client } from "fuseloop";
+import { fakeApi, type FakeReply, type Fixture, record, replay } from "fuseloop/testing";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { assistant, call, drain, marker, params, result, text, tool, user } from "./support.js";
 
 const V1 = new URL("fixtures/v1.json", import.meta.url);
 
-const send = (client: StreamingClient, fields: object = {}, options: object = {}) =>
+const send = (client: Client, fields: object = {}, options: object = {}) =>
   drain(client.beta.messages.create(params(fields), options));
 const saying = (content: unknown) => ({ messages: [user(content)] });
 
@@ -152,6 +154,13 @@ describe("fixture files", () => {
     player.assertDone();
   });
 
+  it("keeps the version 1 file as it was released", async () => {
+    const json = JSON.stringify(JSON.parse(await readFile(V1, "utf8")));
+    expect(createHash("sha256").update(json).digest("hex")).toBe(
+      "d1d604cc771c1273a6f1070174be3ae54929bbd1531082273a3500476cc6600f",
+    );
+  });
+
   it("reads a file with CRLF and a byte order mark", async () => {
     const path = await tempFile();
     await writeFile(path, `\ufeff${(await readFile(V1, "utf8")).replaceAll("\n", "\r\n")}`);
@@ -169,6 +178,6 @@ describe("fixture files", () => {
     const path = await tempFile();
     await writeFile(path, damage(await readFile(V1, "utf8")));
     await expect(replay(path)).rejects.toThrow(`Cannot replay ${path}: `);
-    await expect(replay(path)).rejects.toThrow(reason);
+    await expect(replay(path)).rejects.toMatchObject({ code: "corrupt", message: expect.stringContaining(reason) });
   });
 });

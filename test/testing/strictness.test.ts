@@ -1,4 +1,4 @@
-import { fakeApi, type FakeOptions } from "fuseloop/testing";
+import { fakeApi, type FakeApiOptions } from "fuseloop/testing";
 import { describe, expect, it } from "vitest";
 import { ask, assistant, call, drain, marker, params, result, text, tool, user } from "./support.js";
 
@@ -19,7 +19,7 @@ const found = { type: "web_search_tool_result", tool_use_id: "srv_1", content: [
 const fromCode = history(assistant([call("a", { caller: { type: "code_execution_1" } })]), user([result("a")]));
 const marked = (count: number) => Array.from({ length: count }, () => text("x", marker()));
 
-async function rejectionsOf(fields: object, options?: FakeOptions): Promise<string[]> {
+async function rejectionsOf(fields: object, options?: FakeApiOptions): Promise<string[]> {
   const api = fakeApi(["ok"], options);
   await drain(api.client.beta.messages.create(params(fields)));
   return api.rejections;

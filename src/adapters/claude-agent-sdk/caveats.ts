@@ -2,7 +2,7 @@ import type { SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { HOME_PREFIX } from "./child.js";
 import type { Meter } from "./meter.js";
-import type { Plan } from "./options.js";
+import type { Plan } from "./plan.js";
 import { windowFor } from "./settings.js";
 import { resultsIn } from "./transcript.js";
 

@@ -9,8 +9,8 @@ import { caveatsIn } from "./caveats.js";
 import { Child } from "./child.js";
 import { apiError, endingOf } from "./ending.js";
 import { Meter } from "./meter.js";
-import type { Plan } from "./options.js";
 import type { Peers } from "./peers.js";
+import type { Plan } from "./plan.js";
 import { controlledSettings, SERVER } from "./settings.js";
 import { isWork, resultsIn, Transcript } from "./transcript.js";
 

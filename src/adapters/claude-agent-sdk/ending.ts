@@ -3,7 +3,7 @@ import { limitReached } from "../../guards/limits.js";
 import { AgentError } from "../../log/errors.js";
 import type { Ending } from "../../log/result.js";
 import { toAgentError } from "../../model/faults.js";
-import type { Plan } from "./options.js";
+import type { Plan } from "./plan.js";
 
 /** What a failed result says of the API's error. Only the status is in the SDK's types. */
 interface ApiFailure {

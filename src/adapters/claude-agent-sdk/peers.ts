@@ -1,6 +1,6 @@
 import type { query } from "@anthropic-ai/claude-agent-sdk";
 import { messageOf, misuse } from "../../log/errors.js";
-import type { toolServer } from "../mcp/server.js";
+import type { toolServer } from "../mcp/tool-server.js";
 
 export interface Peers {
   query: typeof query;
@@ -10,7 +10,7 @@ export interface Peers {
 /** Both packages are optional, so importing this entry must not need them. */
 export async function loadPeers(): Promise<Peers> {
   try {
-    const [sdk, mcp] = await Promise.all([import("@anthropic-ai/claude-agent-sdk"), import("../mcp/server.js")]);
+    const [sdk, mcp] = await Promise.all([import("@anthropic-ai/claude-agent-sdk"), import("../mcp/tool-server.js")]);
     return { query: sdk.query, toolServer: mcp.toolServer };
   } catch (error) {
     const how = "npm install --save-exact @anthropic-ai/claude-agent-sdk@0.3.358 @modelcontextprotocol/sdk";

@@ -4,8 +4,9 @@ import type { RunResult } from "../../log/result.js";
 import type { InferOutput, OutputOption } from "../../tools/output.js";
 import { caveatsOf } from "./caveats.js";
 import { Driver } from "./driver.js";
-import { makePlan, type ClaudeAgentSdkOptions } from "./options.js";
+import type { ClaudeAgentSdkOptions } from "./options.js";
 import { loadPeers } from "./peers.js";
+import { makePlan } from "./plan.js";
 
 export type ClaudeAgentSdkResult<Output = undefined> = RunResult<Output> & {
   /** The SDK's own cost figure. Undefined if the run was stopped before it gave one. */

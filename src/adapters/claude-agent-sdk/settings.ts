@@ -1,6 +1,6 @@
 import type { Options } from "@anthropic-ai/claude-agent-sdk";
 import { MAX_TIMER_MS } from "../../guards/deadlines.js";
-import type { Plan } from "./options.js";
+import type { Plan } from "./plan.js";
 
 export const SERVER = "fuseloop";
 

@@ -5,7 +5,7 @@ import { adopt, type Adopted } from "./adopt.js";
 import { httpLink } from "./http.js";
 import { borrowedLink, SETUP_MS, type Link } from "./link.js";
 import { listTools } from "./list.js";
-import { checkOptions, checkSource, type ConnectMcpOptions, type McpSource } from "./options.js";
+import { checkConnectOptions, checkSource, type ConnectMcpOptions, type McpSource } from "./options.js";
 import { stdioLink } from "./stdio.js";
 
 export interface McpConnection<Context = unknown> extends Adopted<Context> {
@@ -19,7 +19,7 @@ export async function connectMcp<Context = unknown>(
   options: ConnectMcpOptions<Context> = {},
 ): Promise<McpConnection<Context>> {
   checkSource(source);
-  checkOptions(options);
+  checkConnectOptions(options);
   const { signal = new AbortController().signal } = options;
   const link = linkTo(source);
   try {
@@ -29,7 +29,8 @@ export async function connectMcp<Context = unknown>(
     await link.close();
     signal.throwIfAborted();
     if (error instanceof AgentError) throw error;
-    throw new Error(`Could not use the MCP server (${link.label}): ${sanitizeError(error)}`, { cause: error });
+    const reason = `Could not use the MCP server (${link.label}): ${sanitizeError(error)}`;
+    throw new AgentError("unavailable", reason, { cause: error });
   }
 }
 

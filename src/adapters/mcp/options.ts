@@ -1,5 +1,6 @@
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { checkOptions } from "../../log/session.js";
 import { isObject } from "../../log/text.js";
 import type { ToolFlags } from "../../tools/tool.js";
 import { FLAGS } from "../../tools/toolbox.js";
@@ -54,9 +55,10 @@ export function checkSource(source: McpSource): void {
   if ("client" in source && !source.client.transport) throw misuse("`client` must be a connected MCP client.");
 }
 
-export function checkOptions(options: ConnectMcpOptions<never>): void {
-  refuseUnknownKeys("connectMcp", options, ["only", "flags", "prefix", "trusted", "signal"]);
-  const { only = [], flags = {}, prefix = "", trusted = false } = options;
+export function checkConnectOptions(options: ConnectMcpOptions<never>): void {
+  checkOptions("connectMcp", options, ["only", "flags", "prefix", "trusted", "signal"]);
+  const { only = [], flags = {}, prefix = "", trusted = false, signal } = options;
+  if (signal && typeof signal.addEventListener !== "function") throw misuse("`signal` must be an AbortSignal.");
   if (!Array.isArray(only)) throw misuse("`only` must be a list of tool names.");
   if (typeof trusted !== "boolean") throw misuse("`trusted` must be true or false.");
   if (typeof prefix !== "string" || !/^[\w-]{0,32}$/.test(prefix))

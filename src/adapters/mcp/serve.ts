@@ -3,13 +3,14 @@ import { Timeout, withTimeout } from "../../guards/deadlines.js";
 import { checkLimit, resolveLimits } from "../../guards/limits.js";
 import { sanitizeError } from "../../guards/sanitize.js";
 import { MAIN_AGENT } from "../../log/entries.js";
-import { misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { misuse } from "../../log/errors.js";
+import { checkOptions } from "../../log/session.js";
 import { clip } from "../../tools/clip.js";
 import { outcomeUnknown } from "../../tools/host.js";
 import { render } from "../../tools/render.js";
 import { ToolError, type AnyTool } from "../../tools/tool.js";
 import { openToolbox, type ReadyTool, type Toolbox } from "../../tools/toolbox.js";
-import { toolServer } from "./server.js";
+import { toolServer } from "./tool-server.js";
 
 export interface McpServerOptions<Context = unknown> {
   name: string;
@@ -24,7 +25,7 @@ export interface McpServerOptions<Context = unknown> {
 
 /** Makes an MCP server of tools. Connect it to any transport of the MCP SDK. */
 export async function mcpServer<Context = undefined>(options: McpServerOptions<Context>): Promise<McpServer> {
-  refuseUnknownKeys("mcpServer", options, ["name", "version", "tools", "context", "timeoutMs"]);
+  checkOptions("mcpServer", options, ["name", "version", "tools", "context", "timeoutMs"]);
   const { name, version = "1.0.0", tools, context, timeoutMs = resolveLimits().toolMs } = options;
   if (typeof name !== "string" || !name) throw misuse("mcpServer needs a `name`.");
   if (!Array.isArray(tools)) throw misuse("mcpServer needs `tools`, a list.");

@@ -15,7 +15,7 @@ export function stdioLink({ args = [], env = {}, ...rest }: StdioSource): Link {
   if (rest.cwd && !existsSync(rest.cwd)) throw misuse(`connectMcp: \`cwd\` is ${rest.cwd}, which does not exist.`);
   const client = new Client(CLIENT_INFO);
   // The SDK adds its short list of harmless variables, and Node leaves out those that are undefined.
-  const transport = new Child({ ...rest, args: [...args], env: env as Record<string, string> });
+  const transport = new ChildTransport({ ...rest, args: [...args], env: env as Record<string, string> });
   return {
     client,
     label: rest.command,
@@ -25,7 +25,7 @@ export function stdioLink({ args = [], env = {}, ...rest }: StdioSource): Link {
 }
 
 /** The SDK's `close` waits neither for its SIGKILL to work nor for an earlier `close`. */
-class Child extends StdioClientTransport {
+class ChildTransport extends StdioClientTransport {
   #closing: Promise<void> | undefined;
 
   override close(): Promise<void> {

@@ -1,6 +1,8 @@
 import { chmod, mkdir, rmdir, symlink, unlink, writeFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
-import { bytes, locate, readable, type ShadowGit } from "./shadow-git.js";
+import { OWNER_ONLY } from "../files.js";
+import { bytes, locate, readable } from "./byte-paths.js";
+import type { ShadowGit } from "./shadow-git.js";
 import type { Item, Snapshot } from "./snapshot.js";
 
 const OWNER_ALL = 0o700;
@@ -28,7 +30,8 @@ export async function restore(git: ShadowGit, now: Snapshot, target: Snapshot): 
   for (const [path, item] of create) {
     if (item.kind === "directory") await mkdir(at(path), OWNER_ALL);
     if (item.kind === "link") await symlink(bytes(item.target), at(path));
-    if (item.kind === "file") await writeFile(at(path), (await contents.next()).value!, { flag: "wx", mode: 0o600 });
+    if (item.kind === "file")
+      await writeFile(at(path), (await contents.next()).value!, { flag: "wx", mode: OWNER_ONLY });
     if (item.kind === "file") await chmod(at(path), item.mode);
   }
   for (const [path, item] of [...goal].reverse())

@@ -5,16 +5,11 @@ import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { delimiter, isAbsolute, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { misuse } from "../../log/errors.js";
+import { bytes } from "./byte-paths.js";
 
 /** The folder of a git directory that is ours rather than git's, and so marks it. */
 export const JOURNALS = "fuseloop-journals";
 const BATCH_BYTES = 32 * 1024 * 1024;
-
-/** Paths are relative, and hold one character for each byte, because a name need not be UTF-8. */
-export const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
-export const readable = (path: string): string => bytes(path).toString();
-export const locate = (directory: string, path: string): Buffer =>
-  Buffer.concat([Buffer.from(`${directory}/`), bytes(path)]);
 
 export class ShadowGit {
   readonly directory: string;

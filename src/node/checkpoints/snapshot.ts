@@ -4,7 +4,9 @@ import type { Stats } from "node:fs";
 import { lstat, readdir, readlink, stat } from "node:fs/promises";
 import { posix } from "node:path";
 import { unlessMissing } from "../files.js";
-import { locate, type ShadowGit } from "./shadow-git.js";
+import { isStoreFile } from "../store/session-files.js";
+import { locate } from "./byte-paths.js";
+import type { ShadowGit } from "./shadow-git.js";
 
 export type Item =
   | { kind: "file"; mode: number; id: string }
@@ -16,8 +18,6 @@ export type Item =
 /** By path. A directory comes before what it holds. */
 export type Snapshot = ReadonlyMap<string, Item>;
 
-/** A repository's own data, and the files of any `fileStore`. */
-const NEVER_SAVED = /^(?:\.git|\.labels\.lock|[a-z0-9-]*_[0-9a-f]{32}\.(?:jsonl|labels\.json(?:\.\d+)?))$/;
 /** File times are coarse, so a file this fresh could change again and look the same. */
 const SETTLED_MS = 3000;
 const ATTEMPTS = 3;
@@ -75,6 +75,9 @@ export class Snapshots {
 const fingerprint = (path: string, { ino, size, mtimeMs, ctimeMs }: Stats): string =>
   `${ino} ${size} ${mtimeMs} ${ctimeMs} ${path}`;
 
+/** A repository's own data, and the files of any `fileStore`. */
+const isNeverSaved = (name: string): boolean => name === ".git" || isStoreFile(name);
+
 /** Every path, without stats if it is to be skipped. It goes level by level, to ask git once for each. */
 async function walk(git: ShadowGit, also: Snapshot | undefined): Promise<Map<string, Stats | undefined>> {
   const own = await stat(git.gitDir);
@@ -93,7 +96,7 @@ async function walk(git: ShadowGit, also: Snapshot | undefined): Promise<Map<str
       const stats = allStats[index];
       if (!stats) continue;
       const skip =
-        NEVER_SAVED.test(posix.basename(path)) ||
+        isNeverSaved(posix.basename(path)) ||
         (stats.dev === own.dev && stats.ino === own.ino) ||
         (ignored.has(path) && (also?.get(path)?.kind ?? "skipped") === "skipped");
       found.set(path, skip ? undefined : stats);

@@ -1,4 +1,5 @@
 // Edits progress.md line by line, so that every line that a change does not name stays as its author wrote it.
+import { BULLET, indentOf, sectionsOf, TITLES, withoutCode, type Span } from "./outline.js";
 
 export interface ProgressChange {
   goal?: string;
@@ -8,26 +9,13 @@ export interface ProgressChange {
   remove?: string[];
 }
 
-const TITLES = { goal: "Goal", constraints: "Constraints", done: "Done", todo: "To do" };
 const BLANK = `# Progress\n${Object.values(TITLES)
   .map((title) => `\n## ${title}\n`)
   .join("")}`;
-const BULLET = /^\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s+)?/;
 
 type Name = keyof typeof TITLES;
 
-interface Span {
-  start: number;
-  end: number;
-}
-
-/** The lines from below a heading to the next one. A subheading has the name of the section that it is in. */
-interface Section extends Span {
-  name: string | undefined;
-}
-
 const oneLine = (text: string): string => text.replaceAll(/\s+/g, " ").trim();
-const indentOf = (line: string): number => line.search(/\S/);
 const keyOf = (item: string): string => oneLine(item.replace(BULLET, "")).normalize().toLowerCase().replace(/\.$/, "");
 
 /** The new text, and the items of `remove` that were not there. A second go at the same change alters nothing. */
@@ -54,39 +42,6 @@ export function withoutOldestDone(text: string, maxChars: number): string {
   for (let over = text.length + gap.length + 1 - maxChars; over > 0 && end < done.end;)
     over -= lines[end++]!.length + 1;
   return lines.toSpliced(done.start, end - done.start, gap).join("\n");
-}
-
-function sectionsOf(lines: readonly string[]): Section[] {
-  const sections: Section[] = [];
-  let open: { name: string; level: number } | undefined;
-  for (const [at, line] of withoutCode(lines).entries()) {
-    const marks = /^ {0,3}(#{1,6})\s/.exec(line)?.[1];
-    const underline = /^\w/.test(line) && !BULLET.test(line) && /^(?:=+|-{2,})\s*$/.exec(lines[at + 1] ?? "")?.[0];
-    if (!marks && !underline) continue;
-    const level = marks?.length ?? (String(underline).startsWith("=") ? 1 : 2);
-    const name = line.toLowerCase().replaceAll(/\P{L}/gu, "");
-    const known = Object.keys(TITLES).find((title) => [title, `${title}s`].includes(name));
-    if (known) open = { name: known, level };
-    else if (open && level <= open.level) open = undefined;
-    if (sections.length > 0) sections.at(-1)!.end = at;
-    sections.push({ name: open?.name, start: at + (marks ? 1 : 2), end: lines.length });
-  }
-  return sections;
-}
-
-/** The same lines with fenced code masked, since a `#` or `-` in there is neither a heading nor an item. */
-function withoutCode(lines: readonly string[]): string[] {
-  let fence: { marks: string; at: number } | undefined;
-  const masked = lines.map((line, at) => {
-    const marks = /^\s*(`{3,}(?!.*`)|~{3,})/.exec(line)?.[1];
-    if (!fence && !marks) return line;
-    if (!fence) fence = { marks: marks!, at };
-    const mask = "`".padStart(indentOf(lines[fence.at]!) + 1);
-    if (at > fence.at && marks?.startsWith(fence.marks) && marks === line.trim()) fence = undefined;
-    return mask;
-  });
-  if (fence) throw new Error(`the code block on line ${fence.at + 1} is never closed`);
-  return masked;
 }
 
 /** What stands under a heading, without the blank lines around it. A missing heading is added at the end. */

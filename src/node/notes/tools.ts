@@ -1,8 +1,10 @@
 import { join } from "node:path";
+import { sanitizeError } from "../../guards/sanitize.js";
 import type { Tool } from "../../tools/tool.js";
 import { changeFeatures, type FeatureChange } from "./features.js";
 import { editNote, FEATURES, PROGRESS } from "./files.js";
 import { changeProgress, type ProgressChange } from "./progress.js";
+import { NO_NOTES, renderNotes } from "./render.js";
 
 const words = { type: "string", pattern: "\\S" };
 const list = (description: string, items: object = words) => ({ type: "array", items, description });
@@ -11,6 +13,13 @@ const object = (properties: object, required: string[] = []) => ({
   properties,
   required,
   additionalProperties: false,
+});
+
+export const readNotes = (root: string): Tool => ({
+  name: "read_notes",
+  description: `Call to read ${PROGRESS} and ${FEATURES} in full, as they are now. People may have edited them.`,
+  readOnly: true,
+  run: async () => (await renderNotes(root, Infinity, sanitizeError)) ?? NO_NOTES,
 });
 
 export const updateProgress = (root: string): Tool<ProgressChange> => ({

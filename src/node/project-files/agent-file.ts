@@ -2,9 +2,9 @@
 import type { SubagentOptions } from "../../loop/subagent.js";
 import type { AnyTool } from "../../tools/tool.js";
 import { chooseTools, isReadOnly } from "./choose-tools.js";
-import { fold, parseFrontMatter, RESTRICTING } from "./front-matter.js";
+import { looseName, parseFrontMatter, RESTRICTING } from "./front-matter.js";
 
-export interface ProjectOptions<Context = unknown> {
+export interface ProjectFilesOptions<Context = unknown> {
   /** The tools that agent files may name. A file with no `tools` field gets them all. */
   tools?: readonly AnyTool<Context>[];
   /** The model, or "inherit", for a name in a `model` field, such as `{ sonnet: "claude-sonnet-5-5" }`. */
@@ -26,7 +26,7 @@ const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 export function parseAgent<Context>(
   text: string,
   defaultName: string,
-  { tools: supplied = [], models }: ProjectOptions<Context>,
+  { tools: supplied = [], models }: ProjectFilesOptions<Context>,
 ): SubagentOptions<Context> {
   const { fields, body } = parseFrontMatter(text);
   const unmet = [...fields.keys()].find((key) => RESTRICTING.test(key) && !HONOURED.includes(key));
@@ -55,21 +55,21 @@ export function parseAgent<Context>(
 }
 
 function textOf(fields: Map<string, unknown>, field: string): string | undefined {
-  const value = fields.get(fold(field)) ?? "";
+  const value = fields.get(looseName(field)) ?? "";
   if (typeof value !== "string") throw new Error(`"${field}" must be text`);
   return value.trim() || undefined;
 }
 
 function oneOf<T extends string>(fields: Map<string, unknown>, field: string, known: readonly T[]): T | undefined {
   const value = textOf(fields, field);
-  const found = known.find((candidate) => fold(candidate) === fold(value ?? ""));
+  const found = known.find((candidate) => looseName(candidate) === looseName(value ?? ""));
   if (value && !found) throw new Error(`"${field}" is "${value}", and can be: ${known.join(", ")}`);
   return found;
 }
 
-function chooseModel(name: string, models: ProjectOptions["models"] = {}): string | undefined {
+function chooseModel(name: string, models: ProjectFilesOptions["models"] = {}): string | undefined {
   const known = [...Object.entries(models), ...Object.entries(ALIASES)];
-  const model = known.find(([alias]) => fold(alias) === fold(name))?.[1];
+  const model = known.find(([alias]) => looseName(alias) === looseName(name))?.[1];
   if (!model && !name.includes("claude-")) throw new Error(`the model "${name}" is not known. Map it with \`models\``);
   return model === "inherit" ? undefined : (model ?? name);
 }

@@ -1,5 +1,5 @@
 import type { AnyTool } from "../../tools/tool.js";
-import { fold } from "./front-matter.js";
+import { looseName } from "./front-matter.js";
 
 const nameOf = (tool: AnyTool<never>): string => ("name" in tool ? tool.name : "");
 export const isReadOnly = (tool: AnyTool<never>): boolean => "readOnly" in tool && tool.readOnly === true;
@@ -7,7 +7,7 @@ export const isReadOnly = (tool: AnyTool<never>): boolean => "readOnly" in tool 
 /** The supplied tools that an agent file's fields leave to its subagent. */
 export function chooseTools<T extends AnyTool<never>>(fields: Map<string, unknown>, supplied: readonly T[]): T[] {
   const named = (field: string, fallback: string): T[] =>
-    namesIn(field, fields.get(fold(field)) ?? fallback).flatMap((name) => find(field, name, supplied));
+    namesIn(field, fields.get(looseName(field)) ?? fallback).flatMap((name) => find(field, name, supplied));
   const allowed = named("tools", "*");
   const denied = named("disallowedTools", "");
   return supplied.filter((tool) => allowed.includes(tool) && !denied.includes(tool));
@@ -29,7 +29,7 @@ function find<T extends AnyTool<never>>(field: string, name: string, supplied: r
   if (exact.length > 0) return exact;
   const prefix = name.endsWith("*") ? name.slice(0, -1) : /^mcp__(?!.*__)/i.test(name) && `${name}__`;
   const found = supplied.filter((tool) =>
-    prefix ? nameOf(tool).toLowerCase().startsWith(prefix.toLowerCase()) : fold(nameOf(tool)) === fold(name),
+    prefix ? nameOf(tool).toLowerCase().startsWith(prefix.toLowerCase()) : looseName(nameOf(tool)) === looseName(name),
   );
   if (found.length === 0) {
     const names = supplied.map(nameOf).join(", ") || "none";

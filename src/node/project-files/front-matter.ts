@@ -11,9 +11,9 @@ const PLAIN_DESCRIPTION =
   /^(description:[ \t]+)(?![\s"'|>])((?:<example>[^]*?<\/example>|.|\n(?=examples?:\s*<)|\n(?!["']?[\w-]+["']?\s*:|#))+)/im;
 
 /** Drops what people vary in a name: letter case, "-" and "_". */
-export const fold = (name: string): string => name.toLowerCase().replaceAll(/[-_\s]/g, "");
+export const looseName = (name: string): string => name.toLowerCase().replaceAll(/[-_\s]/g, "");
 
-/** The fields by their folded names, with every scalar as a string. */
+/** The fields by their loose names, with every scalar as a string. */
 export function parseFrontMatter(text: string): { fields: Map<string, unknown>; body: string } {
   // No-break spaces come with text copied from a web page, and YAML does not count them as spaces.
   const [whole, source] = FRONT_MATTER.exec(text.replaceAll("\u00a0", " ")) ?? [];
@@ -22,7 +22,7 @@ export function parseFrontMatter(text: string): { fields: Map<string, unknown>; 
   if (!isObject(parsed)) throw new Error('its front matter must be lines of "field: value"');
   const fields = new Map<string, unknown>();
   for (const [key, value] of Object.entries(parsed)) {
-    const name = fold(key).replace(/^allowedtools$/, "tools");
+    const name = looseName(key).replace(/^allowedtools$/, "tools");
     if (fields.has(name)) throw new Error(`"${key}" repeats an earlier field`);
     fields.set(name, value ?? "");
   }
@@ -36,7 +36,7 @@ function quoteLooseValues(source: string): string {
     .replace(PLAIN_DESCRIPTION, (_, key, prose: string) => {
       const swallowed = prose
         .match(/(?<=\n[ \t]*)[\w-]+(?: [\w-]+)?(?=[ \t]*[:=])/g)
-        ?.find((word) => RESTRICTING.test(fold(word)));
+        ?.find((word) => RESTRICTING.test(looseName(word)));
       if (swallowed)
         throw new Error(`"${swallowed}" is inside the description. Make it a field, or quote the description`);
       const description = prose.replaceAll(/\n[ \t]+/g, " ").replaceAll("\\n", "\n");

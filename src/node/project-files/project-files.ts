@@ -1,12 +1,13 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { messageOf, misuse, refuseUnknownKeys } from "../../log/errors.js";
+import { messageOf, misuse } from "../../log/errors.js";
+import { checkOptions } from "../../log/session.js";
 import { isObject } from "../../log/text.js";
 import { subagent } from "../../loop/subagent.js";
 import type { Tool } from "../../tools/tool.js";
 import { unlessMissing } from "../files.js";
 import { readText } from "../text-file.js";
-import { parseAgent, type ProjectOptions } from "./agent-file.js";
+import { parseAgent, type ProjectFilesOptions } from "./agent-file.js";
 
 export interface ProjectFiles<Context = unknown> {
   /** The text of CLAUDE.md or AGENTS.md, or "" if there is neither. */
@@ -24,7 +25,7 @@ const AGENT_FILE = /^(?!\.|readme\.md$).*\.md$/i;
 /** Reads a project's instructions and agent files, from `directory` and nowhere else. */
 export async function projectFiles<Context = unknown>(
   directory: string,
-  options: ProjectOptions<Context> = {},
+  options: ProjectFilesOptions<Context> = {},
 ): Promise<ProjectFiles<Context>> {
   const root = await checkArguments(directory, options);
   const project: ProjectFiles<Context> = { instructions: "", subagents: [], files: [] };
@@ -47,9 +48,9 @@ export async function projectFiles<Context = unknown>(
   return project;
 }
 
-async function checkArguments(directory: string, options: ProjectOptions<never>): Promise<string> {
+async function checkArguments(directory: string, options: ProjectFilesOptions<never>): Promise<string> {
   if (typeof directory !== "string" || !directory) throw misuse('projectFiles needs a directory, such as ".".');
-  refuseUnknownKeys("projectFiles", options, ["tools", "models"]);
+  checkOptions("projectFiles", options, ["tools", "models"]);
   const { tools = [], models = {} } = options;
   if (!Array.isArray(tools) || !tools.every(isObject)) throw misuse("projectFiles: `tools` must be a list of tools.");
   if (!isObject(models) || !Object.values(models).every((model) => typeof model === "string"))

@@ -7,10 +7,10 @@ import { busy } from "../../log/session.js";
 import { createStore, type Store } from "../../log/store.js";
 import { unlessMissing } from "../files.js";
 import { FileWriter } from "./file-writer.js";
-import { listFiles } from "./list.js";
+import { listSessions } from "./list.js";
 import { lockFile, whileLocked } from "./lock.js";
 import { LogFile } from "./log-file.js";
-import { fileName, LABELS, LOG, readLabels, readLast, writeLabels } from "./session-files.js";
+import { fileName, LABELS, LABELS_LOCK, LOG, readLabels, readLast, writeLabels } from "./session-files.js";
 
 /** Sessions as JSON Lines files in `directory`, which only their owner can read. */
 export function fileStore(directory: string): Store {
@@ -23,8 +23,7 @@ export function fileStore(directory: string): Store {
 
 function fileBackend(root: string): StoreBackend {
   const base = (id: string): string => join(root, fileName(id));
-  // A session's own lock may be held by a run, so changes of labels share one of their own.
-  const labelsLock = join(root, ".labels.lock");
+  const labelsLock = join(root, LABELS_LOCK);
 
   async function label(id: string, change: Partial<SessionLabels>): Promise<void> {
     if (!existsSync(base(id) + LOG)) return;
@@ -60,7 +59,7 @@ function fileBackend(root: string): StoreBackend {
       const last = await readLast(base(id));
       return last && { id, tags: [], ...(await readLabels(base(id))), last };
     },
-    list: (query, skip) => listFiles(root, query, skip),
+    list: (query, skip) => listSessions(root, query, skip),
     label,
     remove: (id) =>
       whileLocked(labelsLock, async () => {

@@ -1,28 +1,24 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
+import pLimit from "p-limit";
 import { selectSessions, type SessionQuery, type StoredSession, type UnreadableSession } from "../../log/backend.js";
 import { AgentError } from "../../log/errors.js";
 import { unlessMissing } from "../files.js";
-import { LABELS, LOG, readablePart, readLabels, readLast, type Labels } from "./session-files.js";
+import { isLogFile, LABELS, LOG, readablePart, readLabels, readLast, type Labels } from "./session-files.js";
 
 const OPEN_AT_ONCE = 16;
-const LOG_NAME = /^[a-z0-9-]*_[0-9a-f]{32}\.jsonl$/;
 
 type Skip = (session: UnreadableSession) => void;
 
 /** There is no index to go stale: this reads the labels and the last line of every session that may match. */
-export async function listFiles(root: string, query: SessionQuery, skip: Skip): Promise<StoredSession[]> {
+export async function listSessions(root: string, query: SessionQuery, skip: Skip): Promise<StoredSession[]> {
   const start = readablePart(query.prefix);
   const names = (await unlessMissing(readdir(root))) ?? [];
-  const waiting = names.filter((name) => name.startsWith(start) && LOG_NAME.test(name));
-  const sessions: StoredSession[] = [];
-  const work = async (): Promise<void> => {
-    for (let name; (name = waiting.pop());) {
-      const session = await readIfMatching(join(root, name.slice(0, -LOG.length)), query, skip);
-      if (session) sessions.push(session);
-    }
-  };
-  await Promise.all(Array.from({ length: OPEN_AT_ONCE }, work));
+  const logs = names.filter((name) => name.startsWith(start) && isLogFile(name));
+  const found = await pLimit(OPEN_AT_ONCE).map(logs, (name) =>
+    readIfMatching(join(root, name.slice(0, -LOG.length)), query, skip),
+  );
+  const sessions = found.filter((session) => session !== undefined);
   return selectSessions(sessions, query);
 }
 

@@ -11,6 +11,9 @@ import { LogFile } from "./log-file.js";
 
 export const LOG = ".jsonl";
 export const LABELS = ".labels.json";
+/** A session's own lock may be held by a run, so changes of labels share this one. */
+export const LABELS_LOCK = ".labels.lock";
+const BASE_NAME = /^[a-z0-9-]*_[0-9a-f]{32}(?=\.)/;
 
 export type Labels = SessionLabels & { id: string };
 
@@ -25,6 +28,14 @@ export const readablePart = (id: string): string =>
 /** Unique by its hash, also where the file system ignores case. UTF-8 would merge lone surrogates. */
 export const fileName = (id: string): string =>
   `${readablePart(id)}_${createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 32)}`;
+
+const suffixOf = (name: string): string => (BASE_NAME.test(name) ? name.replace(BASE_NAME, "") : "");
+
+export const isLogFile = (name: string): boolean => suffixOf(name) === LOG;
+
+/** Labels that are being written have a number at the end of their name. */
+export const isStoreFile = (name: string): boolean =>
+  name === LABELS_LOCK || isLogFile(name) || suffixOf(name).replace(/\.\d+$/, "") === LABELS;
 
 /** `base`, here and below, is the path of a session's files without their suffix. */
 export async function readLast(base: string): Promise<Entry | undefined> {

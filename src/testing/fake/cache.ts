@@ -1,4 +1,5 @@
-import { type Block, digest, type Fields, fingerprint, isObject, isThinking, withInner } from "../wire/blocks.js";
+import { type Block, isThinking, withInner } from "../wire/blocks.js";
+import { digest, type Fields, fingerprint, isObject } from "../wire/json.js";
 import type { Meter } from "./meter.js";
 import { type Parsed, refuse } from "./request.js";
 

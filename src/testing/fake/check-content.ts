@@ -1,4 +1,5 @@
-import { type Block, blocksOf, isBlank, isObject } from "../wire/blocks.js";
+import { type Block, blocksOf, isBlank } from "../wire/blocks.js";
+import { isObject } from "../wire/json.js";
 import { type Parsed, refuse } from "./request.js";
 
 /** Nothing is empty or blank, and error results are plain text. */

@@ -1,4 +1,4 @@
-import { isObject } from "../wire/blocks.js";
+import { isObject } from "../wire/json.js";
 import { type Parsed, type Placed, refuse, type Turn } from "./request.js";
 
 const CALL_ID = /^[a-zA-Z0-9_-]+$/;

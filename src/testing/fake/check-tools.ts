@@ -1,4 +1,4 @@
-import { type Fields, isObject } from "../wire/blocks.js";
+import { type Fields, isObject } from "../wire/json.js";
 import { allowsForcedTools } from "./models.js";
 import { type Parsed, refuse } from "./request.js";
 

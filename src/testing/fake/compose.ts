@@ -1,4 +1,5 @@
-import { type Block, isObject, isThinking, parseJson, type WireMessage } from "../wire/blocks.js";
+import { type Block, isThinking, type WireMessage } from "../wire/blocks.js";
+import { isObject, parseJson } from "../wire/json.js";
 import type { PromptCache } from "./cache.js";
 import type { Accepted } from "./judge.js";
 import type { Meter } from "./meter.js";

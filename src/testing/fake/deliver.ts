@@ -1,6 +1,6 @@
 import { type ReplyEvents, type StreamEvent, toEvents, toSse } from "../wire/events.js";
 import { connectionCut, errorBody, errorResponse, streamedResponse } from "../wire/responses.js";
-import { sleep, untilAborted } from "../wire/waiting.js";
+import { pause, untilAborted } from "../wire/waiting.js";
 import type { Composed } from "./compose.js";
 import type { FakeFault, FakeMessage, FakePace } from "./types.js";
 
@@ -13,7 +13,7 @@ export function deliverStream({ message, rawJson }: Composed, reply: FakeMessage
 /** Sends a reply as one JSON body. A fault other than an overload strikes halfway through it. */
 export async function deliverWhole({ message }: Composed, reply: FakeMessage, signal: AbortSignal): Promise<Response> {
   const { pace, fault } = reply;
-  await sleep((pace?.blockMs ?? 0) * message.content.length, signal);
+  await pause((pace?.blockMs ?? 0) * message.content.length, signal);
   if (!fault) return Response.json(message);
   if (fault.type === "overloaded") return errorResponse({ status: 529 });
   const json = JSON.stringify(message);
@@ -55,8 +55,8 @@ async function* strike({ type }: FakeFault, pace: FakePace, signal: AbortSignal)
 async function* wait(ms: number, { pingMs }: FakePace, signal: AbortSignal): AsyncGenerator<string> {
   let left = ms;
   for (; pingMs && pingMs > 0 && left > pingMs; left -= pingMs) {
-    await sleep(pingMs, signal);
+    await pause(pingMs, signal);
     yield toSse({ type: "ping" });
   }
-  await (left === Infinity ? untilAborted(signal) : sleep(left, signal));
+  await (left === Infinity ? untilAborted(signal) : pause(left, signal));
 }

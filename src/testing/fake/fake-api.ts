@@ -1,9 +1,13 @@
+import { abortable } from "../../guards/abort.js";
+import { messageOf, misuse } from "../../log/errors.js";
+import { checkOptions } from "../../log/session.js";
 import { assemble, parseSse } from "../wire/assemble.js";
-import type { Fields, WireMessage } from "../wire/blocks.js";
+import type { WireMessage } from "../wire/blocks.js";
+import type { Fields } from "../wire/json.js";
 import { type Incoming, inProcessClient, paramsOf } from "../wire/client.js";
 import { errorResponse, refusal } from "../wire/responses.js";
 import { listen } from "../wire/server.js";
-import { sleep, unlessAborted, untilAborted } from "../wire/waiting.js";
+import { pause, untilAborted } from "../wire/waiting.js";
 import { prefixesOf, PromptCache, totalTokens } from "./cache.js";
 import { Composer } from "./compose.js";
 import { deliverStream, deliverWhole } from "./deliver.js";
@@ -12,13 +16,22 @@ import { createMeter } from "./meter.js";
 import { InvalidRequest, parseRequest, refuse } from "./request.js";
 import { replyFrom } from "./script.js";
 import { Threads } from "./threads.js";
-import type { FakeApi, FakeOptions, FakeRequest, FakeScript } from "./types.js";
+import type { FakeApi, FakeApiOptions, FakeRequest, FakeScript } from "./types.js";
+
+const OPTIONS: (keyof FakeApiOptions)[] = [
+  "window",
+  "countTokens",
+  "thinkingBinding",
+  "minCacheTokens",
+  "keepRequests",
+];
 
 /** A Messages API that plays a script, and refuses the requests that the real one would refuse. */
-export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi {
+export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeApi {
   if (typeof script !== "function" && !Array.isArray(script)) {
-    throw new TypeError("fakeApi: the script must be a list of replies or a function of the request.");
+    throw misuse("fakeApi: the script must be a list of replies or a function of the request.");
   }
+  checkOptions("fakeApi", options, OPTIONS);
   const requests: FakeRequest[] = [];
   const rejections: string[] = [];
   const meter = createMeter(options.countTokens);
@@ -54,7 +67,7 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
 
   async function play(accepted: Accepted, index: number, signal: AbortSignal): Promise<Response> {
     const request = asRequest(accepted.request.params);
-    const reply = await unlessAborted(replyFrom(script, request, index), signal);
+    const reply = await abortable(signal, () => replyFrom(script, request, index));
     if ("error" in reply) return errorResponse(reply.error);
     if ("hang" in reply) return untilAborted(signal);
     if ("sse" in reply) {
@@ -63,7 +76,7 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
     }
     const composed = composer.compose(reply, accepted);
     remember(accepted, composed.message);
-    await sleep(reply.pace?.headersMs ?? 0, signal);
+    await pause(reply.pace?.headersMs ?? 0, signal);
     return (request.stream ? deliverStream : deliverWhole)(composed, reply, signal);
   }
 
@@ -77,8 +90,4 @@ export function fakeApi(script: FakeScript, options: FakeOptions = {}): FakeApi 
 
 function asRequest(params: Fields): FakeRequest {
   return params as unknown as FakeRequest;
-}
-
-function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }

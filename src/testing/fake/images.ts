@@ -1,5 +1,6 @@
 import { type ImageMeta, imageMeta } from "image-meta";
-import { type Block, type Fields, isObject, withInner } from "../wire/blocks.js";
+import { type Block, withInner } from "../wire/blocks.js";
+import { type Fields, isObject } from "../wire/json.js";
 import { maxImagesOf } from "./models.js";
 import { type Parsed, refuse } from "./request.js";
 

@@ -1,4 +1,5 @@
-import { type Block, type Fields, isThinking, type WireMessage } from "../wire/blocks.js";
+import { type Block, isThinking, type WireMessage } from "../wire/blocks.js";
+import type { Fields } from "../wire/json.js";
 import { checkMarkers, type Prefix, prefixesOf, totalTokens } from "./cache.js";
 import { checkContent, checkSurrogates } from "./check-content.js";
 import { checkPairing } from "./check-pairing.js";
@@ -8,7 +9,7 @@ import type { Meter } from "./meter.js";
 import { allowsPrefill, windowOf } from "./models.js";
 import { type Parsed, parseRequest, refuse } from "./request.js";
 import { type Binding, bindingsOf, checkThinking } from "./thinking.js";
-import type { FakeOptions } from "./types.js";
+import type { FakeApiOptions } from "./types.js";
 
 /** A valid request, with what its reply is billed on and bound to. */
 export interface Accepted {
@@ -22,12 +23,12 @@ const PAUSED_ENDING = /^(server_tool_use|mcp_tool_use|compaction|\w+_tool_result
 
 /** Decides whether the real API would take a request. */
 export class Judge {
-  readonly #options: FakeOptions;
+  readonly #options: FakeApiOptions;
   readonly #meter: Meter;
   readonly #sentThinking = new Set<string>();
   readonly #pausedBlocks = new Set<string>();
 
-  constructor(options: FakeOptions, meter: Meter) {
+  constructor(options: FakeApiOptions, meter: Meter) {
     this.#options = options;
     this.#meter = meter;
   }

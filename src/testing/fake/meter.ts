@@ -1,4 +1,5 @@
-import { type Block, blocksOf, digest, type Fields, fingerprint, isObject, unmarked } from "../wire/blocks.js";
+import { type Block, blocksOf, unmarked } from "../wire/blocks.js";
+import { digest, type Fields, fingerprint, isObject } from "../wire/json.js";
 import { imageTokens } from "./images.js";
 
 export interface Measure {

@@ -1,4 +1,5 @@
-import { type Block, blocksOf, type Fields, isObject, withInner } from "../wire/blocks.js";
+import { type Block, blocksOf, withInner } from "../wire/blocks.js";
+import { type Fields, isObject } from "../wire/json.js";
 
 /** A request that the real API would refuse. */
 export class InvalidRequest extends Error {

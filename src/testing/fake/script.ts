@@ -1,4 +1,4 @@
-import { isObject } from "../wire/blocks.js";
+import { isObject } from "../wire/json.js";
 import type { FakeReply, FakeRequest, FakeScript } from "./types.js";
 
 const REPLY_KEYS = "text thinking calls content stopReason stopDetails container usage pace fault error hang sse";

@@ -1,4 +1,5 @@
-import { type Block, digest, isBlank, isObject, isThinking } from "../wire/blocks.js";
+import { type Block, isBlank, isThinking } from "../wire/blocks.js";
+import { digest, isObject } from "../wire/json.js";
 import type { Meter } from "./meter.js";
 import { type Parsed, type Placed, refuse } from "./request.js";
 

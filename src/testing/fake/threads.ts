@@ -1,4 +1,5 @@
-import { type Fields, isObject, type WireMessage } from "../wire/blocks.js";
+import type { WireMessage } from "../wire/blocks.js";
+import { type Fields, isObject } from "../wire/json.js";
 import { InvalidRequest, refuse } from "./request.js";
 
 const BETA = "message-threads-2026-08-12";

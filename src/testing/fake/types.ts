@@ -56,7 +56,7 @@ export type FakeReply = string | FakeMessage | { error: ApiFailure } | { hang: t
 export type FakeScript =
   readonly FakeReply[] | ((request: FakeRequest, info: { index: number }) => FakeReply | Promise<FakeReply>);
 
-export interface FakeOptions {
+export interface FakeApiOptions {
   /** The context window in tokens: by default 1,000,000, or 200,000 for Haiku 4.5. */
   window?: number;
   /** By default four ASCII characters make a token, and so does one CJK character. */

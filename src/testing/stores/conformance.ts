@@ -1,3 +1,4 @@
+import { misuse } from "../../log/errors.js";
 import type { Store } from "../../log/store.js";
 import { browsingChecks } from "./browsing.js";
 import { lifecycleChecks } from "./lifecycle.js";
@@ -13,6 +14,7 @@ export interface StoreCheck {
 
 /** The checks that every store must pass, for any test runner. Each makes a store, and deletes what it wrote there. */
 export function storeConformance(makeStore: () => Store | Promise<Store>): StoreCheck[] {
+  if (typeof makeStore !== "function") throw misuse("storeConformance needs a function that makes a store.");
   const checks = { ...writingChecks, ...readingChecks, ...browsingChecks, ...lifecycleChecks };
   return Object.entries(checks).map(([name, check]) => ({
     name,

@@ -1,5 +1,6 @@
 import { createParser } from "eventsource-parser";
-import { type Block, type Fields, isObject, parseJson, type WireMessage } from "./blocks.js";
+import type { Block, WireMessage } from "./blocks.js";
+import { type Fields, isObject, parseJson } from "./json.js";
 import type { StreamEvent } from "./events.js";
 
 export interface Assembly {

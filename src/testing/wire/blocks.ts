@@ -1,7 +1,5 @@
-import { hash } from "node:crypto";
-import stringify from "safe-stable-stringify";
-
-export type Fields = Record<string, unknown>;
+// Nothing here comes from the loop: a mistake that both shared would pass the checks of the fake.
+import { type Fields, isObject } from "./json.js";
 
 /** A content block of any type, including those that this release has never heard of. */
 export interface Block extends Fields {
@@ -11,10 +9,6 @@ export interface Block extends Fields {
 /** A reply as the API sends it. */
 export interface WireMessage extends Fields {
   content: Block[];
-}
-
-export function isObject(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Reads `content` or `system`, where a string stands for one text block. */
@@ -49,21 +43,4 @@ export function plainContent(content: unknown): unknown {
   const blocks: Fields[] = content.map((block: Fields) => (isObject(block) ? unmarked(block) : block));
   const only = blocks.length === 1 ? blocks[0] : undefined;
   return only?.type === "text" && Object.keys(only).length === 2 ? only.text : blocks;
-}
-
-export function digest(text: string): string {
-  return hash("sha1", text, "base64url");
-}
-
-/** Equal for equal JSON values, whatever the order of their keys. */
-export function fingerprint(value: unknown): string {
-  return digest(stringify(value) ?? "");
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import Anthropic from "@anthropic-ai/sdk";
-import { type Fields, isObject, parseJson } from "./blocks.js";
+import { type Fields, isObject, parseJson } from "./json.js";
 
 export interface Incoming {
   path: string;

@@ -1,4 +1,5 @@
-import { type Block, type Fields, isObject, type WireMessage } from "./blocks.js";
+import type { Block, WireMessage } from "./blocks.js";
+import { type Fields, isObject } from "./json.js";
 
 export interface StreamEvent extends Fields {
   type: string;

@@ -1,4 +1,5 @@
 // What is observed from outside, in the same way for every runner.
+import { MAIN_AGENT } from "../log/entries.js";
 import type { AgentEvent } from "../loop/events.js";
 import type { AgentOptions } from "../loop/options.js";
 import { finalTool } from "../tools/output.js";
@@ -25,7 +26,7 @@ export async function toolsAddedBy(run: object, { tools = [], output }: AgentOpt
   if (!(Symbol.asyncIterator in Object(run))) return [];
   const offered = new Set<string>();
   for await (const event of run as AsyncIterable<AgentEvent>) {
-    if (event.type !== "setup_changed" || event.agent !== "main") continue;
+    if (event.type !== "setup_changed" || event.agent !== MAIN_AGENT) continue;
     for (const tool of event.tools) if ("name" in tool) offered.add(tool.name);
   }
   for (const tool of [...tools, ...(output ? [await finalTool(output)] : [])]) {

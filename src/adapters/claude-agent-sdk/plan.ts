@@ -1,0 +1,77 @@
+import { triggerTokens } from "../../compactor/gauge.js";
+import { resolveLimits, type Limits } from "../../guards/limits.js";
+import { AgentError, misuse } from "../../log/errors.js";
+import { checkAgentOptions } from "../../loop/check-options.js";
+import { chooseModel, requirePrices, systemBlocks } from "../../loop/config.js";
+import type { AgentOptions, Prompt } from "../../loop/options.js";
+import { maxTokensOf, type ModelChoice } from "../../model/request.js";
+import { finalTool } from "../../tools/output.js";
+import { openToolbox, type ReadyTool } from "../../tools/toolbox.js";
+import { checkKeys, checkSettings, checkTools, setEntries, type ClaudeAgentSdkOptions } from "./options.js";
+
+/** The options, checked and with the defaults of `runAgent`. */
+export interface Plan extends ModelChoice {
+  prompt: Prompt;
+  system: string[];
+  tools: Map<string, ReadyTool>;
+  finalTool: ReadyTool | undefined;
+  context: unknown;
+  signal: AbortSignal | undefined;
+  limits: Limits;
+  maxTokens: number;
+  /** The context size at which to compact. Undefined for never. */
+  ceiling: number | undefined;
+  apiKey: string;
+  baseURL: string | undefined;
+}
+
+export async function makePlan(given: ClaudeAgentSdkOptions): Promise<Plan> {
+  checkKeys(given);
+  const { apiKey, baseURL, ...rest } = given;
+  const options: AgentOptions = Object.fromEntries(setEntries(rest)) as typeof rest;
+  checkAgentOptions(options);
+  const { prompt, context, signal, compactor } = options;
+  if (prompt === undefined) throw misuse("runWithClaudeAgentSdk needs a `prompt`: it cannot resume a run.");
+  // The SDK has a tool timeout of its own, which stays off unless it is asked for.
+  const limits = { ...resolveLimits(options.limits), toolMs: options.limits?.toolMs ?? Infinity };
+  checkSettings(options);
+
+  const choice = chooseModel(options);
+  if (limits.usd < Infinity) requirePrices(choice);
+  const maxTokens = maxTokensOf(choice);
+  const ceiling = compactor === false ? undefined : triggerTokens(choice.facts.window, maxTokens, compactor?.maxTokens);
+  const system = systemBlocks(options).map((block) => block.text);
+  const tools = await openTools(options);
+  return {
+    ...choice,
+    ...tools,
+    prompt,
+    system,
+    context,
+    signal,
+    limits,
+    maxTokens,
+    ceiling,
+    ...access(apiKey, baseURL),
+  };
+}
+
+async function openTools({ tools = [], output }: AgentOptions): Promise<Pick<Plan, "tools" | "finalTool">> {
+  const final = output === undefined ? undefined : await finalTool(output);
+  const toolbox = await openToolbox(tools, final ? [final] : []);
+  checkTools(toolbox);
+  return { tools: toolbox.byName, finalTool: final };
+}
+
+/** The defaults are those of `new Anthropic()`, so a key meant for a gateway goes to that gateway. */
+function access(
+  apiKey: unknown = process.env.ANTHROPIC_API_KEY?.trim() ?? "",
+  baseURL: unknown = process.env.ANTHROPIC_BASE_URL?.trim() || undefined,
+): Pick<Plan, "apiKey" | "baseURL"> {
+  if (typeof apiKey !== "string") throw misuse("`apiKey` must be a string.");
+  if (baseURL !== undefined && !(typeof baseURL === "string" && /^https?:\/\/./i.test(baseURL))) {
+    throw misuse("`baseURL` must be an http or https URL.");
+  }
+  if (!apiKey.trim()) throw new AgentError("auth", "No usable API key. Set ANTHROPIC_API_KEY, or pass `apiKey`.");
+  return { apiKey, baseURL };
+}
