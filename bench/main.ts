@@ -3,7 +3,7 @@ import { execSync, spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { plan, USAGE, type Plan } from "./options.js";
-import { HOMES, ROOT } from "./speed/compile.js";
+import { HOMES, ROOT } from "./shared/paths.js";
 import { runSpeed } from "./speed/suite.js";
 
 const LEAST_NODE = 22;

@@ -1,4 +1,5 @@
 import { compactor } from "fuseloop";
+import { grouped } from "../shared/figures.js";
 import { lastRound } from "./baseline.js";
 import { measure, type Figures, type Policy } from "./measure.js";
 import { ours } from "./ours.js";
@@ -14,7 +15,6 @@ const UNCLIPPED = { limits: { resultChars: Infinity } };
 const HEADINGS = ["Policy", "Billed", "Cache reads", "Peak", "Compactions", "Replies kept", "User messages"];
 const WIDTHS = [40, 8, 13, 9, 13, 14, 15];
 
-const grouped = (count: number): string => count.toLocaleString("en-US");
 const line = (cells: string[]): string =>
   cells.map((cell, index) => cell[index === 0 ? "padEnd" : "padStart"](WIDTHS[index] ?? 0)).join("");
 

@@ -1,4 +1,4 @@
-import type { FakeMessage, FakeReply } from "fuseloop/testing";
+import type { FakeFault, FakeReply } from "fuseloop/testing";
 import { afterToolRuns, answers, discards, ends, endsBefore, type Judge, neverSends, toldOfError } from "./judges.js";
 import { TOOL, TURNS } from "./runner.js";
 import type { Scene, ToolScene } from "./trial.js";
@@ -82,7 +82,7 @@ export const faults: readonly Fault[] = [
   { name: "Prompt over the window", prompt: HUGE, replies: [], judge: ends },
 ];
 
-function brokenStream(name: string, type: NonNullable<FakeMessage["fault"]>["type"]): Fault {
+function brokenStream(name: string, type: FakeFault["type"]): Fault {
   return { name, replies: [{ text: PARTIAL, fault: { type } }], judge: discards(PARTIAL, answers) };
 }
 

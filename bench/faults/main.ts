@@ -1,6 +1,7 @@
-import { parseArgs } from "node:util";
+import { readFlags } from "../shared/flags.js";
+import { writePage } from "../shared/page.js";
 import { control, faults } from "./faults.js";
-import { render, type Row, writePage } from "./report.js";
+import { render, type Row } from "./report.js";
 import { bare } from "./runners/bare.js";
 import { fuseloop } from "./runners/fuseloop.js";
 import { pi } from "./runners/pi.js";
@@ -8,23 +9,20 @@ import { threadedToolRunner, toolRunner } from "./runners/tool-runner.js";
 import { vercel } from "./runners/vercel.js";
 import { runTrial, type Trial } from "./trial.js";
 
-const { values } = parseArgs({
-  options: { smoke: { type: "boolean" }, write: { type: "boolean" }, verbose: { type: "boolean" } },
-});
-if (values.smoke && values.write) throw new Error("--write needs the whole table, so it cannot go with --smoke.");
+const flags = readFlags("verbose");
 
 // The peers look for keys, base URLs and telemetry settings here.
 process.env = {};
 
 const runners = [bare, toolRunner, threadedToolRunner, vercel, pi, fuseloop];
 const rows: Row[] = [];
-for (const fault of faults.filter(({ smoke }) => smoke || !values.smoke)) {
+for (const fault of faults.filter(({ smoke }) => smoke || !flags.smoke)) {
   // Side by side, because most of a trial is waiting.
   const verdicts = await Promise.all(
     runners.map(async (runner) => {
       const trial = await runTrial(runner, fault);
       const verdict = fault.judge(trial);
-      if (values.verbose) console.log(`${fault.name}, ${runner.name}: ${evidence(trial)}`);
+      if (flags.verbose) console.log(`${fault.name}, ${runner.name}: ${evidence(trial)}`);
       if (fault === control && verdict.grade !== "pass") {
         throw new Error(`${runner.name} does not pass even without a fault: ${evidence(trial)}`);
       }
@@ -37,7 +35,7 @@ for (const fault of faults.filter(({ smoke }) => smoke || !values.smoke)) {
 const names = runners.map(({ name }) => name);
 const report = await render(names, rows);
 console.log(report);
-if (values.write) await writePage(report);
+if (flags.write) await writePage("faults.md", { faults: report });
 
 function evidence({ requests, laterRequests, ...rest }: Trial): string {
   return JSON.stringify({ requests: requests.length, laterRequests: laterRequests.length, ...rest });

@@ -1,12 +1,12 @@
 // `npm run bench:hosting`: many live runs in one process, on each store.
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
 import pg from "pg";
 import { startPostgres } from "../../test/services/servers/postgres.js";
-import { versions, writePage } from "../stress/page.js";
-import { compile, measure, type Job, type Measured } from "./measure.js";
+import { readFlags } from "../shared/flags.js";
+import { writePage } from "../shared/page.js";
+import { compileProgram, inTempFolder } from "../shared/process.js";
+import { describeSetup } from "../shared/versions.js";
+import { measure, type Job, type Measured } from "./measure.js";
 import { tables } from "./report.js";
 
 const SIZE = { sessions: 1000, turns: 5 };
@@ -30,26 +30,23 @@ async function describeServer(url: string): Promise<{ postgresPid: number; versi
 
 async function run(jobs: Job[], url: string, folder: string): Promise<Record<string, string>> {
   const { postgresPid, version } = await describeServer(url);
-  await compile(folder);
+  const program = await compileProgram(join(import.meta.dirname, "child.ts"), folder);
   const all: Measured[] = [];
-  for (const job of jobs) all.push(await measure(job, { url, folder, postgresPid }));
-  return { ...tables(all), versions: `PostgreSQL ${version}, ${await versions()}` };
+  for (const job of jobs) all.push(await measure(program, job, { url, folder, postgresPid }));
+  return { ...tables(all), versions: `PostgreSQL ${version}, ${describeSetup()}` };
 }
 
-const { values } = parseArgs({ options: { smoke: { type: "boolean" }, write: { type: "boolean" } } });
-if (values.smoke && values.write) throw new Error("--write needs a full run, so it cannot go with --smoke.");
+const flags = readFlags();
 if (process.platform !== "linux") throw new Error("This benchmark reads CPU times from /proc, so it needs Linux.");
-if (!values.smoke) console.log("Hosting: many live runs, against a scripted model. This takes up to two minutes.\n");
+if (!flags.smoke) console.log("Hosting: many live runs, against a scripted model. This takes up to two minutes.\n");
 
 const postgres = await startPostgres();
-const folder = await mkdtemp(join(tmpdir(), "fuseloop-hosting-"));
 try {
-  const parts = await run(values.smoke ? SMOKE : FULL, postgres.url, folder);
+  const parts = await inTempFolder((folder) => run(flags.smoke ? SMOKE : FULL, postgres.url, folder));
   const text = Object.values(parts).join("\n\n");
   if (/NaN|Infinity|undefined/.test(text)) throw new Error(`The tables have a gap:\n${text}`);
-  console.log(values.smoke ? "The hosting benchmark runs. Its figures mean nothing at these sizes." : text);
-  if (values.write) await writePage("hosting.md", parts);
+  console.log(flags.smoke ? "The hosting benchmark runs. Its figures mean nothing at these sizes." : text);
+  if (flags.write) await writePage("hosting.md", parts);
 } finally {
   await postgres.stop();
-  await rm(folder, { recursive: true, force: true });
 }

@@ -1,10 +1,5 @@
-import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { symlink } from "node:fs/promises";
-import { join } from "node:path";
-import { promisify } from "node:util";
-import { build } from "esbuild";
-import { ROOT } from "../speed/compile.js";
+import { runNode } from "../shared/process.js";
 import { serving } from "../speed/server.js";
 
 const GIVE_UP_MS = 120_000;
@@ -35,27 +30,11 @@ export interface Sample {
 
 export type Measured = Job & Sample;
 
-/** Keeps tsx out of the measured process. */
-export async function compile(folder: string): Promise<void> {
-  await symlink(join(ROOT, "node_modules"), join(folder, "node_modules"));
-  await build({
-    entryPoints: [join(import.meta.dirname, "child.ts")],
-    tsconfig: join(ROOT, "tsconfig.json"),
-    outfile: join(folder, "child.mjs"),
-    bundle: true,
-    platform: "node",
-    format: "esm",
-    packages: "external",
-  });
-}
-
 /** This process is the scripted model, and checks each request. A fresh one runs the agents. */
-export function measure(job: Job, places: Places): Promise<Measured> {
+export function measure(program: string, job: Job, places: Places): Promise<Measured> {
   const script = { runs: job.sessions, turns: job.turns, toolMs: [0], streamMs: 0, cold: false };
   return serving(script, false, async (baseURL) => {
     const input = JSON.stringify({ ...job, ...places, baseURL, name: randomUUID() });
-    const args = ["--expose-gc", join(places.folder, "child.mjs"), input];
-    const { stdout } = await promisify(execFile)(process.execPath, args, { env: {}, timeout: GIVE_UP_MS });
-    return { ...job, ...(JSON.parse(stdout) as Sample) };
+    return { ...job, ...(await runNode<Sample>(["--expose-gc", program, input], { timeout: GIVE_UP_MS })) };
   });
 }

@@ -1,25 +1,23 @@
-import { table } from "../stress/report.js";
+import { grouped } from "../shared/figures.js";
+import { tableOf, type Columns } from "../shared/table.js";
 import type { Measured } from "./measure.js";
 
-type Columns = Record<string, (one: Measured) => string>;
-
-const grouped = (count: number): string => Math.round(count).toLocaleString("en-US");
 const turnsOf = ({ sessions, turns }: Measured): number => sessions * turns;
 const cpuATurn = (party: keyof Measured["ms"]) => (one: Measured) => `${(one.ms[party] / turnsOf(one)).toFixed(2)} ms`;
-const ifPooled = (cell: Columns[string]) => (one: Measured) => (one.connections ? cell(one) : "");
+const ifPooled = (cell: Columns<Measured>[string]) => (one: Measured) => (one.connections ? cell(one) : "");
 
-const WHICH: Columns = {
+const WHICH: Columns<Measured> = {
   Store: ({ store, connections }) => (connections ? `${store}, pool of ${connections}` : store),
   "Live runs": ({ live }) => grouped(live),
 };
 
-const CAPACITY: Columns = {
+const CAPACITY: Columns<Measured> = {
   "Turns a second": (one) => grouped((turnsOf(one) * 1000) / one.ms.wall),
   "Memory a live run": ({ bytesALiveRun }) => `${grouped(bytesALiveRun / 1e3)} kB`,
   "Peak of the process": ({ peakBytes }) => `${grouped(peakBytes / 1e6)} MB`,
 };
 
-const COSTS: Columns = {
+const COSTS: Columns<Measured> = {
   "Event loop busy": ({ ms }) => `${grouped((100 * ms.busy) / ms.wall)}%`,
   "Node CPU": cpuATurn("node"),
   "PostgreSQL CPU": ifPooled(cpuATurn("postgres")),
@@ -30,7 +28,5 @@ const COSTS: Columns = {
 };
 
 export function tables(all: Measured[]): Record<string, string> {
-  const of = (columns: Columns): string =>
-    table([Object.keys(columns), ...all.map((one) => Object.values(columns).map((cell) => cell(one)))]);
-  return { capacity: of({ ...WHICH, ...CAPACITY }), costs: of({ ...WHICH, ...COSTS }) };
+  return { capacity: tableOf({ ...WHICH, ...CAPACITY }, all), costs: tableOf({ ...WHICH, ...COSTS }, all) };
 }

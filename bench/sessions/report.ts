@@ -1,12 +1,11 @@
+import { grouped, megabytes } from "../shared/figures.js";
+import { tableOf, type Columns } from "../shared/table.js";
 import type { Figures } from "./measure.js";
 
 const MOST_MS = 1000;
 const GROWING = { ms: "Time", rss: "Peak RSS", heap: "Retained heap" } as const;
 
-const grouped = (count: number): string => Math.round(count).toLocaleString("en-US");
-const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
-
-const COLUMNS: Record<string, (figures: Figures) => string> = {
+const COLUMNS: Columns<Figures> = {
   Turns: ({ turns }) => grouped(turns),
   Entries: ({ entries }) => grouped(entries),
   Compactions: ({ compactions }) => grouped(compactions),
@@ -18,11 +17,7 @@ const COLUMNS: Record<string, (figures: Figures) => string> = {
   "Retained heap": ({ heap }) => megabytes(heap),
 };
 
-export function table(rows: Figures[]): string {
-  const columns = Object.entries(COLUMNS).map(([heading, cell]) => [heading, ...rows.map(cell)]);
-  const padded = columns.map((cells) => cells.map((cell) => cell.padStart(Math.max(...cells.map((c) => c.length)))));
-  return padded[0]!.map((_, row) => padded.map((cells) => cells[row]).join("   ")).join("\n");
-}
+export const table = (rows: Figures[]): string => tableOf(COLUMNS, rows, 0);
 
 export function verdicts(small: Figures, large: Figures): { claim: string; met: boolean }[] {
   const logGrowth = large.bytes / small.bytes;

@@ -3,10 +3,9 @@ import { execSync } from "node:child_process";
 import { cp, mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { HOMES, ROOT } from "../shared/paths.js";
+import { BUNDLE } from "../shared/process.js";
 import { FIELD } from "./field.js";
-
-export const ROOT = join(import.meta.dirname, "../..");
-export const HOMES = { root: ROOT, bench: join(ROOT, "bench") };
 
 /** Fills `folder` with one directory for each home, which holds the child, its runners and its node_modules. */
 export async function compile(folder: string): Promise<void> {
@@ -16,14 +15,11 @@ export async function compile(folder: string): Promise<void> {
     await mkdir(outdir);
     await symlink(join(path, "node_modules"), join(outdir, "node_modules"), "junction");
     await build({
+      ...BUNDLE,
       entryPoints: ["child", ...new Set(runners)].map((name) => join(import.meta.dirname, `${name}.ts`)),
       entryNames: "[name]",
       outdir,
       outExtension: { ".js": ".mjs" },
-      bundle: true,
-      platform: "node",
-      format: "esm",
-      packages: "external",
       // Ours maps "fuseloop" to the sources, which would then be bundled.
       tsconfigRaw: {},
     });

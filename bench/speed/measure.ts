@@ -1,14 +1,12 @@
-import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
+import { runNode } from "../shared/process.js";
 import type { ChildJob, ChildReport } from "./child.js";
 import { FIELD, type RunnerName } from "./field.js";
 import { serving, type Traffic } from "./server.js";
 import type { Workload } from "./workloads.js";
 
 const TIMEOUT_MS = 300_000;
-/** Nothing is inherited, so no key, proxy or NODE_OPTIONS can reach a runner. */
 const ENV = { DO_NOT_TRACK: "1", PI_TELEMETRY: "0" };
 
 export type Sample = ChildReport & Traffic;
@@ -31,8 +29,7 @@ export async function sample(
     return await serving(script, threads, async (baseURL) => {
       const job: ChildJob = { module, baseURL, threads, script };
       const args = [...nodeFlags, join(folder, home, "child.mjs"), JSON.stringify(job)];
-      const { stdout } = await promisify(execFile)(process.execPath, args, { env: ENV, timeout: TIMEOUT_MS });
-      return JSON.parse(stdout) as ChildReport;
+      return runNode<ChildReport>(args, { env: ENV, timeout: TIMEOUT_MS });
     });
   } catch (cause) {
     throw new Error(`${runner} failed on ${name}.`, { cause });

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { Profiler } from "node:inspector";
 import { join } from "node:path";
-import { ROOT } from "./compile.js";
+import { ROOT } from "../shared/paths.js";
 import type { RunnerName } from "./field.js";
 import { sample } from "./measure.js";
 import type { Workload } from "./workloads.js";

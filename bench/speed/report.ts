@@ -1,8 +1,7 @@
-// Markdown, padded so that it also reads in a terminal.
-import { readFileSync } from "node:fs";
 import { availableParallelism, cpus, totalmem } from "node:os";
-import { join } from "node:path";
-import { HOMES } from "./compile.js";
+import { HOMES } from "../shared/paths.js";
+import { table } from "../shared/table.js";
+import { installed } from "../shared/versions.js";
 import { FIELD } from "./field.js";
 import type { Measured } from "./measure.js";
 import { loadsTokenizer, reference, spread, verdicts } from "./verdicts.js";
@@ -12,14 +11,6 @@ export const figure = (value: number, metric: Metric): string => {
   const { digits } = METRICS[metric];
   return value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 };
-
-/** The first `textColumns` are set left, and the others right. */
-function table(headings: string[], rows: string[][], textColumns: number): string {
-  const widths = headings.map((heading, at) => Math.max(heading.length, ...rows.map((row) => row[at]!.length)));
-  const rule = widths.map((width, at) => (at < textColumns ? "-" : ":").padStart(width, "-"));
-  const pad = (cell: string, at: number): string => cell[at < textColumns ? "padEnd" : "padStart"](widths[at]!);
-  return [headings, rule, ...rows].map((row) => `| ${row.map(pad).join(" | ")} |`).join("\n");
-}
 
 export function workloadTable(measured: Measured): string {
   const { title, runners, metrics, base } = measured.workload;
@@ -42,7 +33,7 @@ export function workloadTable(measured: Measured): string {
   ]);
   const count = measured.samples.get(runners[0]!)!.length;
   const note = `Medians of ${count}.${unit ? ` Ratios are to: ${unit.label}.` : ""}`;
-  return `### ${title}\n\n${note}\n\n${table(["Runner", ...headings], rows, 1)}`;
+  return `### ${title}\n\n${note}\n\n${table([["Runner", ...headings], ...rows])}`;
 }
 
 export function targetTable(all: Measured[]): string {
@@ -58,20 +49,16 @@ export function targetTable(all: Measured[]): string {
     ]);
     return loads === undefined ? ratios : [...ratios, [title, "must: tiktoken is not loaded", word(!loads), ""]];
   });
-  return table(["Workload", "Target", "Verdict", "Ratio"], rows, 3);
+  return table([["Workload", "Target", "Verdict", "Ratio"], ...rows], 3);
 }
 
 export function versions(): string {
-  const version = (home: string, name: string): string => {
-    const manifest = readFileSync(join(home, "node_modules", name, "package.json"), "utf8");
-    return `\`${name}\` ${(JSON.parse(manifest) as { version: string }).version}`;
-  };
   const { root, bench } = HOMES;
   const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   return [
     `- Node ${process.versions.node} on ${process.platform} ${process.arch}, ${machine}.`,
-    `- The bare loop, fuseloop and toolRunner: ${version(root, "@anthropic-ai/sdk")}, ${version(root, "zod")}.`,
-    `- Vercel: ${version(bench, "ai")}, ${version(bench, "@ai-sdk/anthropic")}, ${version(bench, "zod")}.`,
-    `- pi: ${version(bench, "@earendil-works/pi-agent-core")}, with its own ${version(bench, "@anthropic-ai/sdk")}.`,
+    `- The bare loop, fuseloop and toolRunner: ${installed(root, "@anthropic-ai/sdk")}, ${installed(root, "zod")}.`,
+    `- Vercel: ${installed(bench, "ai")}, ${installed(bench, "@ai-sdk/anthropic")}, ${installed(bench, "zod")}.`,
+    `- pi: ${installed(bench, "@earendil-works/pi-agent-core")}, with its own ${installed(bench, "@anthropic-ai/sdk")}.`,
   ].join("\n");
 }

@@ -1,6 +1,4 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { inTempFolder } from "../shared/process.js";
 import { compile } from "./compile.js";
 import { writeDocs } from "./docs.js";
 import { measure, type Measured } from "./measure.js";
@@ -16,9 +14,8 @@ export interface SpeedOptions {
 }
 
 /** Throws if a runner does not do its work. A missed ratio is only reported, since a busy machine can cause one. */
-export async function runSpeed({ workloads, repeats, mode }: SpeedOptions): Promise<void> {
-  const folder = await mkdtemp(join(tmpdir(), "fuseloop-speed-"));
-  try {
+export function runSpeed({ workloads, repeats, mode }: SpeedOptions): Promise<void> {
+  return inTempFolder(async (folder) => {
     await compile(folder);
     console.log(`A scripted model on loopback.\n\n${versions()}\n`);
     if (mode === "profile") {
@@ -41,7 +38,5 @@ export async function runSpeed({ workloads, repeats, mode }: SpeedOptions): Prom
     if (mode !== "smoke") console.log(`### Targets\n\n${targetTable(all)}\n`);
     if (mode === "write") await writeDocs(all);
     if (all.some(loadsTokenizer)) throw new Error("fuseloop loaded tiktoken for its first request.");
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  });
 }

@@ -1,3 +1,4 @@
+import { median } from "../shared/figures.js";
 import { FIELD, type RunnerName } from "./field.js";
 import type { Measured } from "./measure.js";
 import { idealMs, type Metric, type Reference, type Target } from "./workloads.js";
@@ -17,11 +18,7 @@ export interface Spread {
 
 export function spread({ samples }: Measured, runner: RunnerName, metric: Metric): Spread | undefined {
   const values = samples.get(runner)?.map((sample) => sample[metric]);
-  if (!values) return undefined;
-  values.sort((a, b) => a - b);
-  const middle = (values.length - 1) / 2;
-  const median = (values[Math.floor(middle)]! + values[Math.ceil(middle)]!) / 2;
-  return { median, least: values[0]!, most: values.at(-1)! };
+  return values && { median: median(values), least: Math.min(...values), most: Math.max(...values) };
 }
 
 /** Undefined if `--runners` left it out. */

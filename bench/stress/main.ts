@@ -1,10 +1,10 @@
 // A missed target is reported. Only a workload that goes wrong fails the command.
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
-import { compile, measure } from "./measure.js";
-import { versions, writePage } from "./page.js";
+import { readFlags } from "../shared/flags.js";
+import { writePage } from "../shared/page.js";
+import { compileProgram, inTempFolder } from "../shared/process.js";
+import { describeSetup } from "../shared/versions.js";
+import { measure } from "./measure.js";
 import { longRun, markdown, payloads, type Payload } from "./report.js";
 import { LONG_RUN, WORKLOADS } from "./workloads.js";
 
@@ -38,17 +38,13 @@ async function full(program: string, write: boolean): Promise<void> {
     const tenfold = oneSize ? undefined : await measure(program, { name, size: size * 10 });
     measured.push({ name, size, samples, tenfold, mustRelease });
   }
-  const parts = { turns, payloads: markdown(payloads(measured)), versions: await versions() };
+  const parts = { turns, payloads: markdown(payloads(measured)), versions: describeSetup() };
   console.log(`${parts.payloads}\n\n${parts.versions}`);
   if (write) await writePage("stress.md", parts);
 }
 
-const { values } = parseArgs({ options: { smoke: { type: "boolean" }, write: { type: "boolean" } } });
-if (values.smoke && values.write) throw new Error("--write needs a full run, so it cannot go with --smoke.");
-const folder = await mkdtemp(join(tmpdir(), "fuseloop-stress-"));
-try {
-  const program = await compile(folder);
-  await (values.smoke ? smoke(program) : full(program, values.write === true));
-} finally {
-  await rm(folder, { recursive: true, force: true });
-}
+const flags = readFlags();
+await inTempFolder(async (folder) => {
+  const program = await compileProgram(join(import.meta.dirname, "child.ts"), folder);
+  await (flags.smoke ? smoke(program) : full(program, flags.write === true));
+});

@@ -1,8 +1,6 @@
-import { execFile } from "node:child_process";
-import { mkdtemp, rm, symlink } from "node:fs/promises";
+import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
-import { build } from "esbuild";
+import { runNode } from "../shared/process.js";
 import { serve } from "./server.js";
 import { WORKLOADS } from "./workloads.js";
 
@@ -27,30 +25,13 @@ export interface Measured extends Sample {
   uploads: number[];
 }
 
-/** Keeps tsx out of the measured process. Dependencies stay outside, so that loading one lazily counts. */
-export async function compile(folder: string): Promise<string> {
-  const outfile = join(folder, "child.mjs");
-  await symlink(join(import.meta.dirname, "../../node_modules"), join(folder, "node_modules"), "junction");
-  await build({
-    entryPoints: [join(import.meta.dirname, "child.ts")],
-    tsconfig: join(import.meta.dirname, "../../tsconfig.json"),
-    outfile,
-    bundle: true,
-    platform: "node",
-    format: "esm",
-    packages: "external",
-  });
-  return outfile;
-}
-
 /** This process serves, and a fresh one runs the agent. */
-export async function measure(program: string, job: Job, nodeFlags: string[] = []): Promise<Measured> {
+export async function measure(program: string, job: Job): Promise<Measured> {
   const store = await mkdtemp(join(dirname(program), "store-"));
   const { url, uploads, close } = await serve(WORKLOADS[job.name]!.script(job.size));
   try {
-    const args = ["--expose-gc", ...nodeFlags, program, JSON.stringify({ ...job, url, store })];
-    const { stdout } = await promisify(execFile)(process.execPath, args, { env: {} });
-    return { ...(JSON.parse(stdout) as Sample), uploads };
+    const args = ["--expose-gc", program, JSON.stringify({ ...job, url, store })];
+    return { ...(await runNode<Sample>(args)), uploads };
   } finally {
     close();
     await rm(store, { recursive: true, force: true });

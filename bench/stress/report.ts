@@ -1,3 +1,5 @@
+import { grouped, median, megabytes } from "../shared/figures.js";
+import { table } from "../shared/table.js";
 import type { Measured } from "./measure.js";
 
 const MOST_SLOWDOWN = 1.2;
@@ -28,10 +30,7 @@ export interface Payload {
 }
 
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]!;
-const grouped = (count: number): string => Math.round(count).toLocaleString("en-US");
 const ms = (time: number): string => `${grouped(time)} ms`;
-const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
 
 /** Bytes a turn, by least squares. */
 function slope(heaps: Measured["heaps"]): number {
@@ -118,16 +117,6 @@ export function payloads(measured: Payload[]): Section {
       ),
     ],
   };
-}
-
-export function table(rows: string[][]): string {
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
-  const rule = widths.map((width, column) => (column === 0 ? "-".repeat(width) : ":".padStart(width, "-")));
-  const pad = (cell: string, column: number): string => cell[column === 0 ? "padEnd" : "padStart"](widths[column]!);
-  return rows
-    .toSpliced(1, 0, rule)
-    .map((row) => `| ${row.map(pad).join(" | ")} |`)
-    .join("\n");
 }
 
 export const markdown = ({ rows, verdicts }: Section): string =>
