@@ -22,11 +22,12 @@ export class Chat {
     this.#terminal = terminal;
   }
 
-  async start(): Promise<void> {
+  /** Resolves to the session that the user left, which may be a fork. */
+  async start(): Promise<Session> {
     await this.#open(this.#session).catch((error: unknown) => this.#report(error));
     for (;;) {
       const line = (await this.#ask())?.trim();
-      if (line === undefined || line === "/quit") return;
+      if (line === undefined || line === "/quit") return this.#session;
       if (line) await this.#handle(line).catch((error: unknown) => this.#report(error));
     }
   }

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { fileStore } from "fuseloop/node";
 import { chooseClient } from "../shared/client.js";
+import { viewCommand } from "../shared/commands.js";
 import { fail, UsageError } from "../shared/flags.js";
 import { chatAgent } from "./agent.js";
 import { Chat } from "./chat.js";
@@ -35,7 +36,9 @@ async function main(): Promise<void> {
   const terminal = new Terminal();
   try {
     terminal.say(`Model: ${label}\nSession: ${session.id}. /help lists the commands.`);
-    await new Chat(agent, session, terminal).start();
+    const last = await new Chat(agent, session, terminal).start();
+    const isStored = await last.info().catch(() => undefined);
+    if (isStored) terminal.say(`For a trace page: ${viewCommand(flags.store, last.id)}`);
   } finally {
     terminal.close();
   }

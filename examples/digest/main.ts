@@ -1,9 +1,10 @@
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { runAgent } from "fuseloop";
+import { printProgress } from "fuseloop/node";
 import { chooseClient } from "../shared/client.js";
 import { fail, UsageError } from "../shared/flags.js";
-import { printable, showProgress } from "../shared/progress.js";
+import { printable } from "../shared/printable.js";
 import { digestAgent, MODEL } from "./agent.js";
 import { readConfig, type Config } from "./config.js";
 import { KnowledgeBase } from "./notes.js";
@@ -39,13 +40,11 @@ async function digest(config: Config, out: string, live: boolean): Promise<void>
   const { client, label } = await chooseClient({ live }, scriptedModel);
   const notes = new KnowledgeBase(resolve(out), live ? MODEL : label);
   say(`Model: ${label}`);
-  const run = runAgent({ ...digestAgent(config, notes), client });
-  await showProgress(run);
-  const result = await run;
+  const result = await printProgress(runAgent({ ...digestAgent(config, notes), client }));
 
-  say(`\nTurns: ${result.turns}. New notes in ${notes.dir}: ${notes.added.length}`);
+  say(`\nNew notes in ${notes.dir}: ${notes.added.length}`);
   for (const { category, title } of notes.added) say(`  ${category}: ${title.replace(/\s+/g, " ")}`);
-  if ("reason" in result) throw new Error(`The run stopped (${result.status}). ${result.reason}`);
+  if (result.status !== "done") process.exitCode = 1;
 }
 
 await main().catch((error: unknown) => fail(error, USAGE));

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { printable } from "../shared/progress.js";
+import { printable } from "../shared/printable.js";
 
 export interface Note {
   url: string;

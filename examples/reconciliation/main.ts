@@ -1,8 +1,9 @@
 import { parseArgs } from "node:util";
 import { runAgent, type RunResult } from "fuseloop";
+import { printProgress } from "fuseloop/node";
 import { chooseClient, CLIENT_FLAGS, CLIENT_HELP } from "../shared/client.js";
 import { fail, parseSeed } from "../shared/flags.js";
-import { printable, showProgress } from "../shared/progress.js";
+import { printable } from "../shared/printable.js";
 import { reconciliationAgent, reconciliationPrompt, type Report } from "./agent.js";
 import type { Break } from "./books.js";
 import { generateCase } from "./cases.js";
@@ -27,9 +28,9 @@ async function main(): Promise<void> {
   const { client, label, finish } = await chooseClient(flags, scriptedModel);
   console.log(`Case ${task.seed}: period ${task.period}, ${task.golden.length} planted breaks\nModel: ${label}`);
 
-  const run = runAgent({ ...reconciliationAgent(task), prompt: reconciliationPrompt(task), client });
-  await showProgress(run);
-  const result = await run;
+  const result = await printProgress(
+    runAgent({ ...reconciliationAgent(task), prompt: reconciliationPrompt(task), client }),
+  );
 
   const lines = [...reportLines(result, task.golden), ...spendLines(result, Boolean(flags.live))];
   console.log(printable(`\n${lines.join("\n")}`));
@@ -38,7 +39,7 @@ async function main(): Promise<void> {
 }
 
 function reportLines(result: RunResult<Report>, golden: Break[]): string[] {
-  if (result.status !== "done") return [`No report (${result.status}). ${"reason" in result ? result.reason : ""}`];
+  if (result.status !== "done") return ["No report."];
   const { summary, breaks } = result.output;
   const { precision, recall, missed, spurious } = scoreBreaks(breaks, golden);
   return [
@@ -51,11 +52,10 @@ function reportLines(result: RunResult<Report>, golden: Break[]): string[] {
   ];
 }
 
-function spendLines({ turns, usage, cost }: RunResult<Report>, live: boolean): string[] {
+function spendLines({ usage, cost }: RunResult<Report>, live: boolean): string[] {
   const cached = `${usage.cacheReadTokens} read from the cache, ${usage.cacheWriteTokens} written to it`;
   const dollars = cost ? `$${cost.billed.toFixed(4)}, or $${cost.raw.toFixed(4)} without caching` : "unknown";
   return [
-    `Turns: ${turns}`,
     `Tokens: ${usage.outputTokens} out; in: ${usage.inputTokens} uncached, ${cached}`,
     `Cost: ${dollars}${live ? "" : " (offline: nothing was charged)"}`,
   ];

@@ -2,8 +2,9 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { viewCommand } from "../shared/commands.js";
 import { fail, UsageError } from "../shared/flags.js";
-import { printable } from "../shared/progress.js";
+import { printable } from "../shared/printable.js";
 import { describeFiles, describeRun } from "./report.js";
 import { createFolder, openWorkspace } from "./workspace.js";
 
@@ -27,7 +28,7 @@ async function main(): Promise<void> {
   if (live) say("The tests will run code that Claude writes, as you and with no sandbox.");
 
   const folder = createFolder(dir);
-  const { project, session, history } = openWorkspace(folder);
+  const { project, storeDir, session, history } = openWorkspace(folder);
   say(`Folder: ${folder}\nAt the start: ${await describeFiles(project)}\n`);
 
   if ((await runWorker(folder, live, "--crash")) === "SIGKILL") {
@@ -36,6 +37,7 @@ async function main(): Promise<void> {
   }
   const entries = await session.read();
   say(`\n${describeRun(entries)}\nAt the end: ${await describeFiles(project)}`);
+  say(`For a trace page: ${viewCommand(storeDir, session.id)}`);
   if ((await session.info())?.status !== "done") throw new Error("The refactoring was not finished.");
 
   const { saved } = await history.rewind({ at: 0 });

@@ -9,6 +9,7 @@ export interface Workspace {
   /** The agent's copy. The rest lives beside it, out of reach of the file tools. */
   project: string;
   notesDir: string;
+  storeDir: string;
   session: Session;
   history: ReturnType<typeof checkpoints>;
 }
@@ -23,9 +24,10 @@ export function createFolder(parent: string): string {
 
 export function openWorkspace(folder: string): Workspace {
   const project = join(folder, "project");
-  const session = fileStore(join(folder, "sessions")).session("refactor");
+  const storeDir = join(folder, "sessions");
+  const session = fileStore(storeDir).session("refactor");
   const history = checkpoints({ directory: project, gitDir: join(folder, "checkpoints.git"), session });
-  return { project, notesDir: join(folder, "notes"), session, history };
+  return { project, notesDir: join(folder, "notes"), storeDir, session, history };
 }
 
 /** The paths that were added, removed or edited, compared with the original. */

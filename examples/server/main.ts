@@ -3,6 +3,7 @@ import { appendFile, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { fakeApi } from "fuseloop/testing";
+import { viewCommand } from "../shared/commands.js";
 import { fail } from "../shared/flags.js";
 import { researchAgent, type Report } from "./agent.js";
 import type { Account } from "./auth.js";
@@ -30,6 +31,7 @@ async function main(): Promise<void> {
     const accounts = flags.accounts ?? [newAccount()];
     const server = await startServer({ ...flags, store, accounts, agent: researchAgent(client, deliver) });
     const signalled = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
+    if (!flags.database) console.log(`For a trace page: ${viewCommand(join(flags.dir, "sessions"), "TENANT/ID")}`);
     console.log(`Sessions: ${flags.database ? "PostgreSQL" : flags.dir}\nListening on ${server.url}`);
     await signalled;
     await server.close();

@@ -1,4 +1,4 @@
-import { printable } from "./progress.js";
+import { printable } from "./printable.js";
 
 export class UsageError extends Error {}
 

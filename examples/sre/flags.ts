@@ -1,5 +1,6 @@
 import { parseArgs } from "node:util";
 import type { Decision } from "fuseloop";
+import { quote } from "../shared/commands.js";
 import { UsageError } from "../shared/flags.js";
 
 const DEFAULT_DIR = ".fuseloop/sre";
@@ -44,6 +45,6 @@ export function readFlags(): Flags {
 
 /** The command that reaches the same session, quoted for a POSIX shell. */
 export function sameCommand({ dir, live }: Flags): string {
-  const folder = dir === DEFAULT_DIR ? "" : ` --dir='${dir.replaceAll("'", "'\\''")}'`;
+  const folder = dir === DEFAULT_DIR ? "" : ` --dir=${quote(dir)}`;
   return `npm run sre --${folder}${live ? " --live" : ""}`;
 }

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { runAgent, type PendingCall, type Session } from "fuseloop";
-import { fileStore } from "fuseloop/node";
+import { fileStore, printProgress } from "fuseloop/node";
 import { chooseClient } from "../shared/client.js";
+import { viewCommand } from "../shared/commands.js";
 import { fail } from "../shared/flags.js";
-import { printable, showProgress } from "../shared/progress.js";
+import { printable } from "../shared/printable.js";
 import { sreAgent } from "./agent.js";
 import { approvalOf } from "./audit.js";
 import { readConfig } from "./config.js";
@@ -19,8 +20,9 @@ async function main(): Promise<void> {
 
   const { dir, live, answer } = flags;
   const service = new Service(dir);
+  const sessions = join(dir, "sessions");
   // Two ids, so that the scripted model never finishes a run that Claude began.
-  const session = fileStore(join(dir, "sessions")).session(live ? "live" : "scripted");
+  const session = fileStore(sessions).session(live ? "live" : "scripted");
   if (answer) await checkAnswerable(session, answer.callId);
   service.setUp();
   if (flags.status) return showStatus(service);
@@ -28,12 +30,10 @@ async function main(): Promise<void> {
   const { client, label } = await chooseClient({ live }, scriptedModel);
   say(`Model: ${label}`);
   const approvals = answer && { [answer.callId]: answer.decision };
-  const run = runAgent({ ...sreAgent(service, session), client, approvals });
-  await showProgress(run);
-  const result = await run;
+  const result = await printProgress(runAgent({ ...sreAgent(service, session), client, approvals }));
+  say(`\nFor a trace page: ${viewCommand(sessions, session.id)}`);
 
   if (result.status === "paused") return result.pending.forEach((call) => showPending(call, flags));
-  say(result.status === "done" ? "\nThe run is over." : `\nThe run stopped (${result.status}). ${result.reason}`);
   say(`Checkouts failing: ${service.metrics().errorPercent}%\nAudit log: ${join(dir, "audit.jsonl")}`);
   say("To start over, give a new --dir.");
   if (result.status !== "done") process.exitCode = 1;

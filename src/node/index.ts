@@ -1,4 +1,5 @@
 export { checkpoints, type Checkpoints, type CheckpointsOptions } from "./checkpoints/checkpoints.js";
 export { fileStore } from "./store/file-store.js";
 export { notes, type Notes } from "./notes/notes.js";
+export { printProgress } from "./progress/progress.js";
 export { projectFiles, type ProjectFiles } from "./project-files/project-files.js";

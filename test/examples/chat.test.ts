@@ -140,7 +140,8 @@ describe("the chat", { timeout: 60_000 }, () => {
     const { pipe, sent, store } = await setUp(() => "Noted.");
     const seq = /\[#(\d+)\]/.exec(await pipe("apples\npears\n", "--session", "a/b"))?.[1];
     const original = await store.session("a/b").read();
-    await pipe(`/fork now\nplums\n/fork early ${seq}\nfigs\n`, "--session", "a/b");
+    const shown = await pipe(`/fork now\nplums\n/fork early ${seq}\nfigs\n`, "--session", "a/b");
+    expect(shown).toMatch(/npm run fuseloop -- view .* early\n$/);
     expect(sent(2)).toMatch(/apples.*pears.*plums/);
     expect(sent(3).match(/apples|pears|plums|figs/g)).toEqual(["apples", "figs"]);
     expect(await store.session("a/b").read()).toEqual(original);

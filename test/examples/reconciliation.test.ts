@@ -11,7 +11,6 @@ import { generateCase, type Case } from "../../examples/reconciliation/cases.js"
 import { match } from "../../examples/reconciliation/rules.js";
 import { scoreBreaks, type Score } from "../../examples/reconciliation/score.js";
 import { scriptedModel } from "../../examples/reconciliation/scripted-model.js";
-import { showProgress } from "../../examples/shared/progress.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const FIXTURE = "examples/reconciliation/scripted.fixture.json";
@@ -135,14 +134,6 @@ function inAnotherLayout(request: FakeRequest, prompt: string): FakeRequest {
   return { ...changed, messages: [{ role: "user", content: prompt }, ...rest, { role: "system", content: "Go on." }] };
 }
 
-test("progress has no control characters from the model or a tool", async () => {
-  const { client } = fakeApi([{ text: "a\u001b[2Jb\r", calls: [{ name: "echo" }] }, "\u202edone"]);
-  const tools = [{ name: "echo", description: "Echoes.", run: () => "c\u0007\u009b\nd" }];
-  let shown = "";
-  await showProgress(runAgent({ model: "claude-sonnet-5-6", prompt: "Go.", tools, client }), (text) => (shown += text));
-  expect(shown).toBe("\nTurn 1\na[2Jb\n  > echo {}\n  < echo ok c d\n\nTurn 2\ndone\n");
-});
-
 describe("the command", () => {
   interface Exit {
     code: unknown;
@@ -175,8 +166,8 @@ describe("the command", () => {
   test("runs offline and says so, even when there is a key", async () => {
     const { api, env } = await loopback([]);
     const { code, stdout } = await start([], env);
-    expect(stdout).toMatch(/Model: scripted.*> fetchLedger.*Report: Found 8 breaks in 2026-08/s);
-    expect(stdout).toMatch(/precision 1\.00, recall 1\.00\nTurns: 4\n.*\nCost: \$0\.0\d+.*nothing was charged/);
+    expect(stdout).toMatch(/Model: scripted.*> fetchLedger.*Ended: done, 4 turns.*Report: Found 8 breaks in 2026-08/s);
+    expect(stdout).toMatch(/precision 1\.00, recall 1\.00\n.*\nCost: \$0\.0\d+.*nothing was charged/);
     expect([code, api.requests.length]).toEqual([0, 0]);
   });
 
@@ -196,7 +187,7 @@ describe("the command", () => {
       calls: [{ name: "fetchLedger", input: { period: `${2000 + index}-01` } }],
     }));
     const { code, stdout } = await start(["--live"], env);
-    expect(stdout).toMatch(/No report \(limit\).*limits\.turns/);
+    expect(stdout).toMatch(/Ended: limit, 8 turns.*limits\.turns.*\n\nNo report/);
     expect([code, api.requests.length]).toEqual([1, 8]);
   });
 

@@ -33,7 +33,9 @@ test("the command is killed, resumes in a new process, passes the tests and rewi
   const dir = tempFolder();
   const { code, output } = await command("--dir", dir);
 
-  expect(output).toContain("Killed by SIGKILL");
+  expect(output).toMatch(
+    /\[researcher\] Ended: done.*Killed by SIGKILL.*< edit unknown.*fuseloop -- view .* refactor\n/s,
+  );
   expect(new Set(output.match(/Process \d+\. Model: scripted/g)).size).toBe(2);
   for (const line of [
     "Status: done",

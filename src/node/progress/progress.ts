@@ -1,0 +1,37 @@
+import { sanitizeError } from "../../guards/sanitize.js";
+import { MAIN_AGENT } from "../../log/entries.js";
+import { AgentError, misuse } from "../../log/errors.js";
+import type { RunResult } from "../../log/result.js";
+import { checkOptions } from "../../log/session.js";
+import type { AgentRun } from "../../loop/run.js";
+import { ProgressPrinter } from "./printer.js";
+import { closingLine } from "./wording.js";
+import { painterFor, write } from "../terminal.js";
+
+/** Prints a run as it goes, by default to stdout, and settles as the run does. A stream that fails is let go. */
+export async function printProgress<Output>(
+  run: AgentRun<Output>,
+  options: { stream?: NodeJS.WritableStream } = {},
+): Promise<RunResult<Output>> {
+  if (typeof run?.[Symbol.asyncIterator] !== "function")
+    throw misuse("printProgress takes what runAgent returns, not yet awaited: printProgress(runAgent({ ... })).");
+  checkOptions("printProgress", options, ["stream"]);
+  const { stream = process.stdout } = options;
+  if (typeof stream?.write !== "function") throw misuse("printProgress: `stream` must be a writable stream.");
+
+  let hasFailed = false;
+  const printer = new ProgressPrinter(painterFor(stream), (text) => {
+    if (!hasFailed) void write(stream, text).then((error) => (hasFailed ||= error !== undefined));
+  });
+  // The closing line is made from the outcome, since a run that never starts, or whose store fails, logs no ending.
+  try {
+    for await (const event of run) if (event.type !== "run_ended" || event.agent !== MAIN_AGENT) printer.show(event);
+    const result = await run;
+    printer.print(MAIN_AGENT, [closingLine(result)]);
+    return result;
+  } catch (error) {
+    if (error instanceof AgentError)
+      printer.print(MAIN_AGENT, [closingLine({ ...error.result, reason: sanitizeError(error) })]);
+    throw error;
+  }
+}

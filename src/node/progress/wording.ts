@@ -1,0 +1,165 @@
+// The words for log entries, shared by `printProgress` and `fuseloop show`. Each line starts with words or a mark of
+// ours, so that nothing a model or a tool says can pass for a line of its own.
+import type { ContextRewritten, Entry, MessageAdded, ToolFinished } from "../../log/entries.js";
+import { isCall, type Block, type ResultContent } from "../../log/messages.js";
+import type { Ending, Failure, Totals } from "../../log/result.js";
+import { shorten } from "../../log/text.js";
+import { oneLine, printableJson, printableLines, quoteIfOdd, type Style } from "../terminal.js";
+
+export interface Line {
+  text: string;
+  style?: Style;
+}
+
+/** How the lines of the model's own words start. */
+export const VOICES = {
+  text: { text: "  | " },
+  thinking: { text: "  : ", style: "dim" },
+} satisfies Record<string, Line>;
+
+const PREVIEW_CHARS = 100;
+const NOTICE_CHARS = 400;
+
+const REWRITE_CAUSES: Record<ContextRewritten["cause"], string> = {
+  setup: "the system prompt, tools or pins changed",
+  signature: "the API refused a thinking signature",
+  media: "the API refused an image or a document",
+  server_call: "a server tool's call was left unfinished",
+};
+
+export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+export const turnLine = (turn: number): Line => ({ text: `Turn ${turn}`, style: "bold" });
+
+export function closingLine(ended: (Ending | Failure) & Totals): Line {
+  const cost = ended.cost ? `$${ended.cost.billed.toFixed(4)}` : "cost unknown";
+  const waiting = "pending" in ended && ended.pending.map(({ name, callId }) => `${name} (${callId})`);
+  const reason = "reason" in ended ? ended.reason : waiting ? `Waiting for approval: ${waiting.join(", ")}.` : "";
+  const style = ended.status === "done" ? "bold" : ended.status === "paused" ? "yellow" : "red";
+  return { text: oneLine(`Ended: ${ended.status}, ${count(ended.turns, "turn")}, ${cost}. ${reason}`), style };
+}
+
+export class Wording {
+  readonly #uncut: boolean;
+  /** The names of the open calls, by id. Calls of one tool in one reply are numbered, as they may end in any order. */
+  readonly #callNames = new Map<string, string>();
+
+  constructor({ uncut = false } = {}) {
+    this.#uncut = uncut;
+  }
+
+  /** What goes before each line of an agent: the calls that led to it. */
+  margin(agent: string): string {
+    const steps = agent.split("/").slice(1);
+    const names = steps.map((step) => this.#callNames.get(step.slice(step.indexOf(":") + 1)) ?? quoteIfOdd(step));
+    return names.length > 0 ? `    [${names.join("/")}] ` : "";
+  }
+
+  /** A reply's text and thinking are left out if they were `streamed`. */
+  lines(entry: Entry, { streamed = false } = {}): Line[] {
+    switch (entry.type) {
+      case "run_started":
+        return [{ text: oneLine(`Started: ${entry.model}, ${new Date(entry.at).toISOString()}`), style: "bold" }];
+      case "setup_changed": {
+        const tools = entry.tools.map((tool) => ("name" in tool ? tool.name : tool.type));
+        const system = entry.system.map(({ text }) => text).join("\n");
+        return [...this.#quote("Tools", tools.join(", "), "dim"), ...this.#quote("System", system, "dim")];
+      }
+      case "history_imported":
+        return [{ text: `History: ${count(entry.messages.length, "earlier message")}` }];
+      case "message_added":
+        return this.#message(entry);
+      case "reply_received":
+        this.#nameCalls(entry.content);
+        return [...this.#blocks(entry.content, streamed), ...unusualStop(entry.stopReason)];
+      case "reply_discarded":
+        return [warning(`Reply discarded: ${entry.reason}`)];
+      case "approval_requested":
+        return this.#quote(`  ? ${this.#name(entry)} needs approval`, printableJson(entry.input), "yellow");
+      case "approval_decided": {
+        const by = entry.by ? ` by ${quoteIfOdd(entry.by)}` : "";
+        return this.#quote(`  = ${this.#name(entry)} ${entry.allowed ? "approved" : "denied"}${by}`, entry.reason);
+      }
+      case "tool_started":
+        if (entry.replacement === undefined) return [];
+        return this.#quote(`  > ${this.#name(entry)} with input from a hook`, printableJson(entry.input), "cyan");
+      case "tool_finished":
+        return this.#result(entry);
+      case "context_rewritten":
+        return [warning(`History rewritten: ${REWRITE_CAUSES[entry.cause] ?? entry.cause}`)];
+      case "summary_received":
+        return entry.problem ? [warning(`Summary discarded: ${entry.problem}`)] : [];
+      case "context_compacted": {
+        const { trigger, tokensBefore, tokensAfter, dropped, summary } = entry;
+        const gone = `${count(dropped.messages, "message")} and ${count(dropped.results.length, "result")} left`;
+        const line = warning(`Compacted (${trigger}) from ${tokensBefore} to about ${tokensAfter} tokens; ${gone}`);
+        return [line, ...(summary ? this.#quote("  ! Summary", summary, "dim") : [])];
+      }
+      case "run_ended":
+        return [closingLine(entry)];
+    }
+  }
+
+  #message({ source, content }: MessageAdded): Line[] {
+    if (source !== "loop") return this.#quote(source === "prompt" ? "Prompt" : "Steering", plainText(content));
+    const untagged = plainText(content).replaceAll(/<\/?loop_notice>/g, "");
+    return this.#quote("  ! Told the model", untagged, "yellow", NOTICE_CHARS);
+  }
+
+  #nameCalls(content: Block[]): void {
+    const calls = content.filter(isCall);
+    for (const call of calls) {
+      const alike = calls.filter(({ name }) => name === call.name);
+      const name = quoteIfOdd(shorten(call.name, PREVIEW_CHARS));
+      this.#callNames.set(call.id, alike.length > 1 ? `${name}#${alike.indexOf(call) + 1}` : name);
+    }
+  }
+
+  #name({ callId, name }: { callId: string; name: string }): string {
+    return this.#callNames.get(callId) ?? quoteIfOdd(name);
+  }
+
+  #blocks(content: Block[], streamed: boolean): Line[] {
+    let said = "";
+    return content.flatMap((block, index) => {
+      if ("input" in block) {
+        return this.#quote(`  > ${this.#name({ ...block, callId: block.id })}`, printableJson(block.input), "cyan");
+      }
+      if (block.type === "thinking") return streamed ? [] : speech(VOICES.thinking, block.thinking);
+      if (block.type === "redacted_thinking") return [];
+      if (block.type !== "text") {
+        return this.#quote(`  < ${quoteIfOdd(block.type)}`, "content" in block ? printableJson(block.content) : "");
+      }
+      // A cited answer is split over many blocks in mid-sentence.
+      said = content[index - 1]?.type === "text" ? said + block.text : block.text;
+      return streamed || content[index + 1]?.type === "text" ? [] : speech(VOICES.text, said);
+    });
+  }
+
+  #result(entry: ToolFinished): Line[] {
+    const whole = this.#uncut ? entry.full : undefined;
+    const head = `  < ${this.#name(entry)} ${quoteIfOdd(entry.outcome)}${whole ? " (clipped for the model)" : ""}`;
+    this.#callNames.delete(entry.callId);
+    return this.#quote(head, whole ?? plainText(entry.content), entry.outcome === "ok" ? undefined : "red");
+  }
+
+  /** Our words, and after them somebody else's: the start on the same line, or all of it behind a bar. */
+  #quote(head: string, quoted = "", style?: Style, maxChars = PREVIEW_CHARS): Line[] {
+    const lines = this.#uncut ? printableLines(quoted) : [shorten(oneLine(quoted), maxChars)];
+    if (lines.length === 1) return [{ text: lines[0] ? `${head}: ${lines[0]}` : head, style }];
+    return [{ text: `${head}:`, style }, ...lines.map((line) => ({ text: `    | ${line}` }))];
+  }
+}
+
+const warning = (text: string): Line => ({ text: `  ! ${oneLine(text)}`, style: "yellow" });
+
+const unusualStop = (stopReason: string): Line[] =>
+  stopReason === "end_turn" || stopReason === "tool_use" ? [] : [warning(`The reply stopped at ${stopReason}`)];
+
+const speech = (voice: Line, said: string): Line[] =>
+  said.trim() ? printableLines(said.trimEnd()).map((line) => ({ ...voice, text: voice.text + line })) : [];
+
+function plainText(content: ResultContent | Block[]): string {
+  if (typeof content === "string") return content;
+  return content.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
+}
