@@ -1,0 +1,40 @@
+// The commands that change the store.
+import { join } from "node:path";
+import { messageOf } from "../log/errors.js";
+import type { Session } from "../log/session.js";
+import { whileLocked } from "../node/store/lock.js";
+import { quoteIfOdd } from "../node/terminal.js";
+import type { Invocation } from "./flags.js";
+import { sessionLine } from "./list.js";
+import type { Output } from "./output.js";
+import { findSession } from "./sessions.js";
+
+export async function fork({ store, operands: [id = "", newId = ""], flags, output }: Invocation): Promise<void> {
+  const { session } = await findSession(store, id);
+  const copy = await session.fork(newId, flags.at ? { at: Number(flags.at) } : {}).catch((error: unknown) => {
+    throw new Error(messageOf(error).replace(/^session\.fork: `at`/, "--at"));
+  });
+  await describe(copy, output);
+}
+
+export async function tag({ store, operands: [id = "", ...given], flags, output }: Invocation): Promise<void> {
+  const { session } = await findSession(store, id);
+  // An update replaces all tags, so two commands at once would lose those of one.
+  await whileLocked(join(flags.store, ".tags.lock"), async () => {
+    const tags = (await session.info())?.tags ?? [];
+    await session.update({ tags: flags.remove ? tags.filter((old) => !given.includes(old)) : [...tags, ...given] });
+  });
+  await describe(session, output);
+}
+
+export async function remove({ store, operands: [id = ""], output }: Invocation): Promise<void> {
+  const { session } = await findSession(store, id);
+  await session.delete();
+  await output.answer({ id }, `Deleted ${quoteIfOdd(id)}`);
+}
+
+async function describe(session: Session, output: Output): Promise<void> {
+  const info = await session.info();
+  if (!info) throw new Error(`The session ${quoteIfOdd(session.id)} was deleted in the meantime.`);
+  await output.answer(info, sessionLine(info));
+}

@@ -1,0 +1,5 @@
+#!/usr/bin/env node
+import { runCli } from "./run.js";
+
+// Not process.exit, which would cut off what is still on its way into a pipe.
+process.exitCode = await runCli(process.argv.slice(2), process);

@@ -1,0 +1,36 @@
+import { oneLine, painterFor, printableJson, write, type Paint } from "../node/terminal.js";
+
+export interface Streams {
+  stdout: NodeJS.WritableStream;
+  stderr: NodeJS.WritableStream;
+}
+
+/** The pipe was closed, as `head` does. That is no failure, but there is nothing left to do. */
+export class ReaderLeft extends Error {}
+
+export class Output {
+  readonly paint: Paint;
+  isJson = false;
+  readonly #streams: Streams;
+
+  constructor(streams: Streams) {
+    this.#streams = streams;
+    this.paint = painterFor(streams.stdout);
+  }
+
+  /** Waits for the reader, so that a long log is not piled up in memory. */
+  async write(text: string): Promise<void> {
+    const error: NodeJS.ErrnoException | undefined = await write(this.#streams.stdout, text);
+    if (error?.code === "EPIPE" || error?.code === "ECONNRESET") throw new ReaderLeft();
+    if (error) throw new Error(`The output could not be written: ${error.message}`);
+  }
+
+  /** The whole answer of a command, in both of its forms. */
+  async answer(json: object, text: string): Promise<void> {
+    if (this.isJson || text) await this.write(`${this.isJson ? printableJson(json) : text}\n`);
+  }
+
+  async complain(problem: string): Promise<void> {
+    await write(this.#streams.stderr, `fuseloop: ${oneLine(problem)}\n`);
+  }
+}

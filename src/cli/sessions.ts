@@ -1,0 +1,37 @@
+// The library takes a missing store or session for an empty one. On a command line it is far more likely a typo.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { AgentError } from "../log/errors.js";
+import type { Session, SessionInfo } from "../log/session.js";
+import type { Store } from "../log/store.js";
+import { fileStore } from "../node/store/file-store.js";
+import { printableJson } from "../node/terminal.js";
+
+export interface Found {
+  session: Session;
+  /** One of these two is there. A damaged session can still be shown, forked and deleted. */
+  info?: SessionInfo;
+  damage?: AgentError;
+}
+
+export function openStore(directory: string): Store {
+  if (statSync(directory, { throwIfNoEntry: false })?.isDirectory()) return fileStore(directory);
+  throw new Error(`There is no store at ${resolve(directory)}. Give its directory with --store.`);
+}
+
+export async function findSession(store: Store, id: string): Promise<Found> {
+  const session = store.session(id);
+  try {
+    const info = await session.info();
+    if (info) return { session, info };
+  } catch (error) {
+    return { session, damage: onlyDamage(error) };
+  }
+  throw new Error(`There is no session ${printableJson(id)} in this store. "fuseloop list" prints the ids.`);
+}
+
+/** Throws any other error again. */
+export function onlyDamage(error: unknown): AgentError {
+  if (error instanceof AgentError && error.code === "corrupt") return error;
+  throw error;
+}

@@ -1,0 +1,63 @@
+import { MAIN_AGENT, type Entry } from "../log/entries.js";
+import { messageOf } from "../log/errors.js";
+import type { Session } from "../log/session.js";
+import { turnLine, Wording, type Line } from "../node/progress/wording.js";
+import { printableJson } from "../node/terminal.js";
+import type { Invocation } from "./flags.js";
+import type { Output } from "./output.js";
+import { findSession } from "./sessions.js";
+
+const SEQ_WIDTH = 5;
+
+export async function show({ store, operands: [id = ""], flags, output }: Invocation): Promise<void> {
+  const { session, damage } = await findSession(store, id);
+  await (output.isJson ? showJson(session, output) : showText(session, output, flags.full));
+  if (damage) throw damage;
+}
+
+/** Entry by entry, since a log can be larger than the longest string. The object is closed even after damage. */
+async function showJson(session: Session, output: Output): Promise<void> {
+  await output.write(`{"id":${printableJson(session.id)},"entries":[`);
+  try {
+    for await (const entry of session.entries(0))
+      await output.write(`${entry.seq > 0 ? "," : ""}\n${printableJson(entry)}`);
+  } catch (error) {
+    await output.write("\n]}\n").catch(() => {});
+    throw error;
+  }
+  await output.write("\n]}\n");
+}
+
+async function showText(session: Session, output: Output, uncut = false): Promise<void> {
+  const wording = new Wording({ uncut });
+  const turns = new Map<string, number>();
+  let hasEnded = false;
+  for await (const entry of session.entries(0)) {
+    const margin = wording.margin(entry.agent);
+    const rows = [...turnHeading(entry, turns), ...linesOf(entry, wording)].map(({ text, style }, index) => {
+      const seq = (index === 0 ? String(entry.seq) : "").padStart(SEQ_WIDTH);
+      return `${output.paint(seq, "dim")}  ${margin}${output.paint(text, style)}\n`;
+    });
+    if (rows.length > 0) await output.write(rows.join(""));
+    hasEnded = entry.type === "run_ended" && entry.agent === MAIN_AGENT;
+  }
+  if (!hasEnded) await output.write(`${" ".repeat(SEQ_WIDTH)}  Unfinished: the run is live, or was cut off.\n`);
+}
+
+/** The start of a turn is not logged, so turns are counted as a run counts them: by complete replies. */
+function turnHeading(entry: Entry, turns: Map<string, number>): Line[] {
+  if (entry.type === "run_started") turns.delete(entry.agent);
+  if (!("stopReason" in entry)) return [];
+  const turn = (turns.get(entry.agent) ?? 0) + 1;
+  turns.set(entry.agent, turn);
+  return [turnLine(turn)];
+}
+
+/** A store checks only the fields that a run needs, so an edited log can lack others. */
+function linesOf(entry: Entry, wording: Wording): Line[] {
+  try {
+    return wording.lines(entry);
+  } catch (error) {
+    throw new Error(`Entry ${entry.seq} is damaged (${messageOf(error)}). --json prints it as it is.`);
+  }
+}

@@ -1,0 +1,8 @@
+// Prints far more than a pipe holds, and then says on stderr how the run ended.
+import { runAgent } from "fuseloop";
+import { printProgress } from "fuseloop/node";
+import { fakeApi } from "fuseloop/testing";
+
+const { client } = fakeApi([{ text: "word\n".repeat(40_000), pace: { chunkChars: 5000, blockMs: 100 } }]);
+const { status } = await printProgress(runAgent({ model: "claude-sonnet-5-6", prompt: "Go.", client }));
+console.error(status);
