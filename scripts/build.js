@@ -1,10 +1,12 @@
 import { execSync } from "node:child_process";
-import { readFileSync, rmSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { build } from "rolldown";
 
-const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
-const entries = Object.values(exports).flatMap((entry) => entry.default?.match(/^\.\/dist\/(.+)\.js$/)[1] ?? []);
+const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
+const commands = Object.values(bin);
+const files = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...commands];
+const entries = files.map((file) => file.match(/^\.\/dist\/(.+)\.js$/)[1]);
 
 rmSync("dist", { recursive: true, force: true });
 execSync("tsc -p tsconfig.build.json", { stdio: "inherit" });
@@ -14,9 +16,13 @@ await build({
   external: (id, importer) => importer !== undefined && !id.startsWith(".") && !isAbsolute(id),
   platform: "neutral",
   transform: { target: "node20" },
+  // Copies the trace page's style and script, which the source names with `new URL(..., import.meta.url)`.
+  experimental: { resolveNewUrlToAsset: true },
   output: {
     dir: "dist",
+    assetFileNames: "cli/[name][extname]",
     chunkFileNames: "[name].js",
     codeSplitting: { groups: [{ name: "core", test: /src[\\/](log|guards|model|tools|compactor|loop)[\\/]/ }] },
   },
 });
+for (const command of commands) chmodSync(command, 0o755);

@@ -1,0 +1,109 @@
+// Content from users, models and tools.
+import type { Block, ResultContent } from "../../log/messages.js";
+import { cut, isObject } from "../../log/text.js";
+import { count, json, oneLine, whole } from "./format.js";
+import { el, type Html } from "./html.js";
+
+const MOST_TEXT_CHARS = 100_000;
+const MOST_IMAGE_CHARS = 2_000_000;
+const SAFE_IMAGE = /^data:image\/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+=*$/;
+const ELSEWHERE = [el("code", {}, "fuseloop show ID --json"), " has it all."];
+
+/** Text of any length. If it must be cut, its start and its end stay, where errors and totals are. */
+export function longText(text: string, style: "prose" | "code"): Html {
+  const size = Math.min(text.length, MOST_TEXT_CHARS);
+  const scrolls = size > 2000 || text.split("\n", 26).length > 25;
+  const fit = (room: number): Html => {
+    const kept = Math.min(size, room);
+    const [head, tail] = [Math.ceil(kept * 0.75), Math.floor(kept * 0.25)];
+    const box = (...parts: Html[]): Html =>
+      el(`div.${style}${scrolls ? ".scrolls" : ""}`, { tabindex: scrolls && 0 }, parts);
+    if (kept === text.length) return box(text);
+    const missing = `${whole(text.length - kept)} of ${count(text.length, "character")}`;
+    return [
+      box(cut(text, 0, head), el("span.gap", {}, "⋯ cut ⋯"), cut(text, text.length - tail)),
+      el("p.cut", {}, `${missing} are cut from this page and its search. `, ELSEWHERE),
+    ];
+  };
+  return { size, fit };
+}
+
+export const code = (value: unknown): Html => longText(json(value), "code");
+
+export const fold = (label: Html, ...children: Html[]): Html =>
+  el("details.fold", {}, el("summary", {}, label), el("div.inside", {}, children));
+
+/** A line that repeats hidden content. Search skips it, so that nothing is counted twice. */
+export const preview = (text: string): Html => el("span.preview", {}, oneLine(text));
+
+export function content(value: ResultContent | Block[] | undefined, style: "prose" | "code"): Html {
+  if (!Array.isArray(value)) return longText(value ?? "", style);
+  return joinText(value as Block[]).map((block) => blockView(block, style));
+}
+
+/** A cited answer is split over many blocks in mid-sentence. */
+export function joinText(blocks: readonly Block[]): Block[] {
+  const joined: Block[] = [];
+  for (const block of blocks) {
+    const last = joined.at(-1);
+    if (block.type === "text" && last?.type === "text" && (block.citations || last.citations)) {
+      const citations = [...(last.citations ?? []), ...(block.citations ?? [])];
+      joined[joined.length - 1] = { type: "text", text: last.text + block.text, citations };
+    } else joined.push(block);
+  }
+  return joined;
+}
+
+export function blockView(block: Block, style: "prose" | "code"): Html {
+  switch (block.type) {
+    case "text":
+      return [
+        longText(block.text, style),
+        !!block.citations?.length && fold(count(block.citations.length, "citation"), code(block.citations)),
+      ];
+    case "thinking":
+      return reasoning(block.thinking ? longText(block.thinking, "prose") : "The API did not return this reasoning.");
+    case "redacted_thinking":
+      return reasoning("The API redacted this reasoning.");
+    case "image":
+      return image(block.source);
+    case "tool_use":
+      return fold(["Call: ", el("b", {}, block.name), preview(json(block.input))], code(block.input));
+    case "server_tool_use":
+    case "mcp_tool_use":
+      return fold(["Server tool: ", el("b", {}, block.name), preview(json(block.input))], code(block.input));
+    case "tool_result":
+      return fold(block.is_error ? "Error result" : "Result", content(block.content, "code"));
+    default:
+      return otherBlock(block);
+  }
+}
+
+const reasoning = (text: Html): Html => el("div.reasoning", {}, el("span.label", {}, "Reasoning"), text);
+
+function otherBlock(block: Block): Html {
+  const readable = JSON.stringify(block, withoutOpaque, 2);
+  const error = "content" in block && isObject(block.content as unknown) && Object(block.content).error_code;
+  const label = String(block.type).endsWith("_tool_result") ? "Server result: " : "Block: ";
+  return fold(
+    [label, el("b", {}, String(block.type)), error && el("span.badge.bad", {}, String(error))],
+    longText(readable, "code"),
+  );
+}
+
+/** Nobody can read these, and they would crowd out what can be read. */
+function withoutOpaque(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const isOpaque = key.startsWith("encrypted_") || (key === "data" && this.type === "base64");
+  return isOpaque && typeof value === "string" ? `[${count(value.length, "encoded character")}]` : value;
+}
+
+function image(source: unknown): Html {
+  const { media_type: type, data, url, file_id: file } = isObject(source) ? source : ({} as Record<string, unknown>);
+  const placeholder = el("p.cut", {}, `Image not shown (${oneLine(String(type ?? url ?? file))}). `, ELSEWHERE);
+  const src = `data:${type};base64,${data}`;
+  if (typeof data !== "string" || src.length > MOST_IMAGE_CHARS || !SAFE_IMAGE.test(src)) return placeholder;
+  return {
+    size: src.length,
+    fit: (room) => (src.length > room ? placeholder : el("img", { src, alt: `An image (${type})`, loading: "lazy" })),
+  };
+}

@@ -1,0 +1,69 @@
+import type { ToolOutcome } from "../../log/entries.js";
+import { resultText } from "../../tools/clip.js";
+import { code, content, fold, longText, preview } from "./blocks.js";
+import { count, date, dotted, duration, json } from "./format.js";
+import { el, type Html } from "./html.js";
+import { hasFailed, type Call } from "./trace.js";
+
+const OUTCOMES: Partial<Record<ToolOutcome, string>> = { unknown: "outcome unknown", not_run: "not run" };
+
+export function stateOf({ result, events }: Call): string {
+  if (result) return OUTCOMES[result.outcome] ?? result.outcome;
+  const last = events.at(-1)?.type;
+  return last === "approval_requested" ? "awaits approval" : last === "tool_started" ? "no result yet" : "not started";
+}
+
+export function outcomeBadge(call: Call): Html {
+  return el(`span.badge.${!call.result ? "warn" : hasFailed(call) ? "bad" : "ok"}`, {}, stateOf(call));
+}
+
+export function callView(call: Call): Html {
+  const { name, input, result, round, events, step } = call;
+  const decision = events.findLast((event) => event.type === "approval_decided");
+  const isMalformed = step.entry.type === "reply_received" && step.entry.malformed?.includes(call.id);
+  const summary = [
+    el("span.what", {}, el("b", {}, name), preview(JSON.stringify(input) ?? "")),
+    el(
+      "span.state",
+      {},
+      round !== undefined && el("span.badge.bad", {}, `repeat, round ${round}`),
+      decision?.allowed && el("span.badge", {}, "approved"),
+      result?.full !== undefined && el("span.badge", {}, "clipped"),
+      outcomeBadge(call),
+      el("span.took", {}, result && events.some(({ type }) => type === "tool_started") && duration(result.durationMs)),
+    ),
+    result && el("span.answer", {}, preview(resultText(result.content ?? ""))),
+  ];
+  return el(
+    `details.call${round ? ".repeat" : ""}${round || hasFailed(call) || !result ? ".problem" : ""}`,
+    { id: call.anchor },
+    el("summary", {}, summary),
+    el(
+      "div.inside",
+      {},
+      el("span.label", {}, "Input ", el("code", {}, call.id)),
+      isMalformed ? el("p", {}, "The model's arguments were not a JSON object.") : code(input),
+      history(call),
+      result && [el("span.label", {}, "Result, as the model saw it"), content(result.content, "code")],
+      result?.full !== undefined &&
+        fold(`The result before clipping: ${count(result.full.length, "character")}`, longText(result.full, "code")),
+    ),
+  );
+}
+
+/** What happened between the model's asking and the result. */
+function history({ events, input }: Call): Html {
+  const starts = events.filter((event) => event.type === "tool_started");
+  const vetted = events.findLast((event) => event.type !== "approval_decided");
+  const lines = events.map((event) => {
+    if (event.type === "tool_started") return event !== starts[0] && dotted("Started again", date(event.at));
+    if (event.type === "approval_requested") return dotted("Approval requested", date(event.at));
+    const verdict = `${event.allowed ? "Approved" : "Denied"}${event.by ? ` by ${event.by}` : ""}`;
+    return dotted(verdict, date(event.at), event.reason);
+  });
+  const label = vetted?.replacement === undefined ? "Input after validation" : "Input as a guard replaced it";
+  return [
+    vetted && json(vetted.input) !== json(input) && [el("span.label", {}, label), code(vetted.input)],
+    lines.map((line) => line && el("p", {}, line)),
+  ];
+}

@@ -1,0 +1,96 @@
+// The main agent's context size and the session's cost so far, one above the other.
+import { anchorAt, figure, mark } from "./figure.js";
+import { compact, dotted, percent, usd, whole } from "./format.js";
+import { el, type Html } from "./html.js";
+import type { Trace } from "./trace.js";
+
+const PLOT = 66;
+const CAPTION = 22;
+const HEIGHT = 2 * (PLOT + CAPTION) + 6;
+
+interface Point {
+  anchor: string;
+  turn: number;
+  /** A compaction has two sizes, and a reply whose usage does not tell has none. */
+  tokens: number[];
+  isCompaction: boolean;
+  spent: number;
+}
+
+export function chart(trace: Trace): Html {
+  const { points, unpriced } = pointsOf(trace);
+  if (points.length === 0) return undefined;
+  const width = 1 / points.length;
+  const middle = (index: number): number => (index + 0.5) * width;
+  const peak = points.flatMap(({ tokens }) => tokens).reduce((a, b) => Math.max(a, b), 0);
+  const total = points.at(-1)!.spent;
+  const cost = (spent: number): string => (!unpriced ? usd(spent) : total > 0 ? `at least ${usd(spent)}` : "unknown");
+
+  const marks = points.map(({ anchor, turn, tokens, isCompaction, spent }, index) => {
+    const size = tokens.length > 0 && `${tokens.map(whole).join(" → ")} tokens`;
+    const title = dotted(isCompaction ? "Compaction" : `Turn ${whole(turn)}`, size, `cost so far ${cost(spent)}`);
+    const x = percent(middle(index));
+    const column = el("rect.column", { x: percent(index * width), width: percent(width), height: HEIGHT });
+    return mark(
+      anchor,
+      title,
+      index === 0,
+      column,
+      isCompaction && el("line.compacted", { x1: x, x2: x, y1: CAPTION, y2: HEIGHT }),
+    );
+  });
+  const ticks = [...new Set([0, Math.floor((points.length - 1) / 2), points.length - 1])].map((index) => {
+    const place = { x: percent(middle(index)), y: HEIGHT + 15, "text-anchor": anchorAt(middle(index)) };
+    return el("text", place, `turn ${whole(points[index]!.turn)}`);
+  });
+  const sizes = points.flatMap(({ tokens }, index) => tokens.map((value) => [middle(index), value / (peak || 1)]));
+  const costs = total > 0 ? points.map(({ spent }, index) => [middle(index), spent / total]) : [];
+  const body = el(
+    "svg.marks",
+    { height: HEIGHT + 20 },
+    plot("context", 0, `Context: peak ${compact(peak)} tokens`, sizes),
+    plot("cost", HEIGHT - PLOT - CAPTION, `Cost so far: ${cost(total)}`, costs),
+    ticks,
+    marks,
+  );
+  return figure("Context and cost", { model: "context", tool: "cost, with subagents", summary: "compaction" }, body);
+}
+
+/** `line` holds shares of the width and the height. */
+function plot(name: string, top: number, caption: string, line: number[][]): Html {
+  const corners = line.map(([x, y]) => `${x!.toFixed(5)},${(1 - y!).toFixed(4)}`).join(" ");
+  const box = { y: top + CAPTION, height: PLOT, viewBox: "0 0 1 1", preserveAspectRatio: "none" };
+  const base = top + CAPTION + PLOT;
+  return [
+    el("text", { x: 0, y: top + 14 }, caption),
+    el("line.grid", { x1: 0, x2: "100%", y1: base, y2: base }),
+    line.length > 0 &&
+      el(
+        `svg.plot.${name}`,
+        box,
+        el("polygon", { points: `${line[0]![0]},1 ${corners} ${line.at(-1)![0]},1` }),
+        // The repeated last corner draws a lone point as a dot.
+        el("polyline", { points: `${corners} ${corners.split(" ").at(-1)}` }),
+      ),
+  ];
+}
+
+function pointsOf({ entries, main }: Trace): { points: Point[]; unpriced: boolean } {
+  const steps = new Map(main.steps.map((step) => [step.entry, step]));
+  const points: Point[] = [];
+  let [spent, unpriced] = [0, false];
+  for (const entry of entries) {
+    if ("usage" in entry && entry.type !== "run_ended") {
+      spent += entry.cost?.billed ?? 0;
+      unpriced ||= !entry.cost;
+    }
+    const step = steps.get(entry);
+    if (step && entry.type === "context_compacted")
+      points.push({ ...step, tokens: [entry.tokensBefore, entry.tokensAfter], isCompaction: true, spent });
+    else if (step && entry.type === "reply_received")
+      points.push({ ...step, tokens: entry.contextTokens ? [entry.contextTokens] : [], isCompaction: false, spent });
+    // What subagents and failed attempts spend goes to the turn before, so the line ends on the total.
+    else if (points.length > 0) points.at(-1)!.spent = spent;
+  }
+  return { points, unpriced };
+}

@@ -1,0 +1,32 @@
+import type { RunEnded } from "../../log/entries.js";
+
+export interface Verdict {
+  title: string;
+  tone: "ok" | "warn" | "bad";
+  reason?: string;
+}
+
+export const UNFINISHED: Verdict = {
+  title: "Unfinished",
+  tone: "warn",
+  reason: "The last run has no ending in the log: it is still going, or its process died.",
+};
+
+export function verdictOf(ended: RunEnded): Verdict {
+  switch (ended.status) {
+    case "done":
+      return { title: "Done", tone: "ok" };
+    case "paused": {
+      const names = new Set(ended.pending.map(({ name }) => name));
+      return { title: "Paused", tone: "warn", reason: `Waiting for a decision on ${[...names].join(", ")}.` };
+    }
+    case "limit":
+      return { title: `Fuse blown: ${ended.limit}`, tone: "bad", reason: ended.reason };
+    case "stuck":
+      return { title: "Fuse blown: stuck", tone: "bad", reason: ended.reason };
+    case "aborted":
+      return { title: "Aborted", tone: "warn", reason: ended.reason };
+    default:
+      return { title: ended.status === "refused" ? "Refused" : "Failed", tone: "bad", reason: ended.reason };
+  }
+}

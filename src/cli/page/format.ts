@@ -1,0 +1,29 @@
+import type { Cost } from "../../log/result.js";
+import { shorten } from "../../log/text.js";
+
+const WHOLE = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+] as const;
+
+export const whole = (value: number): string => WHOLE.format(value);
+export const compact = (value: number): string => COMPACT.format(value);
+export const count = (value: number, noun: string): string => `${whole(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const usd = (value: number): string => `$${value.toFixed(value > 0 && value < 1 ? 4 : 2)}`;
+export const price = (cost: Cost | undefined): string => (cost ? usd(cost.billed) : "cost unknown");
+export const date = (at: number): string => new Date(at).toISOString().replace(/T(.{8}).*/, " $1 UTC");
+export const json = (value: unknown): string => JSON.stringify(value, undefined, 2) ?? "";
+export const oneLine = (text: string): string => shorten(text, 200).replace(/\s+/g, " ");
+export const dotted = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(" · ");
+
+export function duration(ms: number): string {
+  const [unit, size] = UNITS.find(([, least]) => ms >= least) ?? ["ms", 1];
+  return `${Number((ms / size).toFixed(unit === "ms" ? 0 : 1))} ${unit}`;
+}
+
+/** A share of a figure's width or height, as SVG takes it. */
+export const percent = (share: number): string => `${Number((share * 100).toFixed(4))}%`;

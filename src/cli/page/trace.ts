@@ -1,0 +1,122 @@
+// Folds a log into a conversation for each agent, with every call's entries gathered under the call.
+import {
+  childPath,
+  MAIN_AGENT,
+  type ApprovalDecided,
+  type ApprovalRequested,
+  type Entry,
+  type Stamp,
+  type ToolFinished,
+  type ToolStarted,
+} from "../../log/entries.js";
+import { blocksOf, isCall } from "../../log/messages.js";
+
+export type EntryOf<Type extends Entry["type"]> = Extract<Entry, { type: Type }>;
+
+export interface Call {
+  id: string;
+  name: string;
+  input: unknown;
+  anchor: string;
+  step: Step;
+  /** It has several starts if it was resumed. */
+  events: (Stamp & (ApprovalRequested | ApprovalDecided | ToolStarted))[];
+  result?: Stamp & ToolFinished;
+  subagent?: Thread;
+  /** Set if it is part of the cycle that made its run stuck. */
+  round?: number;
+}
+
+/** An entry that has a place of its own in the transcript. */
+export interface Step {
+  entry: Entry;
+  /** Made of numbers only, so no text from the log ends up in an id or a link. */
+  anchor: string;
+  /** The agent's turns and runs so far, over the whole session. */
+  turn: number;
+  run: number;
+  /** When the agent last did something else. The log has no entry for the start of a request. */
+  since: number;
+  /** The calls that a reply made, or the earlier one that a resumed run answered. */
+  calls: Call[];
+  /** Calls that started early, for a reply that never counted. */
+  voided: EntryOf<"tool_started">[];
+  /** Whether it is a warning that a stuck run did not heed. */
+  unheeded?: boolean;
+}
+
+export class Thread {
+  readonly steps: Step[] = [];
+  readonly calls = new Map<string, Call>();
+  /** Calls that have started while their reply is still streaming. */
+  early: EntryOf<"tool_started">[] = [];
+  turns = 0;
+  runs = 0;
+  #lastAt: number | undefined;
+
+  /** `names` are the subagent tools that lead from the main agent to this one. */
+  constructor(readonly names: string[]) {}
+
+  add(entry: Entry): void {
+    const call = "callId" in entry ? this.calls.get(entry.callId) : undefined;
+    if (entry.type === "tool_started" && !call) return void this.early.push(entry);
+    if (!call || !("callId" in entry)) this.#addStep(entry);
+    else if (entry.type !== "tool_finished") call.events.push(entry);
+    else {
+      call.result = entry;
+      if (call.step.run < this.runs) this.#addStep(entry).calls.push(call);
+    }
+    this.#lastAt = entry.at;
+  }
+
+  #addStep(entry: Entry): Step {
+    if (entry.type === "run_started") this.runs++;
+    if ("stopReason" in entry) this.turns++;
+    const place = { anchor: `e${entry.seq}`, turn: this.turns, run: this.runs, since: this.#lastAt ?? entry.at };
+    const step: Step = { entry, ...place, calls: [], voided: [] };
+    const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
+    for (const { id, name, input } of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
+      const events = this.early.filter(({ callId }) => callId === id);
+      const call = { id, name, input, anchor: `${step.anchor}-${step.calls.length}`, step, events };
+      step.calls.push(call);
+      this.calls.set(id, call);
+    }
+    step.voided = this.early.filter(({ callId }) => !this.calls.has(callId));
+    this.early = [];
+    this.steps.push(step);
+    return step;
+  }
+}
+
+export interface Trace {
+  entries: readonly Entry[];
+  main: Thread;
+  threads: Map<string, Thread>;
+}
+
+export function foldTrace(entries: readonly Entry[]): Trace {
+  const main = new Thread([]);
+  const threads = new Map([[MAIN_AGENT, main]]);
+  const callers = new Map<string, [Thread, Call]>();
+  for (const entry of entries) {
+    const thread = threads.get(entry.agent) ?? startThread(callers.get(entry.agent));
+    threads.set(entry.agent, thread);
+    thread.add(entry);
+    if (entry.type !== "reply_received") continue;
+    for (const call of thread.steps.at(-1)!.calls)
+      callers.set(childPath(entry.agent, call.name, call.id), [thread, call]);
+  }
+  return { entries, main, threads };
+}
+
+function startThread(caller: [Thread, Call] | undefined): Thread {
+  if (!caller) return new Thread(["subagent"]);
+  const [parent, call] = caller;
+  return (call.subagent = new Thread([...parent.names, call.name]));
+}
+
+/** The calls that the model made here, which leaves out those of an imported history. */
+export const callsOf = ({ calls }: Thread): Call[] =>
+  [...calls.values()].filter(({ step }) => step.entry.type === "reply_received");
+
+export const hasFailed = ({ result }: Call): boolean => result !== undefined && result.outcome !== "ok";

@@ -1,0 +1,180 @@
+import type { ContextRewritten, MessageAdded } from "../../log/entries.js";
+import { blocksOf, isCall, isNotice, textOf, type Block, type Message } from "../../log/messages.js";
+import { blockView, code, content, fold, joinText, longText, preview } from "./blocks.js";
+import { callView, outcomeBadge } from "./calls.js";
+import { verdictOf } from "./endings.js";
+import { compact, count, date, dotted, duration, json, price, whole } from "./format.js";
+import { el, link, type Html } from "./html.js";
+import type { Call, EntryOf, Step, Thread } from "./trace.js";
+
+const SPEAKERS: Record<MessageAdded["source"], string> = { prompt: "Prompt", steer: "Steering", loop: "Loop notice" };
+const REWRITES: Record<ContextRewritten["cause"], string> = {
+  setup: "The system prompt, pins or tools changed.",
+  signature: "The API refused a thinking signature.",
+  media: "The API refused an image or a document.",
+  server_call: "An unfinished server tool call was removed.",
+};
+
+export function transcript(thread: Thread): Html {
+  return [
+    thread.steps.map((step, index) => stepView(step, thread, thread.steps[index - 1])),
+    thread.early.length > 0 && el("div.step", {}, el("div.who", {}, "No reply yet"), earlyStarts(thread.early)),
+  ];
+}
+
+function stepView(step: Step, thread: Thread, previous: Step | undefined): Html {
+  const { entry } = step;
+  const row = (classes: string, who: string, ...body: Html[]): Html =>
+    el(
+      `div.step.${classes}`,
+      { id: step.anchor },
+      el("div.who", { title: date(entry.at) }, who),
+      el("div.body", {}, body, earlyStarts(step.voided)),
+    );
+  switch (entry.type) {
+    case "run_started": {
+      const crashed = step.run > 1 && previous?.entry.type !== "run_ended";
+      const note = crashed && el("p", {}, "The run before this one has no ending: its process died or lost the store.");
+      return row(`run${crashed ? ".problem" : ""}`, `Run ${step.run}`, meta(entry.model, date(entry.at)), note);
+    }
+    case "setup_changed":
+      return row("setup", "Setup", setup(entry));
+    case "history_imported":
+      return row("note", "History", imported(entry.messages, thread));
+    case "message_added": {
+      const words = content(entry.content.map(withoutNoticeTags), "prose");
+      if (step.unheeded) return row("card.warn.problem.warning", "Loop warning", words);
+      return row(entry.source === "loop" ? "card.warn" : "card", SPEAKERS[entry.source], words);
+    }
+    case "reply_received":
+      return row("turn", `Turn ${whole(step.turn)}`, reply(entry, step, thread));
+    case "reply_discarded": {
+      const cost = meta(entry.model, duration(Math.max(0, entry.at - step.since)), price(entry.cost));
+      const who = entry.stopReason ? `Turn ${whole(step.turn)}` : "Attempt";
+      return row("card.warn.problem", who, el("b", {}, "Reply discarded"), longText(entry.reason, "prose"), cost);
+    }
+    case "context_rewritten":
+      return row(
+        "note",
+        "Rewrite",
+        el("p", {}, REWRITES[entry.cause], " Earlier reasoning left the context."),
+        entry.messages && context(entry.messages),
+      );
+    case "summary_received":
+      return row(
+        entry.problem ? "card.warn.problem" : "note",
+        "Summary",
+        entry.problem && longText(`This summary could not be used: ${entry.problem}`, "prose"),
+        meta(entry.model, `${compact(entry.usage.outputTokens)} out`, price(entry.cost)),
+      );
+    case "context_compacted":
+      return row("card.compaction", "Compaction", compaction(entry, thread));
+    case "run_ended": {
+      const { tone } = verdictOf(entry);
+      return row(`card.${tone}${tone === "ok" ? "" : ".problem"}`, "End", ending(entry));
+    }
+    default: {
+      const [call] = step.calls;
+      if (!call) return row("note", "Entry", code(entry));
+      return row("note", "Resumed", el("p", {}, callLink(call), " ", outcomeBadge(call)));
+    }
+  }
+}
+
+const meta = (...parts: Parameters<typeof dotted>): Html => el("p.meta", {}, dotted(...parts));
+
+export const callLink = ({ anchor, name, step }: Call): Html =>
+  link(anchor, step.entry.type === "history_imported" ? `${name}, imported` : `${name}, turn ${whole(step.turn)}`);
+
+function withoutNoticeTags(block: Block): Block {
+  const tagged = isNotice(block) && /^<loop_notice>(.*)<\/loop_notice>$/s.exec(textOf([block]));
+  return tagged ? { type: "text", text: tagged[1]! } : block;
+}
+
+function reply(entry: EntryOf<"reply_received">, step: Step, thread: Thread): Html {
+  const { model, usage, cost, contextTokens, stopReason } = entry;
+  const isUsual = stopReason === "tool_use" || stopReason === "end_turn";
+  return [
+    joinText(entry.content).map((block) =>
+      isCall(block) ? callWithSubagent(thread.calls.get(block.id)!) : blockView(block, "prose"),
+    ),
+    entry.content.length === 0 && el("p", {}, "The reply was empty."),
+    !isUsual && el("p.problem", {}, el("span.badge.warn", {}, `stopped: ${stopReason}`)),
+    meta(
+      model,
+      duration(Math.max(0, entry.at - step.since)),
+      contextTokens !== undefined && `${compact(contextTokens)} context`,
+      `${compact(usage.cacheReadTokens)} cached`,
+      `${compact(usage.outputTokens)} out`,
+      price(cost),
+    ),
+  ];
+}
+
+function callWithSubagent(call: Call): Html {
+  const { subagent, result } = call;
+  if (!subagent) return callView(call);
+  const summary = el("summary", {}, "Subagent ", el("b", {}, call.name), `: ${count(subagent.turns, "turn")}`);
+  return [callView(call), el("details.subagent", { open: result?.outcome !== "ok" }, summary, transcript(subagent))];
+}
+
+function earlyStarts(starts: EntryOf<"tool_started">[]): Html {
+  const views = starts.map(({ name, input }) =>
+    fold(["Started early, with no result kept: ", el("b", {}, name), preview(json(input))], code(input)),
+  );
+  return views.length > 0 && el("div", {}, views);
+}
+
+function setup({ system, tools }: EntryOf<"setup_changed">): Html {
+  const definitions = tools.map((tool) => fold(String("name" in tool ? tool.name : tool.type), code(tool)));
+  return [
+    system.length > 0
+      ? fold(["System prompt", preview(textOf(system))], content(system, "code"))
+      : meta("No system prompt"),
+    tools.length > 0 && fold(count(tools.length, "tool"), definitions),
+  ];
+}
+
+function messagesView(messages: Message[], view: (block: Block) => Html): Html {
+  return messages.map((message) => [el("span.label", {}, message.role), joinText(blocksOf(message)).map(view)]);
+}
+
+function imported(messages: Message[], { calls }: Thread): Html {
+  const view = (block: Block): Html =>
+    el("div", { id: isCall(block) && calls.get(block.id)?.anchor }, blockView(block, "prose"));
+  return fold(`${count(messages.length, "message")} imported`, messagesView(messages, view));
+}
+
+function context(messages: Message[]): Html {
+  const views = messagesView(messages, (block) => blockView(block, "prose"));
+  return fold(`The context afterwards: ${count(messages.length, "message")}`, views);
+}
+
+function compaction(entry: EntryOf<"context_compacted">, { calls }: Thread): Html {
+  const { tokensBefore, tokensAfter, trigger, dropped, summary, messages } = entry;
+  const results = dropped.results.map((id) => {
+    const call = calls.get(id);
+    return el("li", {}, call ? [callLink(call), preview(JSON.stringify(call.input) ?? "")] : id);
+  });
+  return [
+    el(
+      "p",
+      {},
+      el("b", {}, `${whole(tokensBefore)} → about ${whole(tokensAfter)} tokens`),
+      ` · ${trigger} · ${count(dropped.messages, "message")} dropped`,
+    ),
+    summary ? fold(["Summary", preview(summary)], longText(summary, "prose")) : meta("No summary was written."),
+    results.length > 0 && fold(`${count(results.length, "result")} dropped or shortened`, el("ul.links", {}, results)),
+    context(messages),
+  ];
+}
+
+function ending(entry: EntryOf<"run_ended">): Html {
+  const { title, reason } = verdictOf(entry);
+  return [
+    el("b", {}, title),
+    reason && longText(reason, "prose"),
+    entry.answer !== undefined && code(entry.answer),
+    meta(count(entry.turns, "turn"), duration(entry.durationMs), price(entry.cost)),
+  ];
+}
