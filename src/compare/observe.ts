@@ -3,14 +3,14 @@ import { MAIN_AGENT } from "../log/entries.js";
 import type { AgentEvent } from "../loop/events.js";
 import type { AgentOptions } from "../loop/options.js";
 import { finalTool } from "../tools/output.js";
-import type { AnyTool } from "../tools/tool.js";
+import { copyTool, type AnyTool } from "../tools/tool.js";
 
 export function countCalls(tools: AgentOptions["tools"]): { tools: AgentOptions["tools"]; calls: number } {
   const counted = (given: AnyTool): AnyTool => {
     const run = given?.run as ((...input: unknown[]) => unknown) | undefined;
     if (!run) return given;
     return {
-      ...given,
+      ...copyTool(given),
       run(...input: unknown[]) {
         counter.calls++;
         return run.apply(given, input);

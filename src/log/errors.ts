@@ -10,13 +10,13 @@ export type AgentErrorCode =
   | "quota"
   /** The API refused the request. */
   | "rejected"
-  /** The API stayed overloaded, rate limited or out of reach through every retry. */
+  /** The API stayed overloaded, rate limited or out of reach through every retry, or an MCP server did not answer. */
   | "unavailable"
   /** Another run is writing to the session. */
   | "busy"
   /** The store could not be read or written. */
   | "store"
-  /** A stored log is damaged, or from a newer release. */
+  /** A stored log, fixture or notes file is damaged, or from a newer release. */
   | "corrupt"
   /** A hook, callback or compactor of yours threw. */
   | "hook"

@@ -3,8 +3,8 @@ import { misuse, refuseUnknownKeys } from "../log/errors.js";
 import { isObject } from "../log/text.js";
 import type { RequestFields } from "../model/request.js";
 import type { OutputOption } from "../tools/output.js";
-import { SUBAGENT, type AnyTool, type Tool, type ToolFlags } from "../tools/tool.js";
-import { FLAGS, type ReadyTool } from "../tools/toolbox.js";
+import { FLAGS, SUBAGENT, type AnyTool, type Tool, type ToolFlags } from "../tools/tool.js";
+import type { ReadyTool } from "../tools/toolbox.js";
 import type { Config } from "./config.js";
 import type { AgentOptions, Hooks } from "./options.js";
 

@@ -74,7 +74,22 @@ export function tool<S extends Schema, Context = unknown>(
   definition: Omit<Tool<InputOf<S>, Context>, "input"> & { input?: S },
 ): Tool<InputOf<S>, Context>;
 export function tool(definition: object, flags?: object): object {
-  return { ...definition, ...flags };
+  return { ...copyTool(definition), ...(flags && copyTool(flags)) };
+}
+
+export const SWITCHES = ["readOnly", "parallel", "idempotent", "repeatable", "keep"] as const;
+export const FLAGS = [...SWITCHES, "needsApproval", "timeoutMs", "resultChars"] as const;
+export const TOOL_KEYS = ["name", "description", "input", "run", "definition", ...FLAGS];
+
+/** A spread alone would lose the methods and getters of a class, and with them a `needsApproval`. */
+export function copyTool<T extends object>(given: T): T {
+  const copy = { ...given };
+  for (const key of [...TOOL_KEYS, "parse"]) {
+    if (!(key in Object(given)) || Object.hasOwn(given, key)) continue;
+    const value: unknown = Reflect.get(given, key);
+    Reflect.set(copy, key, typeof value === "function" && key !== "input" ? value.bind(given) : value);
+  }
+  return copy;
 }
 
 /** Throw this to give the model an error word for word. Any other error is sanitized first. */

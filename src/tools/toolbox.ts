@@ -3,7 +3,8 @@ import { checkLimit } from "../guards/limits.js";
 import { messageOf, misuse, refuseUnknownKeys } from "../log/errors.js";
 import { isObject, wellFormed } from "../log/text.js";
 import { compileSchema, type CompiledSchema, type JsonSchema, type Parsed, type Schema } from "./schema.js";
-import { SUBAGENT, type AnyTool, type SdkTool, type Tool, type ToolContext, type ToolFlags } from "./tool.js";
+import { copyTool, FLAGS, SUBAGENT, SWITCHES, TOOL_KEYS } from "./tool.js";
+import type { AnyTool, SdkTool, Tool, ToolContext, ToolFlags } from "./tool.js";
 
 /** A tool of any origin, checked and ready to dispatch. */
 export interface ReadyTool extends ToolFlags {
@@ -24,8 +25,6 @@ export interface Toolbox {
   byName: Map<string, ReadyTool>;
 }
 
-const SWITCHES = ["readOnly", "parallel", "idempotent", "repeatable", "keep"] as const;
-export const FLAGS = [...SWITCHES, "needsApproval", "timeoutMs", "resultChars"] as const;
 const NO_ARGUMENTS = { type: "object", properties: {} };
 
 export async function openToolbox(
@@ -57,7 +56,8 @@ export async function openToolbox(
   return toolbox;
 }
 
-export async function prepare(given: Tool<never, never> | SdkTool): Promise<ReadyTool> {
+export async function prepare(original: Tool<never, never> | SdkTool): Promise<ReadyTool> {
+  const given = copyTool(original);
   checkName(given.name);
   const label = `Tool "${given.name}"`;
   if (typeof given.run !== "function") throw misuse(`${label} needs a \`run\` function.`);
@@ -66,7 +66,7 @@ export async function prepare(given: Tool<never, never> | SdkTool): Promise<Read
 }
 
 async function fromOurs(label: string, given: Tool<unknown>): Promise<ReadyTool> {
-  refuseUnknownKeys(label, given, ["name", "description", "input", "run", "definition", ...FLAGS]);
+  refuseUnknownKeys(label, given, TOOL_KEYS);
   const { name, description, input = NO_ARGUMENTS } = given;
   if (typeof description !== "string") throw misuse(`${label} needs a \`description\`.`);
   const { json, parse } = await compileInput(label, input);

@@ -2,8 +2,7 @@ import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { misuse, refuseUnknownKeys } from "../../log/errors.js";
 import { checkOptions } from "../../log/session.js";
 import { isObject } from "../../log/text.js";
-import type { ToolFlags } from "../../tools/tool.js";
-import { FLAGS } from "../../tools/toolbox.js";
+import { FLAGS, type ToolFlags } from "../../tools/tool.js";
 
 /** The part of the SDK's client that we use, so that one from another copy of the SDK fits too. */
 export type McpClient = Pick<Client, "request" | "transport" | "getServerCapabilities">;

@@ -1,0 +1,28 @@
+import { tool } from "fuseloop";
+import { expect, test, vi } from "vitest";
+import { z } from "zod";
+import { callOnce } from "./call-once.js";
+
+class Pay {
+  name = "pay";
+  description = "Pays.";
+  input = z.object({ amount: z.number() });
+  #limit = 100;
+  needsApproval({ amount }) {
+    return amount > this.#limit;
+  }
+  run({ amount }) {
+    return `Paid ${amount} of ${this.#limit}.`;
+  }
+}
+
+test.each([
+  ["as it is", () => new Pay()],
+  ["through tool()", () => tool(new Pay())],
+])("an instance of a class keeps its methods %s", async (_, make) => {
+  const onApproval = vi.fn(() => false);
+  expect(JSON.stringify(await callOnce(make(), { input: { amount: 5 } }, { onApproval }))).toContain("Paid 5 of 100.");
+  expect(onApproval).not.toHaveBeenCalled();
+  expect(JSON.stringify(await callOnce(make(), { input: { amount: 500 } }, { onApproval }))).toContain("Denied");
+  expect(onApproval).toHaveBeenCalledOnce();
+});
