@@ -29,11 +29,14 @@ export const quoteIfOdd = (name: string): string => (/^[\p{L}\p{N}_./:@+-]+$/u.t
 
 const ignore = (): void => {};
 
-/** Resolves to the error, if the write fails. The stream's `error` event, which follows, would end the process. */
+/**
+ * Resolves to the error, if the write fails. The `error` event that follows would end the process. The listener stays,
+ * because stdout fails anew for the program's own later writes.
+ */
 export function write(stream: NodeJS.WritableStream, text: string): Promise<Error | undefined> {
   return new Promise((resolve) => {
     stream.write(text, (error) => {
-      if (error && !stream.listeners("error").includes(ignore)) stream.once("error", ignore);
+      if (error && !stream.listeners("error").includes(ignore)) stream.on("error", ignore);
       resolve(error ?? undefined);
     });
   });

@@ -5,4 +5,6 @@ import { fakeApi } from "fuseloop/testing";
 
 const { client } = fakeApi([{ text: "word\n".repeat(40_000), pace: { chunkChars: 5000, blockMs: 100 } }]);
 const { status } = await printProgress(runAgent({ model: "claude-sonnet-5-6", prompt: "Go.", client }));
+await new Promise(setImmediate);
+console.log("This line of the program itself meets the closed pipe too.");
 console.error(status);

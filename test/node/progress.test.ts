@@ -183,5 +183,5 @@ test.each([
   const { run } = start([calls("look"), "Done."], { tools: [spyTool("look")] });
   expect(await printProgress(run, { stream })).toMatchObject({ status: "done", turns: 2 });
   await settle();
-  expect(stream.listenerCount("error")).toBe(0);
+  expect(stream.listenerCount("error")).toBe(stream.errored ? 1 : 0);
 });
