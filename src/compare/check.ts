@@ -1,6 +1,5 @@
 import { checkLimit } from "../guards/limits.js";
-import { misuse } from "../log/errors.js";
-import { checkOptions } from "../log/session.js";
+import { checkOptions, misuse } from "../log/errors.js";
 import { isObject } from "../log/text.js";
 import { isPrompt } from "../loop/check-options.js";
 import type { CompareOptions, Task } from "./types.js";

@@ -52,9 +52,9 @@ export interface StoreBackend {
   /** Latest first, and in a fixed order of ids where `last.at` is equal. A damaged session goes to `skip`. */
   list(query: SessionQuery, skip: (session: UnreadableSession) => void): Promise<StoredSession[]>;
   /** Changes the given labels, also while a writer is live. It does nothing if the session does not exist. */
-  label(id: string, labels: Partial<SessionLabels>): Promise<void>;
+  update(id: string, labels: Partial<SessionLabels>): Promise<void>;
   /** Removes the entries and labels. The caller holds the session's writer. */
-  remove(id: string): Promise<void>;
+  delete(id: string): Promise<void>;
 }
 
 /** Answers a query for a backend that has no index to do it with. */

@@ -47,9 +47,32 @@ export function refuseUnknownKeys(what: string, given: object, known: readonly s
   if (unknown) throw misuse(`${what} has no option "${unknown}". It takes: ${known.join(", ")}.`);
 }
 
+/** `fork(id, 3)` would otherwise pass for a fork with no options. */
+export function checkOptions(what: string, given: unknown, known: readonly string[]): void {
+  if (!isObject(given)) throw misuse(`${what} takes an object: { ${known.join(", ")} }.`);
+  refuseUnknownKeys(what, given, known);
+}
+
 export function checkAnswer(hook: string, answer: unknown, known: readonly string[]): void {
   if (isObject(answer)) refuseUnknownKeys(`The answer of ${hook}`, answer, known);
 }
+
+export async function storing<T>(work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    throw storeFailure(error);
+  }
+}
+
+export function storeFailure(error: unknown): AgentError {
+  return error instanceof AgentError
+    ? error
+    : new AgentError("store", `The store failed: ${messageOf(error)}`, { cause: error });
+}
+
+export const busy = (id: string): AgentError =>
+  new AgentError("busy", `Session "${id}" is in use by another run. Try again when that has ended.`);
 
 /** The message of anything that can be thrown. */
 export function messageOf(thrown: unknown): string {

@@ -1,9 +1,9 @@
 import type { LogWriter } from "./backend.js";
 import { Conversation } from "./conversation.js";
 import { childPath, LOG_VERSION, type Entry, type EntryBody } from "./entries.js";
-import { AgentError, messageOf } from "./errors.js";
+import { AgentError, messageOf, storing } from "./errors.js";
 import { blocksOf, isCall } from "./messages.js";
-import { storing, type Session } from "./session.js";
+import type { Session } from "./session.js";
 
 /** The only state of a run: entries are appended and never edited, and everything else is a fold over them. */
 export class Log {

@@ -1,5 +1,5 @@
 import { selectSessions, type SessionLabels, type StoredSession } from "./backend.js";
-import { busy } from "./session.js";
+import { busy } from "./errors.js";
 import { createStore, type Store } from "./store.js";
 
 /** Sessions that last as long as the process. They are kept as JSON, so they behave as stored ones do. */
@@ -39,7 +39,7 @@ export function memoryStore(): Store {
         [...sessions.keys()].map((id) => get(id)!),
         query,
       ),
-    label: async (id, labels) => void Object.assign(sessions.get(id)?.labels ?? {}, structuredClone(labels)),
-    remove: async (id) => void sessions.delete(id),
+    update: async (id, labels) => void Object.assign(sessions.get(id)?.labels ?? {}, structuredClone(labels)),
+    delete: async (id) => void sessions.delete(id),
   });
 }

@@ -1,9 +1,8 @@
 import { areLabels, type LogWriter, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
 import { entryProblem } from "./check-entry.js";
 import { MAIN_AGENT, type Entry, type RunEnded } from "./entries.js";
-import { AgentError, messageOf, misuse, refuseUnknownKeys } from "./errors.js";
+import { AgentError, checkOptions, misuse, storeFailure, storing } from "./errors.js";
 import type { PendingCall } from "./result.js";
-import { isObject } from "./text.js";
 
 export interface SessionInfo extends SessionLabels {
   id: string;
@@ -54,7 +53,7 @@ export class Session {
     }
     await this.#mustExist();
     await storing(() =>
-      this.#backend.label(this.id, {
+      this.#backend.update(this.id, {
         ...(title !== undefined && { title }),
         ...(tags && { tags: [...new Set(tags)] }),
       }),
@@ -88,7 +87,7 @@ export class Session {
 
   /** Rejects with code `busy` while a run is writing. Deleting a session that does not exist is no error. */
   delete(): Promise<void> {
-    return this.#writing(() => this.#backend.remove(this.id));
+    return this.#writing(() => this.#backend.delete(this.id));
   }
 
   /** @internal */
@@ -124,12 +123,6 @@ export class Session {
   }
 }
 
-/** `fork(id, 3)` would otherwise pass for a fork with no options. */
-export function checkOptions(what: string, given: unknown, known: readonly string[]): void {
-  if (!isObject(given)) throw misuse(`${what} takes an object: { ${known.join(", ")} }.`);
-  refuseUnknownKeys(what, given, known);
-}
-
 export function describeSession({ id, title, tags, last }: StoredSession): SessionInfo {
   const status = last.type === "run_ended" && last.agent === MAIN_AGENT ? last.status : "unfinished";
   return {
@@ -141,20 +134,3 @@ export function describeSession({ id, title, tags, last }: StoredSession): Sessi
     ...(status === "paused" && "pending" in last && { pending: last.pending }),
   };
 }
-
-export async function storing<T>(work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
-    throw storeFailure(error);
-  }
-}
-
-function storeFailure(error: unknown): AgentError {
-  return error instanceof AgentError
-    ? error
-    : new AgentError("store", `The store failed: ${messageOf(error)}`, { cause: error });
-}
-
-export const busy = (id: string): AgentError =>
-  new AgentError("busy", `Session "${id}" is in use by another run. Try again when that has ended.`);

@@ -1,6 +1,6 @@
 import type { SessionQuery, StoreBackend, UnreadableSession } from "./backend.js";
-import { misuse } from "./errors.js";
-import { checkOptions, describeSession, Session, storing, type SessionInfo } from "./session.js";
+import { checkOptions, misuse, storing } from "./errors.js";
+import { describeSession, Session, type SessionInfo } from "./session.js";
 
 export interface ListOptions {
   /** Default 50. */
@@ -29,7 +29,7 @@ export interface Store {
   readonly backend: StoreBackend;
 }
 
-const BACKEND_METHODS = ["open", "read", "get", "list", "label", "remove"] as const;
+const BACKEND_METHODS = ["open", "read", "get", "list", "update", "delete"] as const;
 
 export function createStore(backend: StoreBackend): Store {
   const missing = BACKEND_METHODS.find((method) => typeof backend?.[method] !== "function");

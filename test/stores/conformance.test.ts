@@ -31,7 +31,10 @@ const onJson = (change) =>
   onWriter((writer) => ({ append: (entries) => writer.append(JSON.parse(change(JSON.stringify(entries)))) }));
 const onIds = (change) => (sound) =>
   Object.fromEntries(
-    ["open", "read", "get", "label", "remove"].map((name) => [name, (id, ...rest) => sound[name](change(id), ...rest)]),
+    ["open", "read", "get", "update", "delete"].map((name) => [
+      name,
+      (id, ...rest) => sound[name](change(id), ...rest),
+    ]),
   );
 const onQuery = (change) => (sound) => ({ list: (query) => sound.list({ ...query, ...change(query) }) });
 const likePrefix = (sound) => ({
@@ -49,16 +52,16 @@ const appendingOnClose = onWriter((writer) => {
   };
 });
 const rewritingLabels = (sound) => ({
-  async label(id, change) {
+  async update(id, change) {
     const { title, tags } = await sound.get(id);
-    await sound.label(id, { title, tags, ...change });
+    await sound.update(id, { title, tags, ...change });
   },
 });
 const refusingLabelsWhileLive = (sound) => ({
-  label: (id, change) => sound.open(id).then((writer) => sound.label(id, change).finally(writer.close)),
+  update: (id, change) => sound.open(id).then((writer) => sound.update(id, change).finally(writer.close)),
 });
 const keepingLateLabels = (sound, late = new Map()) => ({
-  label: async (id, change) => ((await sound.get(id)) ? sound.label(id, change) : late.set(id, change)),
+  update: async (id, change) => ((await sound.get(id)) ? sound.update(id, change) : late.set(id, change)),
   get: (id) => sound.get(id).then((session) => session && { ...session, ...late.get(id) }),
 });
 
@@ -97,7 +100,7 @@ test.each([
   ["resets the tags with the title", "set at once", rewritingLabels],
   ["needs the lock for labels", "labels change", refusingLabelsWhileLive],
   ["labels a deleted session", "after a delete", keepingLateLabels],
-  ["does not delete", "delete removes", () => ({ remove: async () => {} })],
+  ["does not delete", "delete removes", () => ({ delete: async () => {} })],
   ["loses a tool's result", "paused run", onJson((json) => json.replace('"tool_finished"', '"tool_started"'))],
 ])('a backend that %s fails the check on "%s"', async (_, words, fault) => {
   const { backend } = memoryStore();

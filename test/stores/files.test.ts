@@ -74,7 +74,7 @@ test("a label that waited for a delete to finish is dropped", async () => {
   const { root, store, write } = tempStore();
   const { log, labels } = await write("a");
   const lock = await lockFile(join(root, ".labels.lock"));
-  const labelling = store.backend.label("a", { title: "Private" });
+  const labelling = store.backend.update("a", { title: "Private" });
   for (const path of [labels, log]) rmSync(path);
   await Promise.all([lock.close(), labelling]);
   expect(readdirSync(root)).toEqual([".labels.lock"]);

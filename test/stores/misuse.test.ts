@@ -7,7 +7,7 @@ test.each([
   ["fileStore needs a directory", () => fileStore()],
   ["fileStore needs a directory", () => fileStore("")],
   [".jsonl is a file", ({ log }) => fileStore(log)],
-  ["the backend has no `label` method", ({ store }) => createStore({ ...store.backend, label: undefined })],
+  ["the backend has no `update` method", ({ store }) => createStore({ ...store.backend, update: undefined })],
   ["must be a string, not number", ({ store }) => store.session(42)],
   ["must be a string, not undefined", ({ session }) => session.fork()],
   ['no option "offset"', ({ store }) => store.list({ offset: 1 })],

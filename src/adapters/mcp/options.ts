@@ -1,6 +1,5 @@
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { misuse, refuseUnknownKeys } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { checkOptions, misuse, refuseUnknownKeys } from "../../log/errors.js";
 import { isObject } from "../../log/text.js";
 import { FLAGS, type ToolFlags } from "../../tools/tool.js";
 

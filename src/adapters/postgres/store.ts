@@ -1,6 +1,5 @@
 import { MAX_TIMER_MS } from "../../guards/deadlines.js";
-import { misuse } from "../../log/errors.js";
-import { busy, checkOptions } from "../../log/session.js";
+import { busy, checkOptions, misuse } from "../../log/errors.js";
 import { createStore, type Store } from "../../log/store.js";
 import { escape, keyOf, type Database, type Pool } from "./database.js";
 import { Leases } from "./leases.js";
@@ -41,14 +40,14 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
     read: (id, from) => readEntries(leases.of(id) ? patientDb : db, id, from),
     get: (id) => getSession(db, id),
     list: (query, skip) => listSessions(db, query, skip),
-    async label(id, { title, tags }) {
+    async update(id, { title, tags }) {
       await db.query(
         `UPDATE ${db.schema}.sessions SET title = coalesce($2, title), tags = coalesce($3, tags)
          WHERE key = $1 AND length > 0`,
         [keyOf(id), title && escape(title), tags?.map(escape)],
       );
     },
-    async remove(id) {
+    async delete(id) {
       // The row stays until its writer closes.
       const emptied = await db.query(
         `WITH ours AS (

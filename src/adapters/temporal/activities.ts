@@ -1,8 +1,7 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { abortable } from "../../guards/abort.js";
 import { sanitizeError } from "../../guards/sanitize.js";
-import { AgentError, misuse, type AgentErrorCode } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { AgentError, checkOptions, misuse, type AgentErrorCode } from "../../log/errors.js";
 import type { Store } from "../../log/store.js";
 import type { AgentEvent } from "../../loop/events.js";
 import type { AgentOptions } from "../../loop/options.js";

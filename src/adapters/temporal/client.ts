@@ -1,7 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Client } from "@temporalio/client";
-import { AgentError, misuse } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { AgentError, checkOptions, misuse } from "../../log/errors.js";
 import { REQUEST_SIGNAL, STOP_SIGNAL, WORKFLOW } from "./protocol.js";
 import type { AgentRequest, RequestOutcome, WorkflowInput } from "./protocol.js";
 import { checkRequest } from "./request.js";

@@ -1,5 +1,4 @@
-import { misuse } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { checkOptions, misuse } from "../../log/errors.js";
 import { isObject } from "../../log/text.js";
 import { isPrompt } from "../../loop/check-options.js";
 import { decisionEntry } from "../../tools/decision.js";

@@ -1,7 +1,7 @@
 import { resolve, sep } from "node:path";
 import pLimit from "p-limit";
-import { misuse } from "../../log/errors.js";
-import { checkOptions, Session } from "../../log/session.js";
+import { checkOptions, misuse } from "../../log/errors.js";
+import { Session } from "../../log/session.js";
 import type { ToolHooks } from "../../tools/host.js";
 import { mayHaveActed } from "./snapshot-at.js";
 import { Timeline, type Rewound } from "./timeline.js";

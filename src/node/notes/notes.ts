@@ -1,7 +1,6 @@
 import { resolve } from "node:path";
 import { sanitizeError } from "../../guards/sanitize.js";
-import { misuse } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { checkOptions, misuse } from "../../log/errors.js";
 import type { Hooks } from "../../loop/options.js";
 import type { Tool } from "../../tools/tool.js";
 import { NO_NOTES, renderNotes } from "./render.js";

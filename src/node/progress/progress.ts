@@ -1,8 +1,7 @@
 import { sanitizeError } from "../../guards/sanitize.js";
 import { MAIN_AGENT } from "../../log/entries.js";
-import { AgentError, misuse } from "../../log/errors.js";
+import { AgentError, checkOptions, misuse } from "../../log/errors.js";
 import type { RunResult } from "../../log/result.js";
-import { checkOptions } from "../../log/session.js";
 import type { AgentRun } from "../../loop/run.js";
 import { ProgressPrinter } from "./printer.js";
 import { closingLine } from "./wording.js";

@@ -1,7 +1,6 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { messageOf, misuse } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { checkOptions, messageOf, misuse } from "../../log/errors.js";
 import { isObject } from "../../log/text.js";
 import { subagent } from "../../loop/subagent.js";
 import type { Tool } from "../../tools/tool.js";

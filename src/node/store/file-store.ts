@@ -2,8 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { SessionLabels, StoreBackend } from "../../log/backend.js";
-import { misuse } from "../../log/errors.js";
-import { busy } from "../../log/session.js";
+import { busy, misuse } from "../../log/errors.js";
 import { createStore, type Store } from "../../log/store.js";
 import { unlessMissing } from "../files.js";
 import { FileWriter } from "./file-writer.js";
@@ -25,7 +24,7 @@ function fileBackend(root: string): StoreBackend {
   const base = (id: string): string => join(root, fileName(id));
   const labelsLock = join(root, LABELS_LOCK);
 
-  async function label(id: string, change: Partial<SessionLabels>): Promise<void> {
+  async function update(id: string, change: Partial<SessionLabels>): Promise<void> {
     if (!existsSync(base(id) + LOG)) return;
     await whileLocked(labelsLock, async () => {
       // It may have been deleted while we waited.
@@ -36,7 +35,7 @@ function fileBackend(root: string): StoreBackend {
 
   async function ensureLabels(id: string, isNew: boolean): Promise<void> {
     if (isNew) await writeLabels(base(id), { id, tags: [] });
-    else if (!existsSync(base(id) + LABELS)) await label(id, {});
+    else if (!existsSync(base(id) + LABELS)) await update(id, {});
   }
 
   return {
@@ -60,8 +59,8 @@ function fileBackend(root: string): StoreBackend {
       return last && { id, tags: [], ...(await readLabels(base(id))), last };
     },
     list: (query, skip) => listSessions(root, query, skip),
-    label,
-    remove: (id) =>
+    update,
+    delete: (id) =>
       whileLocked(labelsLock, async () => {
         // The log goes last, because its lock is what keeps a new session of this id away.
         for (const suffix of [LABELS, LOG]) await rm(base(id) + suffix, { force: true });

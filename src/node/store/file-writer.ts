@@ -2,8 +2,7 @@ import { open, rm, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { LogWriter } from "../../log/backend.js";
 import type { Entry } from "../../log/entries.js";
-import { AgentError } from "../../log/errors.js";
-import { busy } from "../../log/session.js";
+import { AgentError, busy } from "../../log/errors.js";
 import { LogFile } from "./log-file.js";
 
 interface LogEnd {

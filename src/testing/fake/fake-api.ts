@@ -1,6 +1,5 @@
 import { abortable } from "../../guards/abort.js";
-import { messageOf, misuse } from "../../log/errors.js";
-import { checkOptions } from "../../log/session.js";
+import { checkOptions, messageOf, misuse } from "../../log/errors.js";
 import { assemble, parseSse } from "../wire/assemble.js";
 import type { WireMessage } from "../wire/blocks.js";
 import type { Fields } from "../wire/json.js";

@@ -29,7 +29,7 @@ export const lifecycleChecks: Checks = {
   async "a label that comes after a delete leaves nothing behind"(probe) {
     const session = await probe.write(probe.session(), entries(1));
     await session.delete();
-    await probe.store.backend.label(session.id, { title: "Late" });
+    await probe.store.backend.update(session.id, { title: "Late" });
     assert.deepEqual([await session.info(), await probe.list()], [undefined, []]);
     await probe.write(session, entries(1));
     assert.equal((await session.info())?.title, undefined);
