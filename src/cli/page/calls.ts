@@ -36,8 +36,8 @@ export function callView(call: Call): Html {
   ];
   return el(
     `details.call${round ? ".repeat" : ""}${round || hasFailed(call) || !result ? ".problem" : ""}`,
-    { id: call.anchor },
-    el("summary", {}, summary),
+    {},
+    el("summary", { id: call.anchor }, summary),
     el(
       "div.inside",
       {},

@@ -36,7 +36,7 @@ export function chart(trace: Trace): Html {
       title,
       index === 0,
       column,
-      isCompaction && el("line.compacted", { x1: x, x2: x, y1: CAPTION, y2: HEIGHT }),
+      isCompaction && el("line.compacted", { x1: x, x2: x, y1: CAPTION - 3, y2: CAPTION + PLOT + 4 }),
     );
   });
   const ticks = [...new Set([0, Math.floor((points.length - 1) / 2), points.length - 1])].map((index) => {
@@ -89,8 +89,8 @@ function pointsOf({ entries, main }: Trace): { points: Point[]; unpriced: boolea
       points.push({ ...step, tokens: [entry.tokensBefore, entry.tokensAfter], isCompaction: true, spent });
     else if (step && entry.type === "reply_received")
       points.push({ ...step, tokens: entry.contextTokens ? [entry.contextTokens] : [], isCompaction: false, spent });
-    // What subagents and failed attempts spend goes to the turn before, so the line ends on the total.
-    else if (points.length > 0) points.at(-1)!.spent = spent;
   }
+  // Subagents and failed attempts can spend after the last reply, and the line should end on the total.
+  if (points.length > 0) points.at(-1)!.spent = spent;
   return { points, unpriced };
 }

@@ -9,7 +9,7 @@ export function figure(title: string, legend: Record<string, string>, body: Html
     el("div.heading", {}, el("h2", {}, title), control),
     body,
     el("ul.legend", {}, keys),
-    el("p.readout", {}, "Choose a mark to go to its turn. Arrow keys move between marks."),
+    el("p.readout", {}, "Click to go to a turn, or use ← → and Enter."),
   );
 }
 

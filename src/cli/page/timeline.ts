@@ -8,6 +8,8 @@ const BAR = 18;
 const LANE = 21;
 const AXIS = 22;
 const ROW_GAP = 7;
+/** About the share of the width that one character of a label takes. */
+const CHARACTER = 0.012;
 const MOST_LABELLED_PAUSES = 4;
 const LEGEND = { model: "model", tool: "tool", subagent: "subagent", summary: "summary", bad: "failed or repeated" };
 
@@ -27,7 +29,9 @@ export function timeline({ spans, pauses, busyMs }: Schedule): Html {
     const width = share(span.end - span.start);
     const box = { x: percent(share(span.start)), y: row.top + lane * LANE, width: percent(width), height: BAR };
     // An inner svg clips the label to its bar.
-    const label = width > 0.05 && el("svg", box, el("text", { x: 4, y: 13 }, shorten(span.label, 40)));
+    const label =
+      width > Math.min(span.label.length, 12) * CHARACTER &&
+      el("svg", box, el("text", { x: 4, y: 13 }, shorten(span.label, 40)));
     const bar = el(`rect.${span.look ?? span.kind}`, { ...box, width: percent(Math.max(width, 0.00001)), rx: 2 });
     return mark(span.anchor, span.title, index === 0, bar, label);
   });

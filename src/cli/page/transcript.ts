@@ -43,7 +43,7 @@ function stepView(step: Step, thread: Thread, previous: Step | undefined): Html 
       return row("note", "History", imported(entry.messages, thread));
     case "message_added": {
       const words = content(entry.content.map(withoutNoticeTags), "prose");
-      if (step.unheeded) return row("card.warn.problem.warning", "Loop warning", words);
+      if (step.unheeded) return row("card.warn.problem.warning", "Warning", words);
       return row(entry.source === "loop" ? "card.warn" : "card", SPEAKERS[entry.source], words);
     }
     case "reply_received":
@@ -114,7 +114,7 @@ function reply(entry: EntryOf<"reply_received">, step: Step, thread: Thread): Ht
 function callWithSubagent(call: Call): Html {
   const { subagent, result } = call;
   if (!subagent) return callView(call);
-  const summary = el("summary", {}, "Subagent ", el("b", {}, call.name), `: ${count(subagent.turns, "turn")}`);
+  const summary = el("summary", {}, `Subagent: ${count(subagent.turns, "turn")}`);
   return [callView(call), el("details.subagent", { open: result?.outcome !== "ok" }, summary, transcript(subagent))];
 }
 

@@ -27,7 +27,7 @@ function goTo(element) {
 
 function followHash() {
   const element = byId(location.hash.slice(1));
-  if (element?.matches("details")) element.open = true;
+  if (element?.matches("summary")) element.parentElement.open = true;
   if (element) goTo(element);
 }
 
