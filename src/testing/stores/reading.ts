@@ -61,8 +61,12 @@ export const readingChecks: Checks = {
   async "a long log reads in order from any offset"(probe) {
     const written = entries(2500);
     const session = await probe.write(probe.session(), written);
-    for (const from of [0, 1, 1000, 2499, 2500, 9999])
-      assert.deepEqual(await session.read({ from }), written.slice(from));
+    for (const from of [0, 1, 1000, 2499, 2500, 9999]) {
+      // One by one, since Node takes many seconds to describe how two long lists differ.
+      const read = await session.read({ from });
+      assert.equal(read.length, written.slice(from).length, `${read.length} entries came back from number ${from} on`);
+      for (const [index, entry] of read.entries()) assert.deepEqual(entry, written[from + index]);
+    }
   },
 
   async "a reader sees each append while the writer is live"(probe) {

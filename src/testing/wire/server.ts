@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import { dummyClient, type Handler } from "./client.js";
 
@@ -36,7 +37,8 @@ async function serve(handle: Handler, request: IncomingMessage, response: Server
     for await (const piece of answer.body ?? []) response.write(piece);
     response.end();
   } catch {
-    // A scripted cut, or the client has left. What was written still goes out before the socket drops.
+    // A scripted cut, or the client has left. What was written still goes out first, and Node may hold it for a tick.
+    await setImmediate();
     response.socket?.destroySoon();
   }
 }
