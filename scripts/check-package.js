@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 const ROOT = join(import.meta.dirname, "..");
 
@@ -55,6 +55,14 @@ function expectOutput(project, file, expected) {
   console.log(`ok ${file}`);
 }
 
+function checkCommand(project) {
+  expectOutput(project, "stuck.mjs", /^Ended: stuck/m);
+  const env = { PATH: dirname(process.execPath) };
+  execFileSync("node_modules/.bin/fuseloop", ["view", "stuck", "--out", "trace.html"], { cwd: project, env });
+  assert.match(readFileSync(join(project, "trace.html"), "utf8"), /Nothing here\./);
+  console.log("ok fuseloop view");
+}
+
 function checkConsumer(project, tarball, zodVersion) {
   console.log(`\nWith zod ${zodVersion}:`);
   install(project, tarball, zodVersion);
@@ -63,6 +71,7 @@ function checkConsumer(project, tarball, zodVersion) {
   expectOutput(project, "import.mjs", /^acme owes 42$/m);
   expectOutput(project, "require.cjs", /^The sum is 5\.$/m);
   expectOutput(project, "examples/reconciliation/main.js", /precision 1\.00, recall 1\.00/);
+  checkCommand(project);
 }
 
 const folder = mkdtempSync(join(tmpdir(), "fuseloop-package-"));
