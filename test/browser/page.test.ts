@@ -9,7 +9,6 @@ import { launch } from "./chromium.js";
 import { eventful, HOSTILE, hostile, incident, long } from "./sessions.js";
 
 const LOGS = { incident, eventful, hostile, long: () => long(2000), empty: () => [] };
-const PATIENT = { timeout: 20_000 };
 let browser, folder;
 
 beforeAll(async () => {
@@ -45,37 +44,29 @@ async function open(id, { hash = "", ...options } = {}) {
 const openAll = (page) => page.evaluate(() => document.querySelectorAll("details").forEach((one) => (one.open = true)));
 
 /** The text of the focused element, if a person can see it. */
-const focused = (page) =>
-  expect.poll(
-    () =>
-      page.evaluate(() => {
-        const { left, top } = document.activeElement.getBoundingClientRect();
-        const isSeen = document.activeElement.contains(document.elementFromPoint(left + 8, top + 8));
-        return isSeen ? document.activeElement.textContent : "(out of sight)";
-      }),
-    PATIENT,
-  );
+const focused = (page) => () =>
+  page.evaluate(() => {
+    const { left, top } = document.activeElement.getBoundingClientRect();
+    const isSeen = document.activeElement.contains(document.elementFromPoint(left + 8, top + 8));
+    return isSeen ? document.activeElement.textContent : "(out of sight)";
+  });
 
 /** The text of the current match, if a person can see it. */
-const match = (page) =>
-  expect.poll(
-    () =>
-      page.evaluate(() => {
-        const [range] = CSS.highlights.get("current") ?? [];
-        const box = range?.getClientRects()[0];
-        const isSeen = box && document.elementFromPoint(box.left + 2, box.top + 4) === range.startContainer.parentNode;
-        return isSeen ? range.toString() : "(out of sight)";
-      }),
-    PATIENT,
-  );
+const match = (page) => () =>
+  page.evaluate(() => {
+    const [range] = CSS.highlights.get("current") ?? [];
+    const box = range?.getClientRects()[0];
+    const isSeen = box && document.elementFromPoint(box.left + 2, box.top + 4) === range.startContainer.parentNode;
+    return isSeen ? range.toString() : "(out of sight)";
+  });
 
-const counter = (page) => expect.poll(() => page.textContent("#count"), PATIENT);
+const counter = (page) => () => page.textContent("#count");
 
 test("one click leads from the fuse to its cause, and a second time too", async () => {
   const { page } = await open("incident");
   for (let round = 0; round < 2; round++) {
     await page.getByRole("link", { name: "The repeats begin" }).click();
-    await focused(page).toMatch(/deployStatus.*round 1/);
+    await expect.poll(focused(page)).toMatch(/deployStatus.*round 1/);
   }
   expect(await page.locator(".repeat .code").first().isVisible()).toBe(true);
 });
@@ -83,17 +74,17 @@ test("one click leads from the fuse to its cause, and a second time too", async 
 test("a bar of the timeline opens the subagent that hides its call, and so does its address", async () => {
   const { page } = await open("incident");
   await page.locator("#bars a", { hasText: "reviewer › gitDiff" }).click();
-  await focused(page).toMatch(/^gitDiff/);
-  await focused((await open("incident", { hash: new URL(page.url()).hash })).page).toMatch(/^gitDiff/);
+  await expect.poll(focused(page)).toMatch(/^gitDiff/);
+  await expect.poll(focused((await open("incident", { hash: new URL(page.url()).hash })).page)).toMatch(/^gitDiff/);
 });
 
 test("the chart leads to a compaction, and that to a dropped result", async () => {
   const { page } = await open("incident");
   await page.locator(".marks a", { hasText: "Compaction" }).click();
-  await focused(page).toMatch(/^Compaction/);
+  await expect.poll(focused(page)).toMatch(/^Compaction/);
   await page.getByText("results dropped or shortened").click();
   await page.getByRole("link", { name: "metrics, turn 1" }).click();
-  await focused(page).toMatch(/^metrics/);
+  await expect.poll(focused(page)).toMatch(/^metrics/);
 });
 
 describe("search", () => {
@@ -101,37 +92,37 @@ describe("search", () => {
     const { page } = await open("eventful");
     await page.keyboard.press("/");
     await page.keyboard.type("BURIED Needle");
-    await counter(page).toBe("1 of 1");
-    await match(page).toBe("buried needle");
+    await expect.poll(counter(page)).toBe("1 of 1");
+    await expect.poll(match(page)).toBe("buried needle");
     await page.fill("#query", "All is well");
-    await match(page).toBe("All is well");
+    await expect.poll(match(page)).toBe("All is well");
     expect(await page.locator("details[open]").count()).toBe(0);
   });
 
   test("counts a result once, and goes round in both directions", async () => {
     const { page } = await open("incident");
     await page.fill("#query", "waiting for a lock");
-    await counter(page).toBe("1 of 4");
+    await expect.poll(counter(page)).toBe("1 of 4");
     await page.keyboard.press("Shift+Enter");
-    await counter(page).toBe("4 of 4");
+    await expect.poll(counter(page)).toBe("4 of 4");
     await page.keyboard.press("Enter");
     await page.click("#next");
-    await counter(page).toBe("2 of 4");
+    await expect.poll(counter(page)).toBe("2 of 4");
     await page.click("#previous");
-    await counter(page).toBe("1 of 4");
-    await match(page).toBe("waiting for a lock");
+    await expect.poll(counter(page)).toBe("1 of 4");
+    await expect.poll(match(page)).toBe("waiting for a lock");
     await page.press("#query", "Escape");
-    await focused(page).toBe("rollback pending: waiting for a lock");
+    await expect.poll(focused(page)).toBe("rollback pending: waiting for a lock");
   });
 
   test("takes its words literally", async () => {
     const { page } = await open("incident");
     await page.fill("#query", "(.*[\\");
-    await counter(page).toBe("No matches");
+    await expect.poll(counter(page)).toBe("No matches");
     await page.fill("#query", "+  poolSize");
-    await counter(page).toBe("1 of 1");
+    await expect.poll(counter(page)).toBe("1 of 1");
     await page.fill("#query", "");
-    await counter(page).toBe("");
+    await expect.poll(counter(page)).toBe("");
   });
 });
 
@@ -163,13 +154,13 @@ describe("the keyboard", () => {
     await page.keyboard.press("ArrowRight");
     expect(await page.textContent(".figure:last-child .readout")).toMatch(/^Turn 2 · [\d,]+ tokens · cost so far \$/);
     await page.keyboard.press("Enter");
-    await focused(page).toMatch(/^Turn 2/);
+    await expect.poll(focused(page)).toMatch(/^Turn 2/);
     await page.keyboard.press("k");
-    await focused(page).toMatch(/^Turn 1/);
+    await expect.poll(focused(page)).toMatch(/^Turn 1/);
     await page.keyboard.press("j");
-    await focused(page).toMatch(/^Turn 2/);
+    await expect.poll(focused(page)).toMatch(/^Turn 2/);
     for (const key of "eeE") await page.keyboard.press(key);
-    await focused(page).toMatch(/round 1/);
+    await expect.poll(focused(page)).toMatch(/round 1/);
   });
 });
 
@@ -201,7 +192,7 @@ test("markup in a log is shown, not run", async () => {
   const { page } = await open("hostile");
   await openAll(page);
   await page.fill("#query", HOSTILE);
-  await match(page).toBe(HOSTILE);
+  await expect.poll(match(page)).toBe(HOSTILE);
   expect(await page.title()).toBe(`${HOSTILE} · fuseloop`);
   expect(await page.evaluate(() => [window.ran, document.scripts.length, document.images.length])).toEqual([
     undefined,
@@ -214,27 +205,27 @@ test("the policy lets an embedded image load, and stops a script that is not the
   const { page, faults } = await open("eventful");
   await openAll(page);
   await page.locator("img").scrollIntoViewIfNeeded();
-  await expect.poll(() => page.locator("img").evaluate((image) => image.naturalWidth), PATIENT).toBe(1);
+  await expect.poll(() => page.locator("img").evaluate((image) => image.naturalWidth)).toBe(1);
   await page.evaluate(() => document.body.append(Object.assign(document.createElement("script"), { text: "ran = 1" })));
   expect(await page.evaluate(() => window.ran)).toBeUndefined();
-  await expect.poll(() => faults, PATIENT).toEqual([expect.stringContaining("Content Security Policy")]);
+  await expect.poll(() => faults).toEqual([expect.stringContaining("Content Security Policy")]);
   faults.length = 0;
 });
 
 test("at 2,000 turns, search, links and zoom land in the right place", async () => {
   const { page } = await open("long");
   await page.fill("#query", "the needle");
-  await counter(page).toBe("1 of 1");
-  await match(page).toBe("the needle");
+  await expect.poll(counter(page)).toBe("1 of 1");
+  await expect.poll(match(page)).toBe("the needle");
   await page.fill("#query", "Page 1200 is");
-  await match(page).toBe("Page 1200 is");
+  await expect.poll(match(page)).toBe("Page 1200 is");
   await page.fill("#query", "e");
-  await counter(page).toBe("1 of 10,000+");
+  await expect.poll(counter(page)).toBe("1 of 10,000+");
   await page.getByRole("link", { name: "The last turn" }).click();
-  await focused(page).toMatch(/^Turn 2,000/);
+  await expect.poll(focused(page)).toMatch(/^Turn 2,000/);
 
   await page.press("#zoom", "End");
   await page.locator("#bars a", { hasText: "Turn 700 ·" }).press("Enter");
-  await focused(page).toMatch(/^Turn 700/);
+  await expect.poll(focused(page)).toMatch(/^Turn 700/);
   expect(await page.locator(".track").evaluate((track) => track.scrollWidth / track.clientWidth)).toBeGreaterThan(1000);
 });

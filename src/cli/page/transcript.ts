@@ -129,7 +129,7 @@ function setup({ system, tools }: EntryOf<"setup_changed">): Html {
   const definitions = tools.map((tool) => fold(String("name" in tool ? tool.name : tool.type), code(tool)));
   return [
     system.length > 0
-      ? fold(["System prompt", preview(textOf(system))], content(system, "code"))
+      ? fold(["System prompt", preview(system.map(({ text }) => text).join(" "))], content(system, "code"))
       : meta("No system prompt"),
     tools.length > 0 && fold(count(tools.length, "tool"), definitions),
   ];
