@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import type { LogWriter } from "../../log/backend.js";
 import type { Entry } from "../../log/entries.js";
 import { AgentError, busy } from "../../log/errors.js";
+import { unlockFile } from "./lock.js";
 import { LogFile } from "./log-file.js";
 
 interface LogEnd {
@@ -49,7 +50,7 @@ export class FileWriter implements LogWriter {
       const { size, nlink } = await handle.stat();
       if (size === 0 && nlink > 0) await rm(path, { force: true });
     } finally {
-      await handle.close();
+      await unlockFile(handle);
     }
   }
 

@@ -4,7 +4,7 @@ import { AgentError } from "../../log/errors.js";
 import { OWNER_ONLY } from "../files.js";
 
 // Windows keeps readers out of locked bytes, so the lock is on one that no log will reach.
-const LOCKED_BYTE = 2 ** 52;
+const RANGE: [offset?: number, length?: number] = process.platform === "darwin" ? [] : [2 ** 52, 1];
 const POLL_MS = 5;
 
 /** The lock is the operating system's, so it ends the moment that its process does, and never before. */
@@ -14,13 +14,22 @@ export async function lockFile(path: string): Promise<FileHandle | undefined> {
     const handle = await open(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY);
     let held = false;
     try {
-      if (!(process.platform === "darwin" ? tryLock(handle.fd) : tryLock(handle.fd, LOCKED_BYTE, 1))) return undefined;
+      if (!tryLock(handle.fd, ...RANGE)) return undefined;
       // The previous holder may have deleted the file between our opening and locking it.
       held = (await handle.stat()).nlink > 0;
       if (held) return handle;
     } finally {
       if (!held) await handle.close();
     }
+  }
+}
+
+/** Closing is not enough: a child process that is just starting shares the file, and would hold its lock meanwhile. */
+export async function unlockFile(handle: FileHandle): Promise<void> {
+  try {
+    (await import("fs-native-extensions")).unlock(handle.fd, ...RANGE);
+  } finally {
+    await handle.close();
   }
 }
 
@@ -31,7 +40,7 @@ export async function whileLocked(path: string, work: () => Promise<void>): Prom
   try {
     await work();
   } finally {
-    await lock.close();
+    await unlockFile(lock);
   }
 }
 
