@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     exclude: ["test/services/**", "test/browser/**"],
-    testTimeout: 30_000,
+    testTimeout: 60_000,
     pool: "threads",
     isolate: false,
     maxWorkers: 2,

@@ -38,7 +38,13 @@ function parse(args: string[]): { flags: Flags; given: FlagName[]; positionals: 
     const given = tokens.flatMap((token) => (token.kind === "option" ? [token.name] : []));
     return { flags: values, given, positionals };
   } catch (error) {
-    throw new UsageError(messageOf(error));
+    // Node's own advice on an unknown flag is long, and leaves a quote open.
+    throw new UsageError(
+      messageOf(error).replace(
+        /\. To specify a positional.*/s,
+        ". See fuseloop --help. Put '--' before an id like it.",
+      ),
+    );
   }
 }
 

@@ -41,7 +41,8 @@ async function showText(session: Session, output: Output, uncut = false): Promis
     if (rows.length > 0) await output.write(rows.join(""));
     hasEnded = entry.type === "run_ended" && entry.agent === MAIN_AGENT;
   }
-  if (!hasEnded) await output.write(`${" ".repeat(SEQ_WIDTH)}  Unfinished: the run is live, or was cut off.\n`);
+  if (!hasEnded)
+    await output.write(`${" ".repeat(SEQ_WIDTH)}  Unfinished: the run is live, crashed, or was forked here.\n`);
 }
 
 /** The start of a turn is not logged, so turns are counted as a run counts them: by complete replies. */

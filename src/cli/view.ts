@@ -23,7 +23,7 @@ export async function view({ store, operands: [id = ""], flags: { out = "" }, ou
   }
   if (damage && entries.length === 0) throw damage;
 
-  const page = await tracePage({ id, title: found.info?.title }, entries);
+  const page = await tracePage({ id, title: found.info?.title, isDamaged: damage !== undefined }, entries);
   const path = resolve(out);
   await writePage(path, page).catch(({ errno, message }: NodeJS.ErrnoException) => {
     // The system's own message names the temporary file.

@@ -66,7 +66,9 @@ export function limitReached(limit: LimitName & keyof Limits, what: string): End
 }
 
 export function turnsFuse({ turns }: Totals, limits: Limits): Ending | undefined {
-  return turns >= limits.turns ? limitReached("turns", `The run used its ${limits.turns} turns.`) : undefined;
+  return turns >= limits.turns
+    ? limitReached("turns", `The run used its ${limits.turns} turn${limits.turns === 1 ? "" : "s"}.`)
+    : undefined;
 }
 
 export function budgetFuse({ cost }: Totals, limits: Limits): Ending | undefined {

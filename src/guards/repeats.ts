@@ -1,13 +1,18 @@
 import { stringify } from "safe-stable-stringify";
 import type { Call } from "../log/conversation.js";
+import type { ToolFinished } from "../log/entries.js";
 
 const LONGEST_CYCLE = 5;
+
+type Failed = Pick<ToolFinished, "name" | "outcome" | "content">;
 
 export interface Repeat {
   verdict: "warn" | "stop";
   rounds: number;
   /** The tools of one round. */
   names: string[];
+  /** One of its results that was not "ok". */
+  failure: Failed | undefined;
 }
 
 /** What is kept of a call to compare it with later ones. */
@@ -15,6 +20,7 @@ interface Seen {
   name: string;
   input: unknown;
   result: unknown;
+  failure: Failed | undefined;
 }
 
 /** Finds a cycle of calls whose inputs and results come back unchanged, with nothing new between. */
@@ -46,8 +52,9 @@ export class RepeatDetector {
     const warnedOn = this.#warnedOnRound;
     if (rounds < this.#warnOnRound || rounds === warnedOn) return undefined;
     this.#warnedOnRound = rounds;
-    const names = this.#recent.slice(0, length).map((call) => call.name);
-    return { verdict: warnedOn === undefined ? "warn" : "stop", rounds, names: names.reverse() };
+    const round = this.#recent.slice(0, length).reverse();
+    const failure = round.find((call) => call.failure)?.failure;
+    return { verdict: warnedOn === undefined ? "warn" : "stop", rounds, names: round.map(({ name }) => name), failure };
   }
 
   #add(call: Seen): void {
@@ -65,7 +72,9 @@ export class RepeatDetector {
 
 /** A clipped result names its own call id, so the whole text counts. It can be megabytes, so only a hash is kept. */
 function seen({ name, input, result }: Call): Seen {
-  return { name, input, result: result?.full === undefined ? result?.content : hash(result.full) };
+  const failure =
+    result && result.outcome !== "ok" ? { name, outcome: result.outcome, content: result.content } : undefined;
+  return { name, input, failure, result: result?.full === undefined ? result?.content : hash(result.full) };
 }
 
 /** FNV-1a. A collision matters only between equal calls, and stops a run only if it happens round after round. */

@@ -1,6 +1,7 @@
 // Content is made valid once, on its way into the log. After that it is sent as it stands.
+import { misuse } from "./errors.js";
 import { imageProblem } from "./images.js";
-import { isBlank, textBlock, type Block, type ResultBlock, type ResultContent } from "./messages.js";
+import { isBlank, isContent, textBlock, type Block, type ResultBlock, type ResultContent } from "./messages.js";
 import { isObject, wellFormed } from "./text.js";
 
 export const NO_OUTPUT = "(no output)";
@@ -10,7 +11,10 @@ export function admitBlocks(blocks: readonly Block[]): Block[] {
   return wellFormed(blocks.filter((block) => !isBlank(block))).map((marked) => {
     const block = withoutMarker(marked);
     if (block.type === "tool_result" && block.content !== undefined) {
-      return { ...block, content: admitResult(block.content, block.is_error === true) };
+      const content = block.content ?? "";
+      if (!isContent(content))
+        throw misuse(`In \`messages\`, the result of "${block.tool_use_id}" must hold text or content blocks.`);
+      return { ...block, content: admitResult(content, block.is_error === true) };
     }
     const problem = block.type === "image" && imageProblem(block);
     return problem ? textBlock(`[An image was left out because ${problem}.]`) : block;

@@ -53,6 +53,15 @@ const SHAPES: Record<keyof AgentOptions, Shape> = {
   request: ANY,
 };
 
+/** Names that users bring from the API and from other libraries. */
+const ELSEWHERE = {
+  apiKey: "client: new Anthropic({ apiKey })",
+  max_tokens: "request: { max_tokens }",
+  maxTokens: "request: { max_tokens }",
+  maxTurns: "limits: { turns }",
+  thinking: "request: { thinking }",
+};
+
 export function isPrompt(value: unknown): boolean {
   if (isText(value)) return !isBlank(textBlock(value));
   if (!Array.isArray(value) || !isContent(value) || value.every(isBlank)) return false;
@@ -61,6 +70,8 @@ export function isPrompt(value: unknown): boolean {
 
 export function checkAgentOptions(options: AgentOptions): void {
   if (!isObject(options)) throw misuse("runAgent takes one object of options: { model, prompt, tools, ... }.");
+  for (const [key, place] of Object.entries(ELSEWHERE))
+    if (key in options) throw misuse(`runAgent has no option "${key}". Use ${place}.`);
   refuseUnknownKeys("runAgent", options, Object.keys(SHAPES));
   for (const [key, [expected, fits]] of Object.entries(SHAPES)) {
     const value = options[key];

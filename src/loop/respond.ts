@@ -1,14 +1,19 @@
 import { windowFuse } from "../guards/limits.js";
+import type { Repeat } from "../guards/repeats.js";
 import type { Call, Exchange } from "../log/conversation.js";
 import { misuse, checkAnswer } from "../log/errors.js";
 import type { Ending } from "../log/result.js";
 import { openServerCalls } from "../log/server-calls.js";
+import { shorten } from "../log/text.js";
+import { resultText } from "../tools/clip.js";
 import type { Agent } from "./agent.js";
 import { pendingCalls } from "./approvals.js";
 import { PATIENCE } from "./patience.js";
 
 /** `undefined` means that the run goes on. */
 type Next = Promise<Ending | undefined>;
+
+const MOST_QUOTED_CHARS = 200;
 
 const stuck = (reason: string): Ending => ({ status: "stuck", reason });
 
@@ -73,15 +78,17 @@ async function watchRepeats(agent: Agent, calls: Call[]): Next {
   const repeat = agent.repeats.check(calls, (name) => agent.tools.get(name)?.repeatable === true);
   if (!repeat) return undefined;
   const what = `${repeat.names.join(", ")} ${repeat.rounds} times in a row with the same input and the same result`;
-  if (repeat.verdict === "stop") {
-    return stuck(
-      `The model called ${what}. If that is polling, mark the tool \`repeatable\`, or raise limits.repeats.`,
-    );
-  }
+  if (repeat.verdict === "stop") return stuck(`The model called ${what}. ${remedyFor(repeat)}`);
   await agent.tell(
     `You have called ${what}. Repeating it again will stop the run. Try something else, or give your answer.`,
   );
   return undefined;
+}
+
+function remedyFor({ failure }: Repeat): string {
+  if (!failure) return "If that is polling, mark the tool `repeatable`, or raise limits.repeats.";
+  const said = shorten(resultText(failure.content), MOST_QUOTED_CHARS).replaceAll(/\s+/g, " ");
+  return `That is past limits.repeats. Find out why ${failure.name} keeps failing (${failure.outcome}): ${said}`;
 }
 
 async function takeAnswer(agent: Agent, exchange: Exchange): Next {

@@ -1,4 +1,4 @@
-import type { OpenTelemetryOptions } from "@anthropic-ai/sdk";
+import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk";
 import type { Call } from "../log/conversation.js";
 import type { EntryBody, RunEnded, ToolFinished } from "../log/entries.js";
 import type { AgentError } from "../log/errors.js";
@@ -6,7 +6,7 @@ import { shorten } from "../log/text.js";
 import type { Vetted } from "../tools/vet.js";
 import type { Config } from "./config.js";
 
-type Provider = NonNullable<OpenTelemetryOptions["tracerProvider"]>;
+type Provider = NonNullable<Settings["tracerProvider"]>;
 type Tracer = ReturnType<Provider["getTracer"]>;
 type Span = ReturnType<Tracer["startSpan"]>;
 type Attributes = Parameters<Span["setAttributes"]>[0];
@@ -21,17 +21,20 @@ const MOST_CONTENT_CHARS = 30_000;
 export class Spans {
   readonly #config: Config;
   readonly #tracer: Tracer | undefined;
-  readonly #hasContent: boolean;
+  /** Undefined unless the client asks for content. */
+  readonly #contentChars: number | undefined;
   #agentSpan: Span | undefined;
   /** A call's span waits for its entry, which has the outcome and what `afterTool` left of the result. */
   readonly #calls = new Map<string, { span: Span; endedAt?: number }>();
 
   constructor(config: Config) {
-    const settings = (config.client as { openTelemetry?: OpenTelemetryOptions }).openTelemetry;
+    const settings = (config.client as { openTelemetry?: Settings }).openTelemetry;
     const provider: Provider | undefined = settings?.tracerProvider ?? Reflect.get(globalThis, REGISTRY)?.trace;
     this.#config = config;
-    this.#tracer = provider && quietly(() => provider.getTracer("fuseloop"));
-    this.#hasContent = typeof settings?.traces === "object" && settings.traces.contentMode === "content";
+    const { enabled = true, contentMode, maxContentBytes = Infinity } = settings?.traces ?? {};
+    this.#tracer = provider && enabled ? quietly(() => provider.getTracer("fuseloop")) : undefined;
+    // A span has two values, and a character takes up to three bytes.
+    if (contentMode === "content") this.#contentChars = Math.min(MOST_CONTENT_CHARS, Math.floor(maxContentBytes / 6));
   }
 
   agent<T>(name: string | undefined, work: () => Promise<T>): Promise<T> {
@@ -104,8 +107,8 @@ export class Spans {
   }
 
   #content(value: unknown): string | undefined {
-    if (!this.#hasContent) return undefined;
-    return shorten(typeof value === "string" ? value : JSON.stringify(value ?? null), MOST_CONTENT_CHARS);
+    if (!this.#contentChars) return undefined;
+    return shorten(typeof value === "string" ? value : JSON.stringify(value ?? null), this.#contentChars);
   }
 }
 

@@ -41,7 +41,13 @@ export function compileSchema(schema: Schema): Promise<CompiledSchema> {
   return compiled.get(schema)!;
 }
 
+/** `{ name: z.string() }` would pass for a JSON Schema with unknown keywords. */
+const holdsStandard = (schema: JsonSchema): boolean =>
+  [schema, schema.properties ?? {}].flatMap((part) => Object.values(part)).some((part) => isStandard(Object(part)));
+
 async function compile(schema: Schema): Promise<CompiledSchema> {
+  if (!isStandard(schema) && holdsStandard(schema))
+    throw new Error("it is a plain object that holds zod schemas. Wrap the fields in z.object({ ... }).");
   const json = wellFormed(isStandard(schema) ? await describe(schema) : schema);
   const validate = isStandard(schema) ? standardValidator(schema) : await jsonValidator(json);
   return {

@@ -1,5 +1,6 @@
 import type { BetaTool, BetaToolUnion, BetaToolUseBlock } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { textOf, type Block, type ResultContent } from "../log/messages.js";
+import { isObject } from "../log/text.js";
 import type { Infer, Schema } from "./schema.js";
 
 /** What every tool and hook is given. */
@@ -81,10 +82,14 @@ export const SWITCHES = ["readOnly", "parallel", "idempotent", "repeatable", "ke
 export const FLAGS = [...SWITCHES, "needsApproval", "timeoutMs", "resultChars"] as const;
 export const TOOL_KEYS = ["name", "description", "input", "run", "definition", ...FLAGS];
 
+/** All its fields go to the API, so a `parse` alone must not make one. */
+export const isSdkTool = (given: object): given is SdkTool =>
+  isObject(given) && "parse" in given && ("input_schema" in given || "type" in given);
+
 /** A spread alone would lose the methods and getters of a class, and with them a `needsApproval`. */
 export function copyTool<T extends object>(given: T): T {
   const copy = { ...given };
-  for (const key of [...TOOL_KEYS, "parse"]) {
+  for (const key of isSdkTool(given) ? [...TOOL_KEYS, "parse"] : TOOL_KEYS) {
     if (!(key in Object(given)) || Object.hasOwn(given, key)) continue;
     const value: unknown = Reflect.get(given, key);
     Reflect.set(copy, key, typeof value === "function" && key !== "input" ? value.bind(given) : value);

@@ -3,7 +3,7 @@ import { checkLimit } from "../guards/limits.js";
 import { messageOf, misuse, refuseUnknownKeys } from "../log/errors.js";
 import { isObject, wellFormed } from "../log/text.js";
 import { compileSchema, type CompiledSchema, type JsonSchema, type Parsed, type Schema } from "./schema.js";
-import { copyTool, FLAGS, SUBAGENT, SWITCHES, TOOL_KEYS } from "./tool.js";
+import { copyTool, FLAGS, isSdkTool, SUBAGENT, SWITCHES, TOOL_KEYS } from "./tool.js";
 import type { AnyTool, SdkTool, Tool, ToolContext, ToolFlags } from "./tool.js";
 
 /** A tool of any origin, checked and ready to dispatch. */
@@ -62,7 +62,7 @@ export async function prepare(original: Tool<never, never> | SdkTool): Promise<R
   const label = `Tool "${given.name}"`;
   if (typeof given.run !== "function") throw misuse(`${label} needs a \`run\` function.`);
   checkFlags(label, given as ToolFlags);
-  return "parse" in given ? fromSdk(label, given) : fromOurs(label, given as Tool<unknown>);
+  return isSdkTool(given) ? fromSdk(label, given) : fromOurs(label, given as Tool<unknown>);
 }
 
 async function fromOurs(label: string, given: Tool<unknown>): Promise<ReadyTool> {

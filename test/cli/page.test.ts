@@ -126,7 +126,7 @@ test("each kind of entry and block can be read", async () => {
     "buried needle",
     "Approved by dana",
     "Resumedrestart, turn 2 ok",
-    "The system prompt, pins or tools changed.",
+    "because the system prompt, tools or pins changed.",
     "Image not shown (https://images.invalid/a.png)",
   ])
     expect(page.text).toContain(words);
@@ -219,4 +219,12 @@ describe("text stays text", () => {
       `"default-src 'none'; script-src 'sha256-${hash("script")}'; style-src 'sha256-${hash("style")}'; img-src data:;`,
     );
   });
+});
+
+test("a subagent's call that a new prompt declined shows as denied", async () => {
+  const pay = { ...anyTool("pay", () => "Paid."), needsApproval: true };
+  const tools = [subagent({ name: "clerk", description: "Pays.", tools: [pay] })];
+  const paused = [[turn(call("clerk", { prompt: "Pay." })), turn(call("pay"))], { tools }];
+  const page = await render(await logOf(paused, [["Dropped."], { tools, prompt: "Never mind." }]));
+  expect(page.texts(".subagent .call .badge")).toEqual(["denied"]);
 });

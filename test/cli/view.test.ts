@@ -43,5 +43,6 @@ test("view gives what comes before damage, and exits with 1", async () => {
   const [out, sound] = [join(folder, "a.html"), await store.session("a").read({ limit: 3 })];
   damage("a", 3);
   expect(await cli("view", "a", "--out", out)).toMatchObject({ code: 1, stderr: expect.stringContaining("line 4") });
-  expect(readFileSync(out, "utf8")).toBe(await tracePage({ id: "a" }, sound));
+  expect(readFileSync(out, "utf8")).toBe(await tracePage({ id: "a", isDamaged: true }, sound));
+  expect(readFileSync(out, "utf8")).toContain("<h2>Damaged</h2>");
 });

@@ -133,6 +133,16 @@ test("the client's content mode adds inputs, and results as afterTool left them"
   });
 });
 
+test("the client's off switch and its bound on content hold for our spans too", async () => {
+  const { named, spans } = register();
+  const tools = [spyTool("look", {}, () => "語".repeat(1000))];
+  const runWith = (traces) => run([calls("look"), "Done."], { tools, openTelemetry: { traces } });
+  await runWith({ enabled: false, contentMode: "content" });
+  expect(spans()).toEqual([]);
+  await runWith({ contentMode: "content", maxContentBytes: 60 });
+  expect(named("execute_tool look").attributes["gen_ai.tool.call.result"]).toBe(`${"語".repeat(9)}…`);
+});
+
 test.each([
   ["invoke_agent", "limit", [calls("fail")], { limits: { turns: 1 } }],
   ["invoke_agent", "auth", [httpError(401)], {}],

@@ -11,6 +11,9 @@ class Pay {
   needsApproval({ amount }) {
     return amount > this.#limit;
   }
+  parse() {
+    throw new Error("A helper of the class, which makes it no tool of the SDK.");
+  }
   run({ amount }) {
     return `Paid ${amount} of ${this.#limit}.`;
   }
@@ -25,4 +28,9 @@ test.each([
   expect(onApproval).not.toHaveBeenCalled();
   expect(JSON.stringify(await callOnce(make(), { input: { amount: 500 } }, { onApproval }))).toContain("Denied");
   expect(onApproval).toHaveBeenCalledOnce();
+});
+
+test("a public field that is no option is refused, and never sent", async () => {
+  const pay = Object.assign(new Pay(), { token: "secret" });
+  await expect(callOnce(pay)).rejects.toMatchObject({ code: "misuse", message: expect.stringContaining('"token"') });
 });

@@ -1,7 +1,7 @@
 // Content from users, models and tools.
 import type { Block, ResultContent } from "../../log/messages.js";
 import { cut, isObject } from "../../log/text.js";
-import { count, json, oneLine, whole } from "./format.js";
+import { count, json, startOf, whole } from "./format.js";
 import { el, type Html } from "./html.js";
 
 const MOST_TEXT_CHARS = 100_000;
@@ -34,7 +34,7 @@ export const fold = (label: Html, ...children: Html[]): Html =>
   el("details.fold", {}, el("summary", {}, label), el("div.inside", {}, children));
 
 /** A line that repeats hidden content. Search skips it, so that nothing is counted twice. */
-export const preview = (text: string): Html => el("span.preview", {}, oneLine(text));
+export const preview = (text: string): Html => el("span.preview", {}, startOf(text));
 
 export function content(value: ResultContent | Block[] | undefined, style: "prose" | "code"): Html {
   if (!Array.isArray(value)) return longText(value ?? "", style);
@@ -99,7 +99,7 @@ function withoutOpaque(this: Record<string, unknown>, key: string, value: unknow
 
 function image(source: unknown): Html {
   const { media_type: type, data, url, file_id: file } = isObject(source) ? source : ({} as Record<string, unknown>);
-  const placeholder = el("p.cut", {}, `Image not shown (${oneLine(String(type ?? url ?? file))}). `, ELSEWHERE);
+  const placeholder = el("p.cut", {}, `Image not shown (${startOf(String(type ?? url ?? file))}). `, ELSEWHERE);
   const src = `data:${type};base64,${data}`;
   if (typeof data !== "string" || src.length > MOST_IMAGE_CHARS || !SAFE_IMAGE.test(src)) return placeholder;
   return {

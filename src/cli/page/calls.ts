@@ -9,8 +9,10 @@ const OUTCOMES: Partial<Record<ToolOutcome, string>> = { unknown: "outcome unkno
 
 export function stateOf({ result, events }: Call): string {
   if (result) return OUTCOMES[result.outcome] ?? result.outcome;
-  const last = events.at(-1)?.type;
-  return last === "approval_requested" ? "awaits approval" : last === "tool_started" ? "no result yet" : "not started";
+  const last = events.at(-1);
+  if (last?.type === "approval_requested") return "awaits approval";
+  if (last?.type === "tool_started") return "no result yet";
+  return last?.allowed === false ? "denied" : "not started";
 }
 
 export function outcomeBadge(call: Call): Html {

@@ -9,8 +9,14 @@ export interface Verdict {
 export const UNFINISHED: Verdict = {
   title: "Unfinished",
   tone: "warn",
-  reason: "The last run has no ending in the log: it is still going, or its process died.",
+  reason: "The last run has no ending in the log: it is still going, its process died, or the session was forked here.",
 };
+
+export const damaged = (entries: number): Verdict => ({
+  title: "Damaged",
+  tone: "bad",
+  reason: `Part of this session cannot be read. The page shows its first ${entries} entries, and more may have followed.`,
+});
 
 export function verdictOf(ended: RunEnded): Verdict {
   switch (ended.status) {

@@ -17,7 +17,7 @@ export const usd = (value: number): string => `$${value.toFixed(value > 0 && val
 export const price = (cost: Cost | undefined): string => (cost ? usd(cost.billed) : "cost unknown");
 export const date = (at: number): string => new Date(at).toISOString().replace(/T(.{8}).*/, " $1 UTC");
 export const json = (value: unknown): string => JSON.stringify(value, undefined, 2) ?? "";
-export const oneLine = (text: string): string => shorten(text, 200).replace(/\s+/g, " ");
+export const startOf = (text: string): string => shorten(text, 200).replace(/\s+/g, " ");
 export const dotted = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(" · ");
 
 export function duration(ms: number): string {

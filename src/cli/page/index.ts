@@ -4,7 +4,7 @@ import type { Entry } from "../../log/entries.js";
 import { chart } from "./chart.js";
 import { el, link, serialize, type Html } from "./html.js";
 import { landmarks, totals, verdict } from "./overview.js";
-import { schedule } from "./spans.js";
+import { schedule } from "./schedule.js";
 import { markStuck } from "./stuck.js";
 import { timeline } from "./timeline.js";
 import { foldTrace } from "./trace.js";
@@ -16,8 +16,15 @@ const SCRIPT = new URL("./assets/page.js", import.meta.url);
 
 const KEYS = { "/": "search", "j k": "next and previous step", "e E": "next and previous problem" };
 
+interface About {
+  id: string;
+  title?: string;
+  /** The store could not read all of the session, so the entries may not be all. */
+  isDamaged?: boolean;
+}
+
 /** A session's log as one HTML file that needs nothing else. */
-export async function tracePage(info: { id: string; title?: string }, entries: readonly Entry[]): Promise<string> {
+export async function tracePage(info: About, entries: readonly Entry[]): Promise<string> {
   const [style, script] = await Promise.all([readAsset(STYLE), readAsset(SCRIPT)]);
   const policy = `default-src 'none'; script-src ${hash(script)}; style-src ${hash(style)}; img-src data:; base-uri 'none'; form-action 'none'`;
   const head = [
@@ -26,7 +33,7 @@ export async function tracePage(info: { id: string; title?: string }, entries: r
     el("meta", { name: "viewport", content: "width=device-width, initial-scale=1" }),
     el("title", {}, `${info.title ?? info.id} · fuseloop`),
   ];
-  const body = serialize([header(info), main(entries)]);
+  const body = serialize([header(info), main(entries, info)]);
   return `<!doctype html><html lang="en"><head>${serialize(head)}<style>${style}</style></head><body>${body}<script type="module">${script}</script></body></html>\n`;
 }
 
@@ -35,7 +42,7 @@ const readAsset = async (url: URL): Promise<string> => (await readFile(url, "utf
 
 const hash = (text: string): string => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
 
-function header({ id, title }: { id: string; title?: string }): Html {
+function header({ id, title }: About): Html {
   const button = (name: string, label: string, text: string): Html =>
     el("button", { id: name, type: "button", "aria-label": label, title: label }, text);
   return el(
@@ -55,7 +62,7 @@ function header({ id, title }: { id: string; title?: string }): Html {
   );
 }
 
-function main(entries: readonly Entry[]): Html {
+function main(entries: readonly Entry[], { isDamaged }: About): Html {
   const trace = foldTrace(entries);
   if (trace.main.steps.length === 0) return el("main", {}, verdict(trace), el("div", { id: "transcript" }));
   trace.threads.forEach(markStuck);
@@ -71,7 +78,7 @@ function main(entries: readonly Entry[]): Html {
   return el(
     "main",
     {},
-    verdict(trace),
+    verdict(trace, isDamaged),
     totals(trace, times.busyMs),
     landmarks(trace),
     el("div.figures", {}, timeline(times), chart(trace)),

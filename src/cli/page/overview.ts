@@ -4,7 +4,7 @@ import { shorten } from "../../log/text.js";
 import { resultText } from "../../tools/clip.js";
 import { fold, preview } from "./blocks.js";
 import { outcomeBadge, stateOf } from "./calls.js";
-import { UNFINISHED, verdictOf } from "./endings.js";
+import { damaged, UNFINISHED, verdictOf } from "./endings.js";
 import { compact, date, duration, json, usd, whole } from "./format.js";
 import { el, link, type Html } from "./html.js";
 import { callsOf, hasFailed, type Call, type Step, type Thread, type Trace } from "./trace.js";
@@ -13,11 +13,11 @@ import { callLink } from "./transcript.js";
 const MOST_REASON_CHARS = 600;
 const MOST_OPEN_CALLS = 8;
 
-export function verdict(trace: Trace): Html {
+export function verdict(trace: Trace, isDamaged = false): Html {
   const last = trace.main.steps.at(-1);
   if (!last) return el("section.verdict", {}, el("h2", {}, "Empty"), el("p", {}, "This session has no entries."));
   const ended = last.entry.type === "run_ended" ? last.entry : undefined;
-  const { title, tone, reason } = ended ? verdictOf(ended) : UNFINISHED;
+  const { title, tone, reason } = isDamaged ? damaged(trace.entries.length) : ended ? verdictOf(ended) : UNFINISHED;
   const answer = ended?.answer === undefined ? ended?.text : json(ended.answer).replace(/\s+/g, " ");
   const leads = [...causes(trace, last), link(last.anchor, ended ? "The ending" : "The last step")];
   return el(

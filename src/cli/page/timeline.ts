@@ -2,7 +2,7 @@ import { shorten } from "../../log/text.js";
 import { anchorAt, figure, mark } from "./figure.js";
 import { duration, percent } from "./format.js";
 import { el, type Html } from "./html.js";
-import type { Schedule, Span } from "./spans.js";
+import type { Schedule, Span } from "./schedule.js";
 
 const BAR = 18;
 const LANE = 21;

@@ -1,5 +1,6 @@
-import type { ContextRewritten, MessageAdded } from "../../log/entries.js";
+import type { MessageAdded } from "../../log/entries.js";
 import { blocksOf, isCall, isNotice, textOf, type Block, type Message } from "../../log/messages.js";
+import { REWRITE_CAUSES } from "../../node/progress/wording.js";
 import { blockView, code, content, fold, joinText, longText, preview } from "./blocks.js";
 import { callView, outcomeBadge } from "./calls.js";
 import { verdictOf } from "./endings.js";
@@ -8,12 +9,6 @@ import { el, link, type Html } from "./html.js";
 import type { Call, EntryOf, Step, Thread } from "./trace.js";
 
 const SPEAKERS: Record<MessageAdded["source"], string> = { prompt: "Prompt", steer: "Steering", loop: "Loop notice" };
-const REWRITES: Record<ContextRewritten["cause"], string> = {
-  setup: "The system prompt, pins or tools changed.",
-  signature: "The API refused a thinking signature.",
-  media: "The API refused an image or a document.",
-  server_call: "An unfinished server tool call was removed.",
-};
 
 export function transcript(thread: Thread): Html {
   return [
@@ -34,7 +29,8 @@ function stepView(step: Step, thread: Thread, previous: Step | undefined): Html 
   switch (entry.type) {
     case "run_started": {
       const crashed = step.run > 1 && previous?.entry.type !== "run_ended";
-      const note = crashed && el("p", {}, "The run before this one has no ending: its process died or lost the store.");
+      const note =
+        crashed && el("p", {}, "The run before this one has no ending: it crashed, or the session was forked there.");
       return row(`run${crashed ? ".problem" : ""}`, `Run ${step.run}`, meta(entry.model, date(entry.at)), note);
     }
     case "setup_changed":
@@ -57,7 +53,7 @@ function stepView(step: Step, thread: Thread, previous: Step | undefined): Html 
       return row(
         "note",
         "Rewrite",
-        el("p", {}, REWRITES[entry.cause], " Earlier reasoning left the context."),
+        el("p", {}, `Earlier reasoning left the context, because ${REWRITE_CAUSES[entry.cause]}.`),
         entry.messages && context(entry.messages),
       );
     case "summary_received":

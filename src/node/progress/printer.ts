@@ -1,7 +1,8 @@
 import { MAIN_AGENT } from "../../log/entries.js";
 import type { AgentEvent } from "../../loop/events.js";
+import { isToolError } from "../../tools/tool.js";
 import { turnLine, VOICES, Wording, type Line } from "./wording.js";
-import { printableLines, type Paint } from "../terminal.js";
+import { oneLine, printableLines, type Paint } from "../terminal.js";
 
 interface OpenLine {
   agent: string;
@@ -36,6 +37,7 @@ export class ProgressPrinter {
         return;
       default: {
         const lines = this.#wording.lines(event, { streamed: true });
+        if ("error" in event && event.outcome === "error") lines.push(...whereThrown(event.error));
         // A call that starts early must not break the sentence that is streaming.
         if (lines.length > 0 || event.type !== "tool_started") this.print(event.agent, lines);
       }
@@ -83,4 +85,12 @@ export class ProgressPrinter {
     if (this.#open) this.#write("\n");
     this.#open = undefined;
   }
+}
+
+/** The log keeps no stack, so this is the one place that leads from a tool's bug to its line. */
+function whereThrown(error: unknown): Line[] {
+  if (!(error instanceof Error) || isToolError(error)) return [];
+  const frames = String(error.stack).replace(error.message, "");
+  const frame = /^ +at (?!.*(?:node:|node_modules)).*:\d+.*$/m.exec(frames)?.[0];
+  return frame ? [{ text: `    ${oneLine(frame)}`, style: "dim" }] : [];
 }

@@ -20,14 +20,14 @@ export const VOICES = {
 const PREVIEW_CHARS = 100;
 const NOTICE_CHARS = 400;
 
-const REWRITE_CAUSES: Record<ContextRewritten["cause"], string> = {
+export const REWRITE_CAUSES: Record<ContextRewritten["cause"], string> = {
   setup: "the system prompt, tools or pins changed",
   signature: "the API refused a thinking signature",
   media: "the API refused an image or a document",
   server_call: "a server tool's call was left unfinished",
 };
 
-export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
+const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 export const turnLine = (turn: number): Line => ({ text: `Turn ${turn}`, style: "bold" });
 
@@ -63,7 +63,8 @@ export class Wording {
       case "setup_changed": {
         const tools = entry.tools.map((tool) => ("name" in tool ? tool.name : tool.type));
         const system = entry.system.map(({ text }) => text).join("\n");
-        return [...this.#quote("Tools", tools.join(", "), "dim"), ...this.#quote("System", system, "dim")];
+        const parts = Object.entries({ Tools: tools.join(", "), System: system });
+        return parts.flatMap(([head, text]) => (text ? this.#quote(head, text, "dim") : []));
       }
       case "history_imported":
         return [{ text: `History: ${count(entry.messages.length, "earlier message")}` }];
@@ -140,7 +141,12 @@ export class Wording {
     const whole = this.#uncut ? entry.full : undefined;
     const head = `  < ${this.#name(entry)} ${quoteIfOdd(entry.outcome)}${whole ? " (clipped for the model)" : ""}`;
     this.#callNames.delete(entry.callId);
-    return this.#quote(head, whole ?? plainText(entry.content), entry.outcome === "ok" ? undefined : "red");
+    const text = whole ?? plainText(entry.content);
+    return this.#quote(
+      head,
+      entry.outcome === "denied" ? text.replace(/^Denied: /, "") : text,
+      entry.outcome === "ok" ? undefined : "red",
+    );
   }
 
   /** Our words, and after them somebody else's: the start on the same line, or all of it behind a bar. */

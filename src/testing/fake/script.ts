@@ -2,6 +2,7 @@ import { isObject } from "../wire/json.js";
 import type { FakeReply, FakeRequest, FakeScript } from "./types.js";
 
 const REPLY_KEYS = "text thinking calls content stopReason stopDetails container usage pace fault error hang sse";
+const CALL_KEYS = "name input id json";
 const FAULTS = "overloaded cut close stall";
 
 /** The script's reply to its request number `index`. Throws if there is none, or if it is malformed. */
@@ -23,6 +24,7 @@ export async function replyFrom(
 function checkReply(reply: unknown): asserts reply is object {
   if (!isObject(reply)) throw new Error(`a reply must be a string or an object, not ${JSON.stringify(reply)}`);
   for (const key of Object.keys(reply)) checkKnown("reply key", key, REPLY_KEYS);
+  for (const key of [reply.calls ?? []].flat().flatMap(Object.keys)) checkKnown("call key", key, CALL_KEYS);
   if (isObject(reply.fault)) checkKnown("fault", String(reply.fault.type), FAULTS);
 }
 

@@ -1,0 +1,16 @@
+import { expect, test } from "vitest";
+
+// The report of the public types cannot tell a value from a type.
+test.each([
+  ["fuseloop", "AgentError ToolError compactor createStore memoryStore runAgent subagent tool"],
+  ["fuseloop/node", "checkpoints fileStore notes printProgress projectFiles"],
+  ["fuseloop/testing", "fakeApi record replay storeConformance"],
+  ["fuseloop/compare", "compare formatReport"],
+  ["fuseloop/claude-agent-sdk", "runWithClaudeAgentSdk"],
+  ["fuseloop/mcp", "connectMcp mcpServer"],
+  ["fuseloop/postgres", "postgresStore"],
+  ["fuseloop/temporal", "agentActivities agentClient"],
+  ["fuseloop/temporal/workflow", "fuseloopSession"],
+])("%s exports %s", async (entry, names) => {
+  expect(Object.keys(await import(entry)).sort()).toEqual(names.split(" "));
+});
