@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { appendFile, mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import Anthropic from "@anthropic-ai/sdk";
-import { fakeApi } from "fuseloop/testing";
+import { chooseClient } from "../shared/client.js";
 import { viewCommand } from "../shared/commands.js";
 import { fail } from "../shared/flags.js";
 import { researchAgent, type Report } from "./agent.js";
@@ -21,8 +20,8 @@ async function main(): Promise<void> {
     await mkdir(flags.dir, { recursive: true, mode: 0o700 });
     await appendFile(join(flags.dir, "published.jsonl"), `${JSON.stringify(report)}\n`);
   }
-  const client = flags.live ? new Anthropic() : fakeApi(scriptedModel, { keepRequests: false }).client;
-  console.log(`Model: ${flags.live ? "live" : "scripted (this shows how the loop behaves, not how good a model is)"}`);
+  const { client, label } = await chooseClient(flags, scriptedModel, { keepRequests: false });
+  console.log(`Model: ${label}`);
 
   const { store, close } = openStore(flags, console.error);
   try {

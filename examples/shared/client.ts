@@ -1,6 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 import type { Client } from "fuseloop";
-import { fakeApi, record, replay, type FakeScript } from "fuseloop/testing";
+import { fakeApi, record, replay, type FakeApiOptions, type FakeScript } from "fuseloop/testing";
 import { UsageError } from "./flags.js";
 
 /** For node:util's parseArgs. */
@@ -29,13 +29,17 @@ export interface ChosenClient {
 }
 
 /** Only `--live` ever reaches the network. */
-export async function chooseClient(flags: ClientFlags, script: FakeScript): Promise<ChosenClient> {
+export async function chooseClient(
+  flags: ClientFlags,
+  script: FakeScript,
+  fake?: FakeApiOptions,
+): Promise<ChosenClient> {
   checkFlags(flags);
   if (flags.replay) {
     const { client, assertDone } = await replay(flags.replay);
     return { client, label: `replayed from ${flags.replay}`, finish: assertDone };
   }
-  const client = flags.live ? new Anthropic() : fakeApi(script).client;
+  const client = flags.live ? new Anthropic() : fakeApi(script, fake).client;
   const label = flags.live ? "live" : "scripted (this shows how the loop behaves, not how good a model is)";
   const file = flags.record;
   if (!file) return { client, label };

@@ -1,4 +1,4 @@
-import { MAIN_AGENT, type Entry } from "../log/entries.js";
+import { endsRun, type Entry } from "../log/entries.js";
 import { messageOf } from "../log/errors.js";
 import type { Session } from "../log/session.js";
 import { turnLine, Wording, type Line } from "../node/progress/wording.js";
@@ -39,7 +39,7 @@ async function showText(session: Session, output: Output, uncut = false): Promis
       return `${output.paint(seq, "dim")}  ${margin}${output.paint(text, style)}\n`;
     });
     if (rows.length > 0) await output.write(rows.join(""));
-    hasEnded = entry.type === "run_ended" && entry.agent === MAIN_AGENT;
+    hasEnded = endsRun(entry);
   }
   if (!hasEnded)
     await output.write(`${" ".repeat(SEQ_WIDTH)}  Unfinished: the run is live, crashed, or was forked here.\n`);

@@ -1,6 +1,6 @@
 import { misuse, refuseUnknownKeys } from "../log/errors.js";
 import type { Ending, LimitName, Totals } from "../log/result.js";
-import { isObject } from "../log/text.js";
+import { count, isObject } from "../log/text.js";
 
 /** The fuses. Each counts per `runAgent` call, and `Infinity` switches it off. */
 export interface Limits {
@@ -66,9 +66,7 @@ export function limitReached(limit: LimitName & keyof Limits, what: string): End
 }
 
 export function turnsFuse({ turns }: Totals, limits: Limits): Ending | undefined {
-  return turns >= limits.turns
-    ? limitReached("turns", `The run used its ${limits.turns} turn${limits.turns === 1 ? "" : "s"}.`)
-    : undefined;
+  return turns >= limits.turns ? limitReached("turns", `The run used its ${count(limits.turns, "turn")}.`) : undefined;
 }
 
 export function budgetFuse({ cost }: Totals, limits: Limits): Ending | undefined {

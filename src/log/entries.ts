@@ -170,3 +170,7 @@ export interface Stamp {
 }
 
 export type Entry = Stamp & EntryBody;
+
+/** Whether it is the ending of a whole run, and not of a subagent. */
+export const endsRun = (entry: { type: string; agent: string }): boolean =>
+  entry.type === "run_ended" && entry.agent === MAIN_AGENT;

@@ -71,6 +71,9 @@ export function storeFailure(error: unknown): AgentError {
     : new AgentError("store", `The store failed: ${messageOf(error)}`, { cause: error });
 }
 
+export const corruptAt = (id: string, seq: number, problem: string, options?: { cause: unknown }): AgentError =>
+  new AgentError("corrupt", `Session "${id}" cannot be read at entry ${seq}: ${problem}.`, options);
+
 export const busy = (id: string): AgentError =>
   new AgentError("busy", `Session "${id}" is in use by another run. Try again when that has ended.`);
 

@@ -1,7 +1,7 @@
 import type { LogWriter } from "./backend.js";
 import { Conversation } from "./conversation.js";
 import { childPath, LOG_VERSION, type Entry, type EntryBody } from "./entries.js";
-import { AgentError, messageOf, storing } from "./errors.js";
+import { corruptAt, messageOf, storing } from "./errors.js";
 import { blocksOf, isCall } from "./messages.js";
 import type { Session } from "./session.js";
 
@@ -31,11 +31,7 @@ export class Log {
       try {
         this.#fold(entry);
       } catch (cause) {
-        throw new AgentError(
-          "corrupt",
-          `Session "${session.id}" cannot be read at entry ${entry.seq}: ${messageOf(cause)}.`,
-          { cause },
-        );
+        throw corruptAt(session.id, entry.seq, messageOf(cause), { cause });
       }
     }
   }

@@ -60,6 +60,9 @@ export type RunResult<Output = undefined> = Work &
 
 export const noUsage = (): Usage => ({ inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 });
 
+export const allInputTokens = (usage: Usage): number =>
+  usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+
 export const noTotals = (): Totals => ({
   turns: 0,
   compactions: 0,

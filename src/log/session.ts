@@ -1,7 +1,7 @@
 import { areLabels, type LogWriter, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
 import { entryProblem } from "./check-entry.js";
 import { MAIN_AGENT, type Entry, type RunEnded } from "./entries.js";
-import { AgentError, checkOptions, misuse, storeFailure, storing } from "./errors.js";
+import { checkOptions, corruptAt, misuse, storeFailure, storing, type AgentError } from "./errors.js";
 import type { PendingCall } from "./result.js";
 
 export interface SessionInfo extends SessionLabels {
@@ -101,8 +101,7 @@ export class Session {
     try {
       for await (const entry of this.#backend.read(this.id, from)) {
         const problem = entryProblem(entry, seq);
-        if (problem)
-          throw new AgentError("corrupt", `Session "${this.id}" cannot be read at entry ${seq}: ${problem}.`);
+        if (problem) throw corruptAt(this.id, seq, problem);
         seq++;
         yield entry;
       }

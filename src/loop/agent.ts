@@ -4,7 +4,14 @@ import type { Clock } from "../guards/deadlines.js";
 import { budgetFuse, type Limits } from "../guards/limits.js";
 import { RepeatDetector } from "../guards/repeats.js";
 import type { Call, Conversation } from "../log/conversation.js";
-import { childPath, MAIN_AGENT, type ApprovalDecided, type EntryBody, type MessageAdded } from "../log/entries.js";
+import {
+  childPath,
+  endsRun,
+  type ApprovalDecided,
+  type Entry,
+  type EntryBody,
+  type MessageAdded,
+} from "../log/entries.js";
 import { AgentError, messageOf } from "../log/errors.js";
 import type { Log } from "../log/log.js";
 import { notice, type Block } from "../log/messages.js";
@@ -115,9 +122,13 @@ export class Agent implements ToolHost {
   }
 
   async recordFor(path: string, body: EntryBody, error?: unknown): Promise<void> {
-    const entry = await this.shared.log.append(path, body);
+    await this.announce(await this.shared.log.append(path, body), error);
+  }
+
+  /** Sends the event of an entry that is stored. */
+  async announce(entry: Entry, error?: unknown): Promise<void> {
     // Whoever hears of the ending may start the next run at once.
-    if (entry.type === "run_ended" && path === MAIN_AGENT) await this.shared.log.close();
+    if (endsRun(entry)) await this.shared.log.close();
     if (entry.type !== "tool_finished") return this.shared.events.push(entry);
     const { full, ...event } = entry;
     this.shared.events.push({ ...event, ...(error !== undefined && { error }) } satisfies AgentEvent);

@@ -2,6 +2,7 @@ import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk
 import type { Call } from "../log/conversation.js";
 import type { EntryBody, RunEnded, ToolFinished } from "../log/entries.js";
 import type { AgentError } from "../log/errors.js";
+import { allInputTokens } from "../log/result.js";
 import { shorten } from "../log/text.js";
 import type { Vetted } from "../tools/vet.js";
 import type { Config } from "./config.js";
@@ -114,9 +115,9 @@ export class Spans {
 
 /** A `reason` may quote the model or a hook, so it is left out. */
 function describeEnding(span: Span, ended: RunEnded): void {
-  const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = ended.usage;
+  const { outputTokens, cacheReadTokens, cacheWriteTokens } = ended.usage;
   span.setAttributes({
-    "gen_ai.usage.input_tokens": inputTokens + cacheReadTokens + cacheWriteTokens,
+    "gen_ai.usage.input_tokens": allInputTokens(ended.usage),
     "gen_ai.usage.output_tokens": outputTokens,
     "gen_ai.usage.cache_read.input_tokens": cacheReadTokens,
     "gen_ai.usage.cache_write.input_tokens": cacheWriteTokens,

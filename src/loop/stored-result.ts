@@ -30,8 +30,7 @@ export async function storedResult(
     const reason = "A later prompt took over from this request.";
     return { status: "aborted", reason, text: conversation.text, ...noTotals(), messages };
   }
-  await agent.shared.log.close();
-  agent.shared.events.push(ended);
+  await agent.announce(ended);
   const { v, seq, at, type, agent: path, answer, ...stored } = ended;
   const output = stored.status === "done" && { output: await readOutput(agent, answer) };
   return { ...stored, cost: stored.cost, ...output, messages } as RunResult<unknown>;

@@ -7,7 +7,7 @@ import type { AgentOptions, Prompt } from "../../loop/options.js";
 import type { RequestFields } from "../../model/request.js";
 import type { OutputOption } from "../../tools/output.js";
 import { FLAGS } from "../../tools/tool.js";
-import { type Toolbox } from "../../tools/toolbox.js";
+import type { Toolbox } from "../../tools/toolbox.js";
 
 // Allow-lists, so that an option which runAgent gains later is refused here instead of ignored.
 const OPTIONS = ["model", "system", "pins", "tools", "context", "output", "compactor", "signal", "modelInfo"] as const;

@@ -1,7 +1,7 @@
 import type { SessionQuery, StoredSession, UnreadableSession } from "../../log/backend.js";
 import { entryProblem } from "../../log/check-entry.js";
 import type { Entry } from "../../log/entries.js";
-import { AgentError, messageOf } from "../../log/errors.js";
+import { corruptAt, messageOf } from "../../log/errors.js";
 import { escape, keyOf, unescape, type Database } from "./database.js";
 import { INDEXED_CHARS } from "./schema.js";
 
@@ -75,18 +75,15 @@ function toSession({ length, title, tags, body, ...row }: SessionRow): StoredSes
   const id = unescape(row.id);
   const last = parse(id, length - 1, body);
   const problem = entryProblem(last, length - 1);
-  if (problem) throw corrupt(id, length - 1, problem);
+  if (problem) throw corruptAt(id, length - 1, problem);
   return { id, ...(title !== null && { title: unescape(title) }), tags: tags.map(unescape), last };
 }
 
 function parse(id: string, seq: number, body: string | null): Entry {
-  if (body === null) throw corrupt(id, seq, "its row is missing");
+  if (body === null) throw corruptAt(id, seq, "its row is missing");
   try {
     return JSON.parse(body);
   } catch {
-    throw corrupt(id, seq, "it is not JSON");
+    throw corruptAt(id, seq, "it is not JSON");
   }
 }
-
-const corrupt = (id: string, seq: number, problem: string): AgentError =>
-  new AgentError("corrupt", `Session "${id}" cannot be read at entry ${seq}: ${problem}.`);

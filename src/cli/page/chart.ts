@@ -1,4 +1,5 @@
 // The main agent's context size and the session's cost so far, one above the other.
+import { isBilled } from "../../log/totals.js";
 import { anchorAt, figure, mark } from "./figure.js";
 import { compact, dotted, percent, usd, whole } from "./format.js";
 import { el, type Html } from "./html.js";
@@ -80,7 +81,7 @@ function pointsOf({ entries, main }: Trace): { points: Point[]; unpriced: boolea
   const points: Point[] = [];
   let [spent, unpriced] = [0, false];
   for (const entry of entries) {
-    if ("usage" in entry && entry.type !== "run_ended") {
+    if (isBilled(entry)) {
       spent += entry.cost?.billed ?? 0;
       unpriced ||= !entry.cost;
     }

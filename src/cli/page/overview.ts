@@ -1,6 +1,7 @@
 // The top of the page: how the session ended, where to look, and what it took.
-import { addSpend, noTotals, type Spend } from "../../log/result.js";
+import { addSpend, allInputTokens, noTotals, type Spend } from "../../log/result.js";
 import { shorten } from "../../log/text.js";
+import { isBilled } from "../../log/totals.js";
 import { resultText } from "../../tools/clip.js";
 import { fold, preview } from "./blocks.js";
 import { outcomeBadge, stateOf } from "./calls.js";
@@ -67,10 +68,10 @@ function openCalls(thread: Thread): Html[] {
 }
 
 export function totals({ entries, main, threads }: Trace, busyMs: number): Html {
-  const spends = entries.filter((entry) => "usage" in entry && entry.type !== "run_ended") as Spend[];
+  const spends: Spend[] = entries.filter(isBilled);
   const { usage, cost } = spends.reduce(addSpend, noTotals());
   const known = spends.reduce((sum, spend) => sum + (spend.cost?.billed ?? 0), 0);
-  const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+  const input = allInputTokens(usage);
   const all = [...threads.values()];
   const inSubagents = (n: number): string | false => n > 0 && `+ ${whole(n)} in subagents`;
   const subagents = all.filter((thread) => thread !== main);

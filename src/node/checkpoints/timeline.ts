@@ -1,5 +1,5 @@
 import { mkdir } from "node:fs/promises";
-import { MAIN_AGENT, type Entry } from "../../log/entries.js";
+import { endsRun, type Entry } from "../../log/entries.js";
 import { AgentError, messageOf, misuse } from "../../log/errors.js";
 import type { Session } from "../../log/session.js";
 import { Journal, startsRun, type Mark } from "./journal.js";
@@ -35,7 +35,7 @@ export class Timeline {
   async mark(callId: string, phase: Mark["phase"]): Promise<void> {
     const session = this.#session.id;
     const { run, last } = await this.#follow();
-    if (!run || !last || (phase === "before" && last.type === "run_ended" && last.agent === MAIN_AGENT))
+    if (!run || !last || (phase === "before" && endsRun(last)))
       throw misuse(`These checkpoints are for session "${session}", but the run is not writing to it.`);
     await asStoreError("No checkpoint could be taken", async () =>
       this.#journal.add(run, { snapshot: await this.#snapshots.take(), session, callId, phase, seen: last.seq }),

@@ -1,5 +1,5 @@
 import { sanitizeError } from "../../guards/sanitize.js";
-import { MAIN_AGENT } from "../../log/entries.js";
+import { endsRun, MAIN_AGENT } from "../../log/entries.js";
 import { AgentError, checkOptions, misuse } from "../../log/errors.js";
 import type { RunResult } from "../../log/result.js";
 import type { AgentRun } from "../../loop/run.js";
@@ -24,7 +24,7 @@ export async function printProgress<Output>(
   });
   // The closing line is made from the outcome, since a run that never starts, or whose store fails, logs no ending.
   try {
-    for await (const event of run) if (event.type !== "run_ended" || event.agent !== MAIN_AGENT) printer.show(event);
+    for await (const event of run) if (!endsRun(event)) printer.show(event);
     const result = await run;
     printer.print(MAIN_AGENT, [closingLine(result)]);
     return result;

@@ -3,7 +3,7 @@
 import type { ContextRewritten, Entry, MessageAdded, ToolFinished } from "../../log/entries.js";
 import { isCall, type Block, type ResultContent } from "../../log/messages.js";
 import type { Ending, Failure, Totals } from "../../log/result.js";
-import { shorten } from "../../log/text.js";
+import { count, shorten } from "../../log/text.js";
 import { oneLine, printableJson, printableLines, quoteIfOdd, type Style } from "../terminal.js";
 
 export interface Line {
@@ -26,8 +26,6 @@ export const REWRITE_CAUSES: Record<ContextRewritten["cause"], string> = {
   media: "the API refused an image or a document",
   server_call: "a server tool's call was left unfinished",
 };
-
-const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 export const turnLine = (turn: number): Line => ({ text: `Turn ${turn}`, style: "bold" });
 
