@@ -26,7 +26,7 @@ await build({
       groups: [
         {
           name: "core",
-          test: /src[\\/](util|messages|log|sessions|guards|model|tools|compactor|options|telemetry|loop|subagents|run-agent)\b/,
+          test: /src[\\/](util|messages|log|sessions|guards|model|tools|compactor|options|telemetry|loop|subagents|features|run-agent)\b/,
         },
       ],
     },

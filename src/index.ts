@@ -9,7 +9,7 @@ export { isCallOf } from "./tools/hooks.js";
 export { tool, ToolError } from "./tools/tool.js";
 
 export type { CompactionJob, Compactor } from "./compactor/compactor.js";
-export type { Limits } from "./guards/limits.js";
+export type { Limits } from "./guards/fuses.js";
 export type {
   SessionLabels,
   SessionQuery,
@@ -23,14 +23,14 @@ export type { Message } from "./messages/messages.js";
 export type { SideEffectCall } from "./sessions/rewind.js";
 export type { State } from "./log/state.js";
 export type { LogWriter } from "./log/log.js";
-export type { PendingCall, RunResult } from "./log/result.js";
-export type { SessionInfo } from "./sessions/info.js";
+export type { PendingCall, RunResult } from "./util/work.js";
+export type { SessionInfo } from "./sessions/session.js";
 export type { Session } from "./sessions/session.js";
 export type { SessionPage, Store } from "./sessions/store.js";
 export type { AgentEvent } from "./log/events.js";
 export type { AgentOptions, FallbackModel, Hooks, Plugin, Prompt } from "./options/options.js";
 export type { AgentRun } from "./loop/run.js";
-export type { SubagentOptions } from "./subagents/options.js";
+export type { SubagentOptions } from "./subagents/subagent.js";
 export type { Client } from "./model/call.js";
 export type { ModelInfo } from "./model/facts.js";
 export type { RequestFields } from "./model/request.js";

@@ -1,6 +1,6 @@
 // Asks `find_tools` each query, and notes where the first right tool comes.
+import { findToolsTool } from "../../src/features/find-tools.js";
 import type { ToolReference } from "../../src/messages/tool-references.js";
-import { findToolsTool } from "../../src/tools/find-tools.js";
 import type { Queries, RealTool } from "./data.js";
 
 export interface SearchScore {

@@ -1,6 +1,6 @@
 // `fuseloop list`: prints one line for each session.
 import { printableJson, quoteIfOdd } from "../node/terminal.js";
-import type { SessionInfo } from "../sessions/info.js";
+import type { SessionInfo } from "../sessions/session.js";
 import type { Invocation } from "./flags.js";
 
 const STATUS_WIDTH = "unfinished".length;

@@ -7,8 +7,7 @@ import { postgresStore } from "../adapters/postgres/store.js";
 import { sqliteStore } from "../adapters/sqlite/store.js";
 import { fileStore } from "../node/store/file-store.js";
 import { printableJson } from "../node/terminal.js";
-import type { SessionInfo } from "../sessions/info.js";
-import type { Session } from "../sessions/session.js";
+import type { Session, SessionInfo } from "../sessions/session.js";
 import type { Store } from "../sessions/store.js";
 import { AgentError } from "../util/errors.js";
 

@@ -1,6 +1,6 @@
 // One compaction: runs the compactor on the history, adds what code carries, and logs the new history.
-import { isStallStop, runUserCode, Stop } from "../guards/abort.js";
-import { windowLimitReached } from "../guards/limits.js";
+import { windowLimitReached } from "../guards/fuses.js";
+import { isStallStop, runUserCode, Stop } from "../guards/stop.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import { notice } from "../messages/authors.js";
 import {
@@ -13,22 +13,23 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
-import { withServerSummariesAsText } from "../messages/server-blocks.js";
-import { openServerCalls, SERVER_CALL_CUT_OFF, withoutServerCalls } from "../messages/server-calls.js";
+import {
+  openServerCalls,
+  SERVER_CALL_CUT_OFF,
+  withoutServerCalls,
+  withServerSummariesAsText,
+} from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";
 import { AgentError, misuse } from "../util/errors.js";
 import { plural, safeSlice } from "../util/text.js";
 import { Carried } from "./carry.js";
 import type { Compacted, CompactionJob, Compactor } from "./compactor.js";
-import { whatWasDropped } from "./dropped.js";
-import { deferredTools, estimateBlocks, estimateLoaded, estimateSetup } from "./estimate.js";
-import { calibrate } from "./gauge.js";
+import { calibrate, deferredTools, estimateBlocks, estimateLoaded, estimateSetup } from "./gauge.js";
 import type { CompactionHost } from "./host.js";
 import { reloadTools } from "./loaded-tools.js";
-import { summarize } from "./summarize.js";
-import { earlierSummary } from "./summary.js";
+import { earlierSummary, summarize } from "./summary.js";
 import { clipToFit, cutPoints, shrink } from "./trim.js";
-import { validateCompacted } from "./validate.js";
+import { validateCompacted, whatWasDropped } from "./validate.js";
 
 /** A compaction must leave less than this share of the trigger, or the next one would follow at once. */
 export const MAX_SHARE_AFTER = 0.8;

@@ -1,16 +1,15 @@
 // Decides when one agent's history is compacted. compact.ts does the work.
-import { Stop } from "../guards/abort.js";
-import { windowLimitReached } from "../guards/limits.js";
+import { windowLimitReached } from "../guards/fuses.js";
+import { Stop } from "../guards/stop.js";
 import type { Conversation, Measurement } from "../log/conversation.js";
 import type { CompactionTrigger, Setup } from "../log/entries.js";
 import { newestWords, taskOf } from "../messages/authors.js";
-import { openServerCalls } from "../messages/server-calls.js";
-import type { Overflow } from "../model/overflow.js";
+import { openServerCalls } from "../messages/server-work.js";
+import type { Overflow } from "../model/api-errors.js";
 import { mayBlameHistory } from "../model/rejection.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
 import { compact, isOutage, MAX_SHARE_AFTER } from "./compact.js";
-import { estimateBlocks, estimateSetup } from "./estimate.js";
-import { calibrate, gauge, MAX_SCALE, triggerTokensFor } from "./gauge.js";
+import { calibrate, estimateBlocks, estimateSetup, gauge, MAX_SCALE, triggerTokensFor } from "./gauge.js";
 import type { CompactionHost } from "./host.js";
 
 /** Compactions in a row after which the API may still report a full context. */

@@ -1,8 +1,7 @@
 // The interface that a compactor implements, and the built-in one, which decides what stays.
 import type { CompactionTrigger } from "../log/entries.js";
 import type { Message } from "../messages/messages.js";
-import { checkLimit, refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import { fallbackSummary } from "./summary.js";
 import { cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";

@@ -1,6 +1,6 @@
 // The trace that a call with side effects leaves when it goes from the context, so that the model does not repeat it.
 import { blocksOf, callIn, textOf, type Block, type Message } from "../messages/messages.js";
-import { isFailure, isServerSideEffect } from "../messages/server-calls.js";
+import { isFailure, isServerSideEffect } from "../messages/server-work.js";
 import type { ToolFlags } from "../tools/tool.js";
 import { attempt, shorten } from "../util/text.js";
 

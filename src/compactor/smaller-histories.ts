@@ -14,7 +14,7 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
-import { openServerCalls, withoutServerCalls } from "../messages/server-calls.js";
+import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import { withoutUnanswered, withResultLeftOut } from "../messages/unanswered.js";
 import type { ToolFlags } from "../tools/tool.js";
 import { isSideEffectList, listSideEffects, sideEffectsIn } from "./side-effects.js";

@@ -1,7 +1,6 @@
 // Checks the options of `compare`.
 import { isPrompt } from "../options/check-options.js";
-import { checkLimit, checkOptions } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkLimit, checkOptions, misuse } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import type { CompareOptions, Task } from "./types.js";
 

@@ -1,9 +1,9 @@
 // Counts a runner's calls and finds the tools that it adds, in the same way for every runner.
 import { MAIN_AGENT } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
+import { allTools } from "../options/config.js";
 import type { AgentOptions, Plugin } from "../options/options.js";
-import { allTools } from "../options/plugins.js";
-import { subagentOptionsOf } from "../subagents/options.js";
+import { subagentOptionsOf } from "../subagents/subagent.js";
 import { finalTool } from "../tools/output.js";
 import { copyTool, type AnyTool } from "../tools/tool.js";
 

@@ -1,6 +1,5 @@
 // `assertPassMark()`: fails a test whose report falls short, and says where to look.
-import { checkOptions } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkOptions, misuse } from "../util/errors.js";
 import { plural, printable } from "../util/text.js";
 import { reaches, scoreText } from "./figures.js";
 import { summarizeTasks } from "./summarize.js";

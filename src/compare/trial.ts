@@ -1,6 +1,6 @@
 // Runs, measures and scores one task with one runner.
-import { Deadline } from "../guards/deadlines.js";
 import { sanitizeError } from "../guards/sanitize.js";
+import { Deadline } from "../guards/stop.js";
 import { addSpend } from "../log/totals.js";
 import { priceTotal } from "../model/cost.js";
 import { chooseModel } from "../options/config.js";

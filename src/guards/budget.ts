@@ -1,13 +1,11 @@
 // Counts what one agent uses in a run, and holds it to its own budget and to those of the agents above it.
 import type { EntryBody } from "../log/entries.js";
-import type { Ending } from "../log/result.js";
 import type { Tally } from "../log/tally.js";
 import { addSpend, addToSpend, addToTotals, isBilled, isCodeRound, isUnused } from "../log/totals.js";
 import { abortable } from "../util/signals.js";
-import { noTotals, type Cost, type Totals } from "../util/work.js";
-import { Stop } from "./abort.js";
-import type { Clock } from "./deadlines.js";
-import { budgetLimit, checkSpend, type BudgetLimit, type Limits } from "./limits.js";
+import { noTotals, type Cost, type Ending, type Totals } from "../util/work.js";
+import { budgetLimit, checkSpend, type BudgetLimit, type Limits } from "./fuses.js";
+import { Stop, type Clock } from "./stop.js";
 
 /** A request in flight. Its worst case is worked out only if another request has to know. */
 interface Reservation {

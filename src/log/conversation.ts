@@ -13,8 +13,7 @@ import {
   type Message,
 } from "../messages/messages.js";
 import { resultBlock } from "../messages/normalize.js";
-import { isServerSummary } from "../messages/server-blocks.js";
-import { isCallByCode } from "../messages/server-calls.js";
+import { isCallByCode, isServerSummary } from "../messages/server-work.js";
 import type { Call, Exchange, PastCall, Task } from "./calls.js";
 import type { Entry, ReplyReceived, RunEnded, Setup, Stamp, ToolFinished } from "./entries.js";
 import { restoreFields, saveFields, type SavedFields } from "./saved-fields.js";

@@ -1,8 +1,7 @@
 // The entries of the log. They are a stored format, so a field never changes its meaning.
 import type { BetaTextBlockParam, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Block, Message, ResultContent } from "../messages/messages.js";
-import type { Failure, Spend, Totals, Warning } from "../util/work.js";
-import type { Ending } from "./result.js";
+import type { Ending, Failure, Spend, Totals, Warning } from "../util/work.js";
 
 export const LOG_VERSION = 1;
 export const MAIN_AGENT = "main";

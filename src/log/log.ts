@@ -1,12 +1,12 @@
 // A run's log: appends entries, stores them, and keeps every fold over them up to date.
-import type { TakenIds } from "../messages/call-ids.js";
+import type { TakenIds } from "../messages/history.js";
 import { blocksOf, isCall } from "../messages/messages.js";
 import { corruptAt, messageOf, withStoreErrors } from "../util/errors.js";
 import { sizeOf } from "../util/text.js";
+import type { PendingCall } from "../util/work.js";
 import type { Conversation } from "./conversation.js";
 import { endsCall, LOG_VERSION, MAIN_AGENT, type Entry, type EntryBody, type Stamp } from "./entries.js";
 import { LogFold, savedFoldSeq } from "./log-fold.js";
-import type { PendingCall } from "./result.js";
 import type { Tally } from "./tally.js";
 
 /** The one writer of a session. */

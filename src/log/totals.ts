@@ -1,5 +1,5 @@
 // Adds up turns, tokens and cost from log entries.
-import { isFromCode } from "../messages/server-calls.js";
+import { isFromCode } from "../messages/server-work.js";
 import type { Spend, Totals, Usage } from "../util/work.js";
 import type { EntryBody } from "./entries.js";
 

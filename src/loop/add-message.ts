@@ -2,7 +2,7 @@
 import type { MessageAdded } from "../log/entries.js";
 import { notice } from "../messages/authors.js";
 import type { UserMessage } from "../messages/normalize.js";
-import { openServerCalls, withoutServerCalls } from "../messages/server-calls.js";
+import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import { mediaOf } from "../tools/clip.js";
 import { describeTaskResult } from "../tools/tasks.js";
 import { plural } from "../util/text.js";

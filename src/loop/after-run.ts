@@ -1,8 +1,8 @@
 // The `afterRun` hook, which hears of every ending and every failure.
-import { GracePeriod } from "../guards/deadlines.js";
 import { sanitizeError } from "../guards/sanitize.js";
-import type { RunResult } from "../log/result.js";
+import { GracePeriod } from "../guards/stop.js";
 import { AgentError } from "../util/errors.js";
+import type { RunResult } from "../util/work.js";
 import type { Agent } from "./agent.js";
 
 const GRACE_MS = 1000;

@@ -1,11 +1,11 @@
 // Checks the `answers` option against the calls that wait, before anything is written, and warns of those that go unused.
 import { childPath } from "../log/entries.js";
-import type { PendingCall } from "../log/result.js";
 import type { Config } from "../options/config.js";
 import { answerResult } from "../tools/answered.js";
 import { notRun, SKIPPED_FOR_NEW_PROMPT } from "../tools/call-result.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { misuse } from "../util/errors.js";
+import type { PendingCall } from "../util/work.js";
 import type { Agent } from "./agent.js";
 
 /** Hands the answers to the run's `Approver`, where the calls find them. A new prompt declines the calls that are left. */

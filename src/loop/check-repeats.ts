@@ -1,10 +1,10 @@
 // Shows each reply's calls to the repeat detector, and warns the model or ends the run as it says.
 import type { Repeat } from "../guards/repeats.js";
 import type { Call, PastCall } from "../log/calls.js";
-import type { Ending } from "../log/result.js";
-import { openServerCalls } from "../messages/server-calls.js";
+import { openServerCalls } from "../messages/server-work.js";
 import { resultText } from "../tools/clip.js";
 import { shorten } from "../util/text.js";
+import type { Ending } from "../util/work.js";
 import { addNotice } from "./add-message.js";
 import type { Agent } from "./agent.js";
 

@@ -1,6 +1,6 @@
 // Keeps the container of code execution, and so its files, from one request to the next.
 import { blocksOf, type Message } from "../messages/messages.js";
-import { isCallByCode, openServerCalls } from "../messages/server-calls.js";
+import { isCallByCode, openServerCalls } from "../messages/server-work.js";
 import type { Request, RequestFields } from "../model/request.js";
 import { isObject } from "../util/text.js";
 import { addNotice } from "./add-message.js";

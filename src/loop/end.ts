@@ -2,14 +2,13 @@
 import { sanitizeError } from "../guards/sanitize.js";
 import { waitsForOutside } from "../log/calls.js";
 import type { Conversation } from "../log/conversation.js";
-import type { Ending, RunResult } from "../log/result.js";
 import { message, withoutThinking, type Message } from "../messages/messages.js";
 import { resultBlock } from "../messages/normalize.js";
-import { openServerCalls, withoutServerCalls } from "../messages/server-calls.js";
+import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import { markedAsRefused } from "../messages/unanswered.js";
 import { RUN_STOPPED } from "../tools/call-result.js";
 import type { AgentError } from "../util/errors.js";
-import type { Failure, Work } from "../util/work.js";
+import type { Ending, Failure, RunResult, Work } from "../util/work.js";
 import { abandonServerCalls, addNotice, takeMessages } from "./add-message.js";
 import type { Agent } from "./agent.js";
 import { warnOfUntakenAnswers } from "./answers.js";

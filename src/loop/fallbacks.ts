@@ -1,6 +1,6 @@
 // `fallbackModels`: when a model is out of reach, the turn goes on with the next, and the run comes back later.
-import { isStallStop } from "../guards/abort.js";
 import { sanitizeError } from "../guards/sanitize.js";
+import { isStallStop } from "../guards/stop.js";
 import { AgentError } from "../util/errors.js";
 import type { Agent } from "./agent.js";
 import type { TurnPlan } from "./plan-turn.js";

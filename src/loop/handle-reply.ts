@@ -1,14 +1,13 @@
 // The second half of a turn: runs the reply's calls, takes its answer, or nudges the model on.
-import { runUserCode } from "../guards/abort.js";
 import { toolCalledInText } from "../guards/call-markup.js";
-import { checkTurns, windowLimitReached } from "../guards/limits.js";
-import { MAX_NUDGES } from "../guards/nudges.js";
+import { checkTurns, MAX_NUDGES, windowLimitReached } from "../guards/fuses.js";
+import { runUserCode } from "../guards/stop.js";
 import type { Call, Exchange } from "../log/calls.js";
-import type { Ending } from "../log/result.js";
-import { endsInServerWork, SERVER_CALL_CUT_OFF } from "../messages/server-calls.js";
+import { endsInServerWork, SERVER_CALL_CUT_OFF } from "../messages/server-work.js";
 import { CUT_OFF, RUNAWAY } from "../model/reply.js";
 import { parseAgain } from "../tools/check-call.js";
 import { misuse } from "../util/errors.js";
+import type { Ending } from "../util/work.js";
 import { addNotice, hasTaskResults, takeMessages } from "./add-message.js";
 import type { Agent } from "./agent.js";
 import { checkRepeats } from "./check-repeats.js";

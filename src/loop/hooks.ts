@@ -1,11 +1,10 @@
 // The one runner of all hooks.
-import { runUserCode } from "../guards/abort.js";
-import { withTimeout } from "../guards/deadlines.js";
+import { runUserCode, withTimeout } from "../guards/stop.js";
+import type { HookSet } from "../options/config.js";
 import { HOOK_RESULT_KEYS, type Hooks } from "../options/options.js";
-import type { HookSet } from "../options/plugins.js";
 import type { HookArgument, HookReturn, HookRunner, HookScope } from "../tools/hooks.js";
 import type { ToolHost } from "../tools/host.js";
-import { refuseUnknownKeys } from "../util/checks.js";
+import { refuseUnknownKeys } from "../util/errors.js";
 import { abortable } from "../util/signals.js";
 import { isObject } from "../util/text.js";
 

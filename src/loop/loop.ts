@@ -1,9 +1,9 @@
 // The loop: until there is an ending, check the fuses, query the model, and handle its reply.
-import { Stop } from "../guards/abort.js";
-import { checkCodeRounds, checkCrashes, checkTurns, limitReached } from "../guards/limits.js";
-import type { Ending, RunResult } from "../log/result.js";
+import { checkCodeRounds, checkCrashes, checkTurns, limitReached } from "../guards/fuses.js";
+import { Stop } from "../guards/stop.js";
 import { AgentError, messageOf } from "../util/errors.js";
 import { abortable } from "../util/signals.js";
+import type { Ending, RunResult } from "../util/work.js";
 import { takeMessages, takeMessagesIfSafe } from "./add-message.js";
 import type { Agent } from "./agent.js";
 import { checkPrompt } from "./check-prompt.js";

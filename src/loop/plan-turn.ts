@@ -1,6 +1,6 @@
 // What `beforeTurn` may decide: the turn's model and request, the tools that it may use, and notices.
 import { withMessages } from "../messages/messages.js";
-import { openServerCalls } from "../messages/server-calls.js";
+import { openServerCalls } from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";
 import { checkModelOptions } from "../options/check-options.js";
 import { requirePrices } from "../options/config.js";

@@ -1,5 +1,5 @@
 // Ends a run whose prompt `beforePrompt` has denied.
-import type { RunResult } from "../log/result.js";
+import type { RunResult } from "../util/work.js";
 import type { Agent } from "./agent.js";
 import { warnOfUntakenDecisions } from "./answers.js";
 import { workOf } from "./end.js";

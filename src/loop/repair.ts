@@ -1,7 +1,7 @@
 // Gets a reply although the API rejects the history. A flaw that the API names is repaired at once. For any other, see
 // try-smaller.ts.
-import { Stop } from "../guards/abort.js";
-import { windowLimitReached } from "../guards/limits.js";
+import { windowLimitReached } from "../guards/fuses.js";
+import { Stop } from "../guards/stop.js";
 import {
   withoutNamedMedia,
   withoutOldMedia,

@@ -4,7 +4,7 @@ import type { Conversation } from "../log/conversation.js";
 import { normalizeHistory } from "../messages/history.js";
 import type { Block, Message } from "../messages/messages.js";
 import { normalizePrompt, type UserMessage } from "../messages/normalize.js";
-import { isPausedReply } from "../messages/server-blocks.js";
+import { isPausedReply } from "../messages/server-work.js";
 import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/unanswered.js";
 import { decisionsToLog, lateDecisions } from "../tools/approvals.js";
 import { misuse } from "../util/errors.js";

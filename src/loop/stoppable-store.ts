@@ -1,5 +1,5 @@
 // A store that hangs must not keep a stopped run from returning.
-import { Deadline } from "../guards/deadlines.js";
+import { Deadline } from "../guards/stop.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { onAbort } from "../util/signals.js";
 import type { Warn } from "../util/work.js";

@@ -1,8 +1,7 @@
 // Answers a request that was sent twice with the result that the log already holds.
 import { ConversationFold, type Conversation } from "../log/conversation.js";
 import { warningsOf } from "../log/entries.js";
-import type { RunResult } from "../log/result.js";
-import { noTotals, type Warning } from "../util/work.js";
+import { noTotals, type RunResult, type Warning } from "../util/work.js";
 import { emitEntry, type Agent } from "./agent.js";
 import { sendableMessages } from "./end.js";
 import { parseOutput } from "./handle-reply.js";

@@ -1,6 +1,7 @@
 // Finds what the API is sure to reject in a block. A type that is not known here is left for the API to judge.
+import type { BetaImageBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { imageMeta } from "image-meta";
 import { isObject } from "../util/text.js";
-import { imageProblem } from "./images.js";
 import type { Block } from "./messages.js";
 
 /** For each kind of source, the field that must hold a string. */
@@ -48,4 +49,39 @@ function innerProblem(content: unknown, types: readonly string[]): string | unde
   if (!Array.isArray(content) || !content.every((part) => types.includes(part?.type)))
     return `its content is not a list of ${types.join(" or ")} blocks`;
   return content.map(blockProblem).find(Boolean);
+}
+
+// The lowest limit of any platform (Bedrock's).
+const MAX_BASE64_CHARS = 5 * 1024 * 1024;
+const MAX_SIDE = 8000;
+const HEADER_BASE64_CHARS = 256 * 1024;
+const SIGNATURES = new Map([
+  ["image/jpeg", "/9j/"],
+  ["image/png", "iVBORw0KGg"],
+  ["image/gif", "R0lGOD"],
+  ["image/webp", "UklGR"],
+]);
+
+/** Why the API would refuse this image. One bad image fails every later request of its conversation. */
+export function imageProblem(image: BetaImageBlockParam): string | undefined {
+  const { source } = image;
+  if (source.type !== "base64") return undefined;
+  const signature = SIGNATURES.get(source.media_type);
+  if (!signature) return "it is not a JPEG, PNG, GIF or WebP";
+  if (!source.data.startsWith(signature)) return `its data is not ${source.media_type}`;
+  if (source.data.length > MAX_BASE64_CHARS) return "it is over 5 MB as base64";
+  const size = imageSize(image);
+  if (size && Math.max(size.width, size.height) > MAX_SIDE) return `it is over ${MAX_SIDE} pixels on a side`;
+  return undefined;
+}
+
+export function imageSize({ source }: BetaImageBlockParam): { width: number; height: number } | undefined {
+  if (source?.type !== "base64") return undefined;
+  try {
+    const header = atob(source.data.slice(0, HEADER_BASE64_CHARS));
+    return imageMeta(Uint8Array.from(header, (byte) => byte.charCodeAt(0)));
+  } catch {
+    // The size may lie further into the file; the API has the last word.
+    return undefined;
+  }
 }

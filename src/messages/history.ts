@@ -1,11 +1,10 @@
-// Makes a history from outside valid, such as the `messages` option or a compactor's output.
+// Makes a history from outside valid, such as the `messages` option or a compactor's output, and gives calls their ids.
 import { messageOf, misuse } from "../util/errors.js";
 import { wellFormed } from "../util/text.js";
 import { notice } from "./authors.js";
-import { CallIds, type TakenIds } from "./call-ids.js";
 import { blocksOf, isCall, message, withContent, withoutEmpty, type Block, type Message } from "./messages.js";
 import { normalizeBlocks, resultBlock, withoutCacheMarker, type OnProblem } from "./normalize.js";
-import { withoutDeclinedWork } from "./server-blocks.js";
+import { withoutDeclinedWork } from "./server-work.js";
 
 const NO_RESULT = "Outcome unknown: the history holds no result for this call. Check before you repeat it.";
 
@@ -70,5 +69,35 @@ function asJson(reply: Block[]): Block[] {
     return wellFormed(reply);
   } catch (error) {
     throw misuse(`In \`messages\`, a reply is not JSON data: ${messageOf(error)}.`, error);
+  }
+}
+
+export interface TakenIds {
+  has(id: string): boolean;
+  count(): number;
+}
+
+/** The ids in use: those in the log, and those of calls that are still on their way there. */
+export class CallIds {
+  readonly #logged: TakenIds;
+  readonly #reserved = new Set<string>();
+
+  constructor(logged: TakenIds = { has: () => false, count: () => 0 }) {
+    this.#logged = logged;
+  }
+
+  /** Reserves a free and legal id, as close to the model's own as can be. */
+  reserve(wanted: unknown): string {
+    const base = (typeof wanted === "string" && wanted.slice(0, 128).replaceAll(/[^\w-]/g, "_")) || "call";
+    let id = base;
+    let suffix = this.#logged.count() + this.#reserved.size;
+    while (this.#logged.has(id) || this.#reserved.has(id)) id = `${base}_${suffix++}`;
+    this.#reserved.add(id);
+    return id;
+  }
+
+  /** Ends the reservations of calls that are about to be logged or discarded. */
+  release(ids: readonly string[]): void {
+    for (const id of ids) this.#reserved.delete(id);
   }
 }

@@ -1,9 +1,8 @@
 // Sends one request and reads its stream, with retries. No other code calls the client.
 import type { BetaRawMessageStreamEvent } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { Stop } from "../guards/abort.js";
 import type { Budget } from "../guards/budget.js";
-import { MAX_TIMER_MS, withTimeout } from "../guards/deadlines.js";
-import { limitReached, type Limits } from "../guards/limits.js";
+import { limitReached, type Limits } from "../guards/fuses.js";
+import { MAX_TIMER_MS, Stop, withTimeout } from "../guards/stop.js";
 import { abortable, sleep } from "../util/signals.js";
 import type { Warn } from "../util/work.js";
 import { isRetryable, isStall, retryAfterMs, toAgentError } from "./api-errors.js";

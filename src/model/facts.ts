@@ -1,6 +1,5 @@
 // The window, output limit and prices of each known model.
-import { refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 
 /** USD per million tokens. Cache prices default to 0.1, 1.25 and 2 times the input price. */

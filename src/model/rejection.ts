@@ -1,7 +1,15 @@
 // Reads what a rejected request is blamed for: by the API's error code if it has one, and otherwise by its words.
 import { AgentError } from "../util/errors.js";
-import { apiMessageOf, explanationOf, FailedReply, fieldsOf, isRetryable, statusOf } from "./api-errors.js";
-import { readOverflow, type Overflow } from "./overflow.js";
+import {
+  apiMessageOf,
+  explanationOf,
+  FailedReply,
+  fieldsOf,
+  isRetryable,
+  readOverflow,
+  statusOf,
+  type Overflow,
+} from "./api-errors.js";
 
 /** A flaw of the history that the API names. Too many images count as `tooManyBytes`. */
 export type RejectionCause =

@@ -16,11 +16,11 @@ import {
   type Block,
   type CallBlock,
 } from "../messages/messages.js";
-import { isServerSummary, withoutDeclinedWork } from "../messages/server-blocks.js";
+import { isServerSummary, withoutDeclinedWork } from "../messages/server-work.js";
+import { parseInput } from "../util/exact-json.js";
 import { attempt, countRoughly, wellFormed } from "../util/text.js";
 import { noUsage, type Spend } from "../util/work.js";
 import { promptTokens, type ApiUsage } from "./cost.js";
-import { parseInput } from "./parse-input.js";
 
 export interface ReplyListener {
   /** The reply has begun. The listener may throw to give it up. */

@@ -3,11 +3,9 @@ import type { Compactor } from "../compactor/compactor.js";
 import { isBlank, isContent, isMessage, textBlock } from "../messages/messages.js";
 import { checkModelInfo } from "../model/facts.js";
 import { checkRequestFields } from "../model/request.js";
-import { checkLimit, refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import { HOOK_RESULT_KEYS, type AgentOptions, type Hooks, type Plugin } from "./options.js";
-import { pluginLabel } from "./plugins.js";
 
 type Shape = [expected: string, fits: (value: unknown) => boolean];
 
@@ -113,6 +111,9 @@ export function checkModelOptions({ modelInfo, request }: Pick<AgentOptions, "mo
   if (modelInfo !== undefined) checkModelInfo(modelInfo);
   if (request !== undefined) checkRequestFields(request);
 }
+
+export const pluginLabel = (plugin: Plugin | undefined, index: number): string =>
+  typeof plugin?.name === "string" && plugin.name ? `plugins[${index}] ("${plugin.name}")` : `plugins[${index}]`;
 
 /** A plugin may have other keys, so one that adds nothing is refused: a slip must not drop a guard. */
 function checkPlugin(plugin: Plugin, index: number): void {

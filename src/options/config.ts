@@ -2,7 +2,8 @@
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { compactor as builtInCompactor, type Compactor } from "../compactor/compactor.js";
 import { recallTool } from "../compactor/recall.js";
-import { budgetLimit, type BudgetLimit, resolveLimits, type Limits } from "../guards/limits.js";
+import { withStrictSchemas } from "../features/strict.js";
+import { budgetLimit, resolveLimits, type BudgetLimit, type Limits } from "../guards/fuses.js";
 import type { Setup } from "../log/entries.js";
 import type { Log } from "../log/log.js";
 import { isBlank, textBlock } from "../messages/messages.js";
@@ -12,16 +13,14 @@ import { modelFacts, type ModelInfo } from "../model/facts.js";
 import type { ModelChoice, RequestFields } from "../model/request.js";
 import { nobodyToAsk } from "../tools/approvals.js";
 import { withDeferredTools } from "../tools/deferred.js";
-import type { Performer } from "../tools/host.js";
+import type { AgentSetup, Performer } from "../tools/host.js";
 import { finalTool } from "../tools/output.js";
 import { describeTools, prepareTools, type PreparedTool } from "../tools/prepare.js";
-import { withStrictSchemas } from "../tools/strict.js";
-import type { ToolInfo } from "../tools/tool.js";
-import { misuse } from "../util/errors.js";
+import type { AnyTool, ToolInfo } from "../tools/tool.js";
+import { messageOf, misuse } from "../util/errors.js";
 import { wellFormed } from "../util/text.js";
-import { checkAgentOptions } from "./check-options.js";
-import type { AgentOptions } from "./options.js";
-import { allHooks, allTools, type HookSet } from "./plugins.js";
+import { checkAgentOptions, pluginLabel } from "./check-options.js";
+import type { AgentOptions, Hooks } from "./options.js";
 
 /** The options, checked and with their defaults. */
 export interface Config {
@@ -117,4 +116,38 @@ export function systemBlocks({
   const rules = pins.filter((pin) => pin.trim()).map((pin) => `- ${pin}`);
   if (rules.length > 0) blocks.push(textBlock(`These rules hold for the whole task:\n${rules.join("\n")}`));
   return wellFormed(blocks.filter((block) => !isBlank(block)));
+}
+
+/** One object of hooks, and whether it is a plugin's. */
+export interface HookSet {
+  hooks: Hooks;
+  isPlugin: boolean;
+}
+
+/** The caller's tools, and then those of each plugin, with the plugin that each came from. */
+export function allTools({ tools = [], plugins = [] }: AgentOptions): { tool: AnyTool; owner?: string }[] {
+  const ofPlugins = plugins.flatMap((plugin, index) =>
+    (plugin.tools ?? []).map((tool) => ({ tool, owner: pluginLabel(plugin, index) })),
+  );
+  return [...tools.map((tool) => ({ tool })), ...ofPlugins];
+}
+
+/** Those of the plugins, and then the caller's. */
+export function allHooks({ hooks = [], plugins = [] }: AgentOptions): HookSet[] {
+  const ofPlugins = plugins.flatMap((plugin) => (plugin.hooks ? { hooks: plugin.hooks, isPlugin: true } : []));
+  return [...ofPlugins, ...[hooks].flat().map((own) => ({ hooks: own, isPlugin: false }))];
+}
+
+/** `owner` goes before the plugin's name in an error. */
+export function agentSetup({ plugins = [] }: AgentOptions, tools: readonly ToolInfo[], owner = ""): AgentSetup {
+  async function checkPlugins(toolsOfRun: readonly ToolInfo[]): Promise<void> {
+    for (const [index, plugin] of plugins.entries()) {
+      try {
+        await plugin.checkTools?.(toolsOfRun);
+      } catch (error) {
+        throw misuse(`${owner}${pluginLabel(plugin, index)}: ${messageOf(error)}`, error);
+      }
+    }
+  }
+  return { tools, checkPlugins };
 }

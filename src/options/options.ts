@@ -1,9 +1,8 @@
 // The options of `runAgent`, and the hooks among them.
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Compactor } from "../compactor/compactor.js";
-import type { Limits } from "../guards/limits.js";
+import type { Limits } from "../guards/fuses.js";
 import type { CompactionTrigger } from "../log/entries.js";
-import type { PendingCall, RunResult } from "../log/result.js";
 import type { Block, Message } from "../messages/messages.js";
 import type { Client } from "../model/call.js";
 import type { ModelInfo } from "../model/facts.js";
@@ -14,6 +13,7 @@ import type { HookResult, ToolHooks } from "../tools/hooks.js";
 import type { InferOutput, OutputOption } from "../tools/output.js";
 import type { AnyTool, RunContext, ToolInfo } from "../tools/tool.js";
 import type { AgentError } from "../util/errors.js";
+import type { PendingCall, RunResult } from "../util/work.js";
 
 export type Prompt = string | readonly Block[];
 

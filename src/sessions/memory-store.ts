@@ -1,7 +1,7 @@
 // A store in memory, for tests and short-lived processes.
 import { busy } from "../util/errors.js";
-import { Listeners } from "../util/listeners.js";
 import { selectSessions, type SessionLabels, type StoredSession } from "./backend.js";
+import { Listeners } from "./live.js";
 import { createStore, type Store } from "./store.js";
 
 /**

@@ -1,5 +1,5 @@
 // One timer that watches many keys, such as the sessions of a store that have followers.
-import { Listeners } from "../util/listeners.js";
+import { Listeners } from "./live.js";
 
 /** Anything that differs once there is news, such as a session's length. */
 export type Marks = Iterable<readonly [key: string, mark: string | number]>;

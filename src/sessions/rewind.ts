@@ -1,6 +1,6 @@
 // Works out what a rewind takes back, and which of it cannot be undone.
 import { childPath, endsCall, type Entry, type ToolOutcome } from "../log/entries.js";
-import { isFailure, isServerSideEffect } from "../messages/server-calls.js";
+import { isFailure, isServerSideEffect } from "../messages/server-work.js";
 
 /** A call that has acted on the world, or may have. */
 export interface SideEffectCall {

@@ -1,17 +1,14 @@
 // A handle on one stored log: read it, follow it, stop its run, rewind it, label it, fork it or delete it.
 import { entryProblem } from "../log/check-entry.js";
-import { endsRun, LOG_VERSION, MAIN_AGENT, type Entry } from "../log/entries.js";
+import { endsRun, LOG_VERSION, MAIN_AGENT, type Entry, type RunEnded } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
-import { checkOptions } from "../util/checks.js";
-import { corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
-import { areLabels, type SessionLabels, type StoreBackend } from "./backend.js";
-import { copyEntries } from "./copy-entries.js";
-import { followSession } from "./follow.js";
-import { describeSession, type SessionInfo } from "./info.js";
-import { LocalRun, localRunsOf } from "./local-runs.js";
+import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
+import { sizeOf } from "../util/text.js";
+import type { PendingCall } from "../util/work.js";
+import { areLabels, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
+import { followSession, LocalRun, localRunsOf, openWhenFree } from "./live.js";
 import { planRewind, type SideEffectCall } from "./rewind.js";
-import { openWhenFree } from "./wait-for-turn.js";
 
 const STOP_WAIT_MS = 2000;
 const STOP_POLL_MS = 25;
@@ -254,4 +251,62 @@ export class Session {
 async function waitForStop(hasStopped: () => Promise<boolean>): Promise<void> {
   for (let waited = 0; waited < STOP_WAIT_MS && !(await hasStopped()); waited += STOP_POLL_MS)
     await new Promise((resolve) => setTimeout(resolve, STOP_POLL_MS));
+}
+
+export interface SessionInfo extends SessionLabels {
+  id: string;
+  /** Milliseconds since 1970. */
+  updatedAt: number;
+  /** How its last run ended. `unfinished` is a run that is live, or that crashed. */
+  status: RunEnded["status"] | "unfinished" | "rewound";
+  /** If it is paused: the calls that wait for a decision. */
+  pending?: PendingCall[];
+}
+
+export async function describeSession(backend: StoreBackend, stored: StoredSession): Promise<SessionInfo> {
+  const { id, title, tags, last } = stored;
+  // Damage further back is for a reader of the log to report, and must not fail a whole list.
+  const latest = last.promptDenied ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
+  const status = statusAfter(latest);
+  return {
+    id,
+    ...(title !== undefined && { title }),
+    tags,
+    updatedAt: last.at,
+    status,
+    ...(status === "paused" && "pending" in latest && { pending: latest.pending }),
+  };
+}
+
+function statusAfter(entry: Entry): SessionInfo["status"] {
+  if (entry.type === "run_ended" && entry.agent === MAIN_AGENT) return entry.status;
+  return entry.type === "session_rewound" ? "rewound" : "unfinished";
+}
+
+/** The entries of a denied prompt hold only state, so the session stands as it did before them. */
+async function lastBeforeDenials(backend: StoreBackend, { id, last }: StoredSession): Promise<Entry> {
+  for (let back = 2; ; back *= 4) {
+    let found: Entry | undefined;
+    for await (const entry of backend.read(id, Math.max(0, last.seq - back)))
+      if (entry.seq < last.seq && !entry.promptDenied) found = entry;
+    if (found || back >= last.seq) return found ?? last;
+  }
+}
+
+const BATCH_CHARS = 4_000_000;
+
+/** Copies up to and including entry `last`, and returns how many entries that were. */
+export async function copyEntries(entries: AsyncIterable<Entry>, writer: LogWriter, last?: number): Promise<number> {
+  const batch: Entry[] = [];
+  let [count, chars] = [0, 0];
+  for await (const entry of entries) {
+    count++;
+    batch.push(entry);
+    if (entry.seq === last) break;
+    if ((chars += sizeOf(entry)) < BATCH_CHARS) continue;
+    await writer.append(batch.splice(0));
+    chars = 0;
+  }
+  if (batch.length > 0) await writer.append(batch);
+  return count;
 }

@@ -1,9 +1,7 @@
 // Wraps a backend in the checks and paging that every store shares.
-import { checkOptions } from "../util/checks.js";
-import { misuse, withStoreErrors } from "../util/errors.js";
+import { checkOptions, misuse, withStoreErrors } from "../util/errors.js";
 import type { SessionQuery, StoreBackend, UnreadableSession } from "./backend.js";
-import { describeSession, type SessionInfo } from "./info.js";
-import { Session } from "./session.js";
+import { describeSession, Session, type SessionInfo } from "./session.js";
 
 export interface ListOptions {
   /** Default 50. */

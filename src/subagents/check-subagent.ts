@@ -1,12 +1,11 @@
 // Finds misuse in a subagent, and in those below it, before the run's first request.
-import { budgetLimit, type BudgetLimit } from "../guards/limits.js";
+import { budgetLimit, type BudgetLimit } from "../guards/fuses.js";
 import type { Log } from "../log/log.js";
-import { configure, requirePrices, type Config } from "../options/config.js";
-import { agentSetup } from "../options/plugins.js";
+import { agentSetup, configure, requirePrices, type Config } from "../options/config.js";
 import type { AgentSetup } from "../tools/host.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { messageOf, misuse } from "../util/errors.js";
-import { childOptions, SUBAGENT_RUN, subagentOptionsOf } from "./options.js";
+import { childOptions, SUBAGENT_RUN, subagentOptionsOf } from "./subagent.js";
 
 /** A deeper limit makes no new misuse likely, and would only have the same subagents checked again. */
 const MAX_CHECKED_DEPTH = 4;

@@ -1,7 +1,7 @@
 // Performs a subagent's call: runs or resumes a child agent, which logs into its parent's log.
 import pLimit from "p-limit";
-import { Stop } from "../guards/abort.js";
 import { sanitizeError } from "../guards/sanitize.js";
+import { Stop } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import { childPath } from "../log/entries.js";
 import type { Log } from "../log/log.js";
@@ -24,7 +24,7 @@ import { render } from "../tools/render.js";
 import { AgentError } from "../util/errors.js";
 import { abortable, onAbort } from "../util/signals.js";
 import { checkSubagent } from "./check-subagent.js";
-import { childOptions, subagentOptionsOf, toolHooksOf } from "./options.js";
+import { childOptions, subagentOptionsOf, toolHooksOf } from "./subagent.js";
 import { unfinishedResult } from "./unfinished.js";
 
 const DEFAULT_CONCURRENCY = 4;

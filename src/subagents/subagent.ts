@@ -1,11 +1,106 @@
 // `subagent()`: a tool whose calls are performed by another agent.
-import { NON_BLANK, withNonBlank } from "../tools/non-blank.js";
+import { resolveLimits } from "../guards/fuses.js";
+import { accountFields } from "../model/request.js";
+import type { Config } from "../options/config.js";
+import type { AgentOptions, Hooks } from "../options/options.js";
 import type { OutputOption } from "../tools/output.js";
-import { FLAGS, type Tool } from "../tools/tool.js";
-import { checkLimit, refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import type { PreparedTool } from "../tools/prepare.js";
+import { NON_BLANK, withNonBlank } from "../tools/schema.js";
+import { FLAGS, type AnyTool, type Tool, type ToolFlags } from "../tools/tool.js";
+import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
-import { OWN_OPTIONS, pick, SUBAGENT, SUBAGENT_RUN, type SubagentOptions } from "./options.js";
+
+/** The options of `runAgent` that a subagent may set for itself. */
+export const OWN_OPTIONS = [
+  "model",
+  "system",
+  "tools",
+  "output",
+  "pins",
+  "limits",
+  "compactor",
+  "hooks",
+  "plugins",
+  "fallbackModels",
+  "modelInfo",
+  "request",
+] as const;
+
+export interface SubagentOptions<Context = unknown, Output extends OutputOption | undefined = OutputOption | undefined>
+  extends
+    Partial<Pick<AgentOptions<Context, Output>, (typeof OWN_OPTIONS)[number]>>,
+    ToolFlags<{ prompt: string }, Context> {
+  name: string;
+  /** The subagent's tools. The type of `context` is inferred from them. */
+  tools?: readonly AnyTool<Context>[];
+  /** Tells the parent's model when to delegate. */
+  description: string;
+  /** How many calls of one reply run at once, if the subagent is `readOnly` or `parallel`. Default 4. */
+  concurrency?: number;
+}
+
+/** The key under which a subagent's tool keeps its options. It survives a copy of the tool, and of this package. */
+export const SUBAGENT = Symbol.for("fuseloop.subagent");
+
+/** The `run` that the tool was made with, by which a wrapper is noticed. */
+export const SUBAGENT_RUN = Symbol.for("fuseloop.subagent.run");
+
+export const subagentOptionsOf = (tool: object): SubagentOptions | undefined => Reflect.get(tool, SUBAGENT);
+
+/** The child's own options, over what it inherits. It gets the parent's rules, and none of its abilities. */
+export function childOptions(parent: Config, tool: PreparedTool): AgentOptions {
+  const own = subagentOptionsOf(tool)!;
+  const {
+    model,
+    modelInfo,
+    context,
+    compactor,
+    onApproval,
+    onAnswer,
+    fallbackModels,
+    spanAttributes,
+    session,
+    threads,
+    pins = [],
+    request,
+  } = parent.options;
+  const defaults = {
+    ...parent.limits,
+    turns: resolveLimits().turns,
+    usd: Infinity,
+    sessionUsd: Infinity,
+    runMs: tool.timeoutMs ?? (tool.background ? parent.limits.turnMs : Infinity),
+  };
+  const limits = resolveLimits(own.limits, defaults);
+  return {
+    client: parent.client,
+    context,
+    onApproval,
+    onAnswer,
+    fallbackModels,
+    spanAttributes,
+    session,
+    threads,
+    ...pick(own, OWN_OPTIONS),
+
+    model: own.model ?? model,
+    modelInfo: { models: modelInfo?.models, ...(own.modelInfo ?? ((own.model ?? model) === model && modelInfo)) },
+    compactor: own.compactor ?? compactor,
+    pins: [...new Set(pins.concat(own.pins ?? []))],
+
+    limits: { ...limits, depth: Math.min(limits.depth, Math.max(0, parent.limits.depth - 1)) },
+    request: { ...accountFields(request), ...own.request },
+  };
+}
+
+export function pick<T extends object, K extends keyof T>(from: T, keys: readonly K[]): Pick<T, K> {
+  return Object.fromEntries(keys.flatMap((key) => (from[key] === undefined ? [] : [[key, from[key]]]))) as Pick<T, K>;
+}
+
+export const toolHooksOf = (hooks: Hooks): Hooks => ({
+  beforeTool: hooks.beforeTool?.bind(hooks),
+  afterTool: hooks.afterTool?.bind(hooks),
+});
 
 const INPUT = withNonBlank({
   type: "object",

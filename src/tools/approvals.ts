@@ -1,13 +1,12 @@
 // Gets a person's decision on a call, or an answer from outside: on the spot, or from the options of a later run.
-import { runUserCode } from "../guards/abort.js";
-import type { Clock } from "../guards/deadlines.js";
+import { runUserCode, type Clock } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import type { ApprovalDecided } from "../log/entries.js";
 import type { Log } from "../log/log.js";
-import type { PendingCall } from "../log/result.js";
 import { misuse } from "../util/errors.js";
 import { abortable } from "../util/signals.js";
 import { attempt } from "../util/text.js";
+import type { PendingCall } from "../util/work.js";
 import { answerResult } from "./answered.js";
 import type { CallResult } from "./call-result.js";
 import { decisionEntry, type Decision } from "./decision.js";

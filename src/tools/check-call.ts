@@ -1,16 +1,15 @@
 // Decides whether a call may run: validate, `beforeTool`, validate again, and whether a person must approve.
-import { Timeout, withTimeout } from "../guards/deadlines.js";
 import { sanitizeError } from "../guards/sanitize.js";
+import { Timeout, withTimeout } from "../guards/stop.js";
 import { callKey, type Call } from "../log/calls.js";
 import type { CallInput } from "../log/entries.js";
 import { attempt, shorten } from "../util/text.js";
 import { denied, invalid, notRun, RUN_STOPPED, type CallResult } from "./call-result.js";
 import { denialIn, type HookArgument, type HookScope, type ToolHooks } from "./hooks.js";
 import type { ToolHost } from "./host.js";
-import { asLogged, copyInput } from "./input.js";
 import type { PreparedTool } from "./prepare.js";
 import { toJson } from "./render.js";
-import type { Parsed } from "./schema.js";
+import { asLogged, copyInput, type Parsed } from "./schema.js";
 import { isToolError } from "./tool.js";
 import { listTools } from "./unknown-tools.js";
 

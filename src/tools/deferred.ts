@@ -1,11 +1,10 @@
 // The `deferred` flag: keeps a tool's definition out of the context until a search has found it.
 import type { BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { FIND_TOOLS, findToolsTool, type Searchable } from "../features/find-tools.js";
 import { withoutCacheMarker } from "../messages/normalize.js";
 import { isDeferred, namesOf } from "../messages/tool-references.js";
 import { misuse } from "../util/errors.js";
-import { FIND_TOOLS, findToolsTool } from "./find-tools.js";
 import type { PreparedTools } from "./prepare.js";
-import type { Searchable } from "./tool-index.js";
 
 const isSearch = (tool: BetaToolUnion): boolean =>
   String(tool.type).startsWith("tool_search_tool") || ("name" in tool && tool.name === FIND_TOOLS);

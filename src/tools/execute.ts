@@ -1,6 +1,6 @@
 // Performs a call by running the tool's function, under its timeout.
-import { withTimeout } from "../guards/deadlines.js";
 import { sanitizeError } from "../guards/sanitize.js";
+import { withTimeout } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import { attempt } from "../util/text.js";
 import { notRun, outcomeUnknown, RUN_STOPPED, type CallResult } from "./call-result.js";

@@ -1,13 +1,12 @@
 // What the tool code needs from the agent that it serves. `Agent` in loop/ implements it.
-import type { GracePeriod } from "../guards/deadlines.js";
-import type { Limits } from "../guards/limits.js";
+import type { Limits } from "../guards/fuses.js";
+import type { GracePeriod } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import type { Conversation } from "../log/conversation.js";
 import type { EntryBody, Sender, Setup } from "../log/entries.js";
-import type { Ending } from "../log/result.js";
 import type { StateWrites } from "../log/state.js";
 import type { Tally } from "../log/tally.js";
-import type { Warn } from "../util/work.js";
+import type { Ending, Warn } from "../util/work.js";
 import type { Approver } from "./approvals.js";
 import type { CallResult } from "./call-result.js";
 import type { CheckedCall } from "./check-call.js";

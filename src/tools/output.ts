@@ -1,7 +1,6 @@
 // Turns the `output` option into the final tool, which the model calls to give its answer.
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import { functionPerformer } from "./execute.js";
 import { compileOrRefuse, isObjectSchema, type PreparedTool } from "./prepare.js";

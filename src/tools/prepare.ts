@@ -1,7 +1,6 @@
 // Checks the tools that the caller gave, and brings each kind into the one form that dispatch uses.
 import type { BetaTool, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { checkLimit, refuseUnknownKeys } from "../util/checks.js";
-import { messageOf, misuse } from "../util/errors.js";
+import { checkLimit, messageOf, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject, wellFormed } from "../util/text.js";
 import { ANSWER_PERFORMER } from "./answered.js";
 import { functionPerformer } from "./execute.js";
@@ -32,8 +31,8 @@ import {
   type ToolFlags,
   type ToolInfo,
   type Toolset,
+  type ToolsetInput,
 } from "./tool.js";
-import { fromToolset } from "./toolset.js";
 
 /** A tool of any origin, checked and ready to dispatch. */
 export interface PreparedTool extends ToolFlags {
@@ -224,4 +223,24 @@ export function describeTools(
     return Object.freeze({ ...about, ...Object.fromEntries(flags) } as ToolInfo);
   });
   return Object.freeze(infos);
+}
+
+export function fromToolset(given: Toolset & ToolFlags): PreparedTool {
+  const family = toolsetFamily(given)!;
+  return {
+    ...given,
+    name: family,
+    definition: definitionOf(given) as BetaToolUnion,
+    performer: functionPerformer(given),
+    // The toolset checks the member and its input itself.
+    parse: async (call) =>
+      isObject(call) && typeof call.member === "string" && isObject(call.input)
+        ? { value: structuredClone(call) }
+        : { problem: `The ${family} toolset could not read these actions, so none of them ran.` },
+    run(call, { callId, signal }) {
+      const { member, input } = call as ToolsetInput;
+      const toolUse = { type: "tool_use", id: callId, name: member, input, toolset_name: family } as const;
+      return given.run({ toolUse, toolUseBlock: toolUse, signal }, toolUse);
+    },
+  };
 }

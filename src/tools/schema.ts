@@ -2,8 +2,8 @@
 import { stringify } from "safe-stable-stringify";
 import { wouldBeRounded } from "../util/exact-json.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { copyInput } from "./input.js";
 import { findMisreadings, tooLarge } from "./misread-input.js";
+import { toJson } from "./render.js";
 import { repairInput } from "./repair-input.js";
 import { member, Place } from "./schema-place.js";
 
@@ -207,4 +207,56 @@ async function jsonValidator(json: JsonSchema): Promise<(input: unknown) => Vali
 
 function pathOf({ path = [] }: Issue): string[] {
   return path.map((step) => String(isObject(step) ? step.key : step));
+}
+
+const isPlainObject = (value: unknown): value is Record<string, unknown> =>
+  isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
+
+/** Copies all but class instances, so that a guard which edits its argument in place cannot get round validation. */
+export function copyInput(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(copyInput);
+  if (value instanceof Date) return new Date(value);
+  if (!isPlainObject(value)) return value;
+  // The spread makes a key named __proto__ an own field, so assigning to it is safe.
+  const copy = { ...value };
+  for (const key of Object.keys(copy)) copy[key] = copyInput(copy[key]);
+  return copy;
+}
+
+/**
+ * Gives the logged values the types that a fresh parse has, such as `Date`. The fresh parse itself will not do, because
+ * a default such as a new id or the time differs from one parse to the next.
+ */
+export function asLogged(fresh: unknown, logged: unknown): unknown {
+  if (stringify(toJson(fresh)) === stringify(logged)) return fresh;
+  if (fresh instanceof Date && typeof logged === "string") return new Date(logged);
+  if (Array.isArray(fresh) && Array.isArray(logged)) return logged.map((item, at) => asLogged(fresh[at], item));
+  if (isPlainObject(fresh) && isObject(logged)) {
+    return Object.fromEntries(Object.entries(logged).map(([key, item]) => [key, asLogged(fresh[key], item)]));
+  }
+  if (Object(fresh) === fresh || typeof fresh === "bigint")
+    throw new Error("Its input is no longer the one that was logged.");
+  return structuredClone(logged);
+}
+
+const PATTERN = "\\S";
+
+/** A string with more than white space in it. Use it inside `withNonBlank`. */
+export const NON_BLANK = { type: "string", pattern: PATTERN };
+
+/**
+ * Validates by `schema`, and shows it to the model without the pattern of `NON_BLANK`. llama.cpp turns each pattern into
+ * a grammar: it rejects a request with an unanchored one, and has no `\S` to anchor.
+ */
+export function withNonBlank(schema: JsonSchema): Schema {
+  const json = JSON.stringify(schema, (key, value) => (key === "pattern" && value === PATTERN ? undefined : value));
+  const validate = async (input: unknown) => {
+    const parsed = await (await compileSchema(schema)).parse(input);
+    if (parsed.problem === undefined) return parsed;
+    return { issues: [{ message: parsed.problem.replaceAll("String does not match pattern.", "String is blank.") }] };
+  };
+  // Not enumerable, so that code which reads a tool's `input` still finds plain JSON Schema.
+  return Object.defineProperty(JSON.parse(json), "~standard", {
+    value: { vendor: "fuseloop", validate, jsonSchema: { input: () => JSON.parse(json) } },
+  });
 }

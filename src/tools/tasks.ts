@@ -1,5 +1,5 @@
 // Background tasks: calls that the model does not wait for. The log says which are open, and this class runs them.
-import { Stop } from "../guards/abort.js";
+import { Stop } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import type { TaskFinished } from "../log/entries.js";
 import { onAbort } from "../util/signals.js";

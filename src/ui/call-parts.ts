@@ -1,10 +1,10 @@
 // The chunks of a round's tool calls: input, progress, result, and what is asked of the user.
 import { MAIN_AGENT, type ToolOutcome } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
-import type { PendingCall } from "../log/result.js";
 import { isCall, type Block } from "../messages/messages.js";
 import { toJson } from "../tools/render.js";
 import { attempt } from "../util/text.js";
+import type { PendingCall } from "../util/work.js";
 import type { Chunk } from "./protocol.js";
 
 /** The model is told more. That can name hosts, paths and rules, so it stays on the server. */

@@ -1,8 +1,8 @@
 // Starts a run that outlives its request, and waits until the log has taken what the request brought.
 import type { AgentEvent } from "../log/events.js";
-import type { RunResult } from "../log/result.js";
 import type { AgentOptions } from "../options/options.js";
 import { runAgent } from "../run-agent.js";
+import type { RunResult } from "../util/work.js";
 import type { Chat } from "./options.js";
 
 type Work = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers" | "whenBusy">;

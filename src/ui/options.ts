@@ -1,10 +1,9 @@
 // What the caller gives `chatHandler`, and its check.
-import type { PendingCall } from "../log/result.js";
 import type { AgentOptions } from "../options/options.js";
 import type { Session } from "../sessions/session.js";
 import type { OutputOption } from "../tools/output.js";
-import { checkLimit, checkOptions } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkLimit, checkOptions, misuse } from "../util/errors.js";
+import type { PendingCall } from "../util/work.js";
 
 export interface ChatRequest {
   /** Its body has been read. */

@@ -1,5 +1,5 @@
 // The parts of the AI SDK's UI messages, and of their stream, that the handler uses. Versions 6 and 7 share them.
-import type { LimitName, RunResult } from "../log/result.js";
+import type { LimitName, RunResult } from "../util/work.js";
 
 /** The `metadata` of an assistant message. */
 export interface ChatMetadata {

@@ -1,4 +1,4 @@
-// What a run has said and spent so far. Results and errors both carry it.
+// What a run has said and spent, and the ways in which it ends. Results and errors both carry these.
 import type { BetaMessageParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 
 export interface Usage {
@@ -64,3 +64,27 @@ export const noTotals = (): Totals => ({
   usage: noUsage(),
   cost: { billed: 0, raw: 0 },
 });
+
+export interface PendingCall {
+  callId: string;
+  name: string;
+  input: unknown;
+  agent: string;
+  /** Set if the call waits for `answers`. Any other waits for `approvals`. */
+  needs?: "answer";
+  /** Why a guard asked for approval, if it said. */
+  reason?: string;
+}
+
+export type LimitName = "turns" | "usd" | "sessionUsd" | "runMs" | "turnMs" | "stallMs" | "window" | "maxTokens";
+
+export type Ending =
+  | { status: "done" }
+  | { status: "paused"; pending: PendingCall[] }
+  | { status: "limit"; limit: LimitName; reason: string }
+  | { status: "stuck" | "refused" | "aborted"; reason: string };
+
+export type RunResult<Output = undefined> = Work & {
+  /** The request had been answered before, and this is that result. Its cost was spent then, so do not bill it again. */
+  fromLog?: true;
+} & ({ status: "done"; output: Output } | Exclude<Ending, { status: "done" }>);

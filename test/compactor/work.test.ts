@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { estimateMessages } from "../../src/compactor/estimate.js";
+import { estimateMessages } from "../../src/compactor/gauge.js";
 import { loadTokenizer } from "../../src/compactor/tokenizer.js";
 import { clipToFit } from "../../src/compactor/trim.js";
 

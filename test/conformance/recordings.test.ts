@@ -3,7 +3,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { AgentError, runAgent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { describe, expect, test } from "vitest";
-import { isFromCode } from "../../src/messages/server-calls.js";
+import { isFromCode } from "../../src/messages/server-work.js";
 import { hasData, readData } from "./data.js";
 
 const MODEL = "claude-sonnet-5-6";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { BetaAbstractComputerToolset20260801 } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import { AgentError, runAgent, tool, type AgentOptions } from "fuseloop";
 import { z } from "zod";
-import { isCallByCode } from "../../src/messages/server-calls.js";
+import { isCallByCode } from "../../src/messages/server-work.js";
 import { isContainerGone } from "../../src/model/rejection.js";
 import { PROMPT, type Probe } from "./checks.js";
 

@@ -1,7 +1,7 @@
 import { runInNewContext } from "node:vm";
 import { compactor, subagent } from "fuseloop";
 import { expect, test } from "vitest";
-import { EventStream } from "../../src/loop/events.js";
+import { EventStream } from "../../src/log/events.js";
 import { model, reader, TRIGGER, upTo } from "../compactor/support.js";
 import { newSession, resume } from "../sessions/support.js";
 import { blocks, calls, finish, notices, ofType, outcomes, play, playFast, spyTool, start } from "../support.js";

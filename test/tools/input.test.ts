@@ -4,7 +4,7 @@ import { fakeApi } from "fuseloop/testing";
 import { describe, expect, test } from "vitest";
 import { z as zod4 } from "zod";
 import { z as zod3 } from "zod3";
-import { parseInput } from "../../src/model/parse-input.js";
+import { parseInput } from "../../src/util/exact-json.js";
 import { callOnce } from "./call-once.js";
 
 const ID = "1839204857612340917";

@@ -1,13 +1,13 @@
 // Runs one query of the Agent SDK, and enforces the limits and the abort signal on it.
 import { setImmediate } from "node:timers/promises";
 import type { HookJSONOutput, Options, Query, SDKMessage, SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
-import { Stop } from "../../guards/abort.js";
-import { checkSpend, checkTurns } from "../../guards/limits.js";
+import { checkSpend, checkTurns } from "../../guards/fuses.js";
 import { sanitizeError } from "../../guards/sanitize.js";
-import type { Ending } from "../../log/result.js";
+import { Stop } from "../../guards/stop.js";
 import { StandaloneRun } from "../../tools/standalone-context.js";
 import { AgentError, messageOf } from "../../util/errors.js";
 import { abortable, onAbort } from "../../util/signals.js";
+import type { Ending } from "../../util/work.js";
 import { caveatsIn, lossesIn, lossesOf } from "./caveats.js";
 import { Child } from "./child.js";
 import { apiError, endingOf } from "./ending.js";

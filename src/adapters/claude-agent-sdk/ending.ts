@@ -1,9 +1,9 @@
 // Converts the Agent SDK's result into an ending or an `AgentError`.
 import type { SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
-import { limitReached } from "../../guards/limits.js";
-import type { Ending } from "../../log/result.js";
+import { limitReached } from "../../guards/fuses.js";
 import { toAgentError } from "../../model/api-errors.js";
 import { AgentError } from "../../util/errors.js";
+import type { Ending } from "../../util/work.js";
 import type { Plan } from "./plan.js";
 
 /** What a failed result says of the API's error. Only the status is in the SDK's types. */

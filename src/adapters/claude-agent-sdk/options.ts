@@ -1,10 +1,10 @@
 // The options of `runAgent` that the Agent SDK can honour, and the checks that reject all others.
 import { BuiltInCompactor } from "../../compactor/compactor.js";
-import type { Limits } from "../../guards/limits.js";
+import type { Limits } from "../../guards/fuses.js";
 import type { RequestFields } from "../../model/request.js";
+import { pluginLabel } from "../../options/check-options.js";
 import type { AgentOptions, Prompt } from "../../options/options.js";
-import { pluginLabel } from "../../options/plugins.js";
-import { subagentOptionsOf } from "../../subagents/options.js";
+import { subagentOptionsOf } from "../../subagents/subagent.js";
 import type { OutputOption } from "../../tools/output.js";
 import type { PreparedTools } from "../../tools/prepare.js";
 import { FLAGS } from "../../tools/tool.js";

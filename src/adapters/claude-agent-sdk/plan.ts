@@ -1,11 +1,10 @@
 // Checks the options of `runWithClaudeAgentSdk`, and fills in the defaults of `runAgent`.
 import { triggerTokensFor } from "../../compactor/gauge.js";
-import { resolveLimits, type Limits } from "../../guards/limits.js";
+import { resolveLimits, type Limits } from "../../guards/fuses.js";
 import { maxTokensOf, type ModelChoice } from "../../model/request.js";
 import { checkAgentOptions } from "../../options/check-options.js";
-import { chooseModel, requirePrices, systemBlocks } from "../../options/config.js";
+import { allTools, chooseModel, requirePrices, systemBlocks } from "../../options/config.js";
 import type { AgentOptions, Prompt } from "../../options/options.js";
-import { allTools } from "../../options/plugins.js";
 import { finalTool } from "../../tools/output.js";
 import { prepareTools, type PreparedTool } from "../../tools/prepare.js";
 import { AgentError, misuse } from "../../util/errors.js";

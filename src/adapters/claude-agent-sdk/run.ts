@@ -1,9 +1,9 @@
 // `runWithClaudeAgentSdk()`: runs an agent in the Agent SDK's loop, and returns a result like `runAgent`'s.
-import type { RunResult } from "../../log/result.js";
 import { notice } from "../../messages/authors.js";
 import { message } from "../../messages/messages.js";
 import type { InferOutput, OutputOption } from "../../tools/output.js";
 import { AgentError } from "../../util/errors.js";
+import type { RunResult } from "../../util/work.js";
 import { caveatsOf } from "./caveats.js";
 import { Driver } from "./driver.js";
 import type { ClaudeAgentSdkOptions } from "./options.js";

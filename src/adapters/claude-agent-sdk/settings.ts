@@ -1,6 +1,6 @@
 // Builds the Agent SDK's options and environment, so that its requests are as close to `runAgent`'s as they can be.
 import type { Options } from "@anthropic-ai/claude-agent-sdk";
-import { MAX_TIMER_MS } from "../../guards/deadlines.js";
+import { MAX_TIMER_MS } from "../../guards/stop.js";
 import type { Plan } from "./plan.js";
 
 export const SERVER = "fuseloop";

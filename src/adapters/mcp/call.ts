@@ -1,7 +1,7 @@
 // Calls a tool on an MCP server, and says whether a failed call may have run.
 import type { Client, RequestOptions, Tool as SdkTool } from "@modelcontextprotocol/client";
-import { MAX_TIMER_MS } from "../../guards/deadlines.js";
 import { sanitizeError } from "../../guards/sanitize.js";
+import { MAX_TIMER_MS } from "../../guards/stop.js";
 import type { ResultContent } from "../../messages/messages.js";
 import { notRun, outcomeUnknown } from "../../tools/call-result.js";
 import { ToolError, type ToolContext } from "../../tools/tool.js";

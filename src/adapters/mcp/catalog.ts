@@ -1,6 +1,6 @@
 // Keeps the tools and instructions of an MCP server up to date.
-import { withTimeout } from "../../guards/deadlines.js";
 import { sanitizeError } from "../../guards/sanitize.js";
+import { withTimeout } from "../../guards/stop.js";
 import type { ResultContent } from "../../messages/messages.js";
 import { callTool, type RemoteCall } from "./call.js";
 import type { Connection } from "./connection.js";

@@ -1,8 +1,8 @@
 // Keeps a link to an MCP server, and replaces it when the session has expired or the server has restarted.
 import { setTimeout } from "node:timers/promises";
 import type { Client } from "@modelcontextprotocol/client";
-import { withTimeout } from "../../guards/deadlines.js";
 import { sanitizeError } from "../../guards/sanitize.js";
+import { withTimeout } from "../../guards/stop.js";
 import { needsNewConnection, NotSent } from "./failures.js";
 import { httpLink } from "./http.js";
 import { openLink, SETUP_MS, watchTools, type Link } from "./link.js";

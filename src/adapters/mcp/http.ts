@@ -1,7 +1,7 @@
 // Connects to an MCP server over streamable HTTP, and detects a lost connection.
 import { setImmediate } from "node:timers/promises";
 import type { Client, Transport } from "@modelcontextprotocol/client";
-import { withTimeout } from "../../guards/deadlines.js";
+import { withTimeout } from "../../guards/stop.js";
 import { CONNECTION_CLOSED, saysSessionEnded, statusOf } from "./failures.js";
 import { isModern, type Link, type NewLink } from "./link.js";
 import type { HttpSource } from "./options.js";

@@ -2,7 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Client, ClientOptions, Transport } from "@modelcontextprotocol/client";
 import { z } from "zod/v4";
-import { withTimeout } from "../../guards/deadlines.js";
+import { withTimeout } from "../../guards/stop.js";
 import { messageOf } from "../../util/errors.js";
 import type { ClientSdk } from "./sdk.js";
 

@@ -1,6 +1,6 @@
 // Fetches every page of an MCP server's list of tools.
 import type { Client } from "@modelcontextprotocol/client";
-import { withTimeout } from "../../guards/deadlines.js";
+import { withTimeout } from "../../guards/stop.js";
 import { isObject } from "../../util/text.js";
 import { ANY_RESULT, SETUP_MS } from "./link.js";
 

@@ -1,7 +1,6 @@
 // The arguments of `connectMcp`, and their checks.
 import { FLAGS, type Tool, type ToolFlags } from "../../tools/tool.js";
-import { checkOptions, refuseUnknownKeys } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse, refuseUnknownKeys } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
 
 /** A `Client` of version 1 or 2 of the SDK. It names the types of neither, since either may be missing. */

@@ -1,16 +1,15 @@
 // `mcpServer()`: serves fuseloop tools to MCP clients, with their timeouts and clipping.
-import { Timeout, withTimeout } from "../../guards/deadlines.js";
-import { resolveLimits } from "../../guards/limits.js";
+import { resolveLimits } from "../../guards/fuses.js";
 import { sanitizeError } from "../../guards/sanitize.js";
-import { subagentOptionsOf } from "../../subagents/options.js";
+import { Timeout, withTimeout } from "../../guards/stop.js";
+import { subagentOptionsOf } from "../../subagents/subagent.js";
 import { outcomeUnknown } from "../../tools/call-result.js";
 import { clip, resultText } from "../../tools/clip.js";
 import { prepareTools, type PreparedTool, type PreparedTools } from "../../tools/prepare.js";
 import { render } from "../../tools/render.js";
 import { StandaloneRun } from "../../tools/standalone-context.js";
 import { ToolError, type AnyTool, type ToolContext } from "../../tools/tool.js";
-import { checkLimit, checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkLimit, checkOptions, misuse } from "../../util/errors.js";
 import { attempt, shorten } from "../../util/text.js";
 import { createServer } from "./server-sdk.js";
 import type { DefaultServer, ServerV2 } from "./server-types.js";

@@ -1,8 +1,7 @@
 // `postgresStore()`: keeps sessions in PostgreSQL.
-import { MAX_TIMER_MS } from "../../guards/deadlines.js";
+import { MAX_TIMER_MS } from "../../guards/stop.js";
 import { createStore, type Store } from "../../sessions/store.js";
-import { checkOptions } from "../../util/checks.js";
-import { busy, misuse } from "../../util/errors.js";
+import { busy, checkOptions, misuse } from "../../util/errors.js";
 import { escape } from "../sql-text.js";
 import { keyOf, type Database, type Pool } from "./database.js";
 import { Leases } from "./leases.js";

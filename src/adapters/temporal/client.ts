@@ -1,8 +1,7 @@
 // `agentClient()`: queues requests for a session, waits for them, or stops them.
 import { createHash, randomUUID } from "node:crypto";
 import type { Client } from "@temporalio/client";
-import { checkOptions } from "../../util/checks.js";
-import { AgentError, misuse } from "../../util/errors.js";
+import { AgentError, checkOptions, misuse } from "../../util/errors.js";
 import {
   REQUEST_SIGNAL,
   STOP_SIGNAL,

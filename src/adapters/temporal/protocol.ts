@@ -1,8 +1,8 @@
 // The data that the client, workflow and activity exchange. Stored histories hold it, so it may only be added to.
-import type { Ending, LimitName } from "../../log/result.js";
 import type { ResultContent } from "../../messages/messages.js";
 import type { AgentOptions } from "../../options/options.js";
 import type { AgentErrorCode } from "../../util/errors.js";
+import type { Ending, LimitName } from "../../util/work.js";
 
 export const WORKFLOW = "fuseloopSession";
 export const REQUEST_SIGNAL = "request";

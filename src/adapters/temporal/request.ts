@@ -3,8 +3,7 @@ import { isPrompt } from "../../options/check-options.js";
 import { decisionEntry } from "../../tools/decision.js";
 import { errorResult } from "../../tools/execute.js";
 import { ToolError } from "../../tools/tool.js";
-import { checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse } from "../../util/errors.js";
 import { attempt, isObject } from "../../util/text.js";
 import { MAX_REQUEST_BYTES, type AgentRequest, type QueuedRequest } from "./protocol.js";
 

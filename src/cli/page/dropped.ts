@@ -1,5 +1,5 @@
 // Finds the steps of a transcript that a compaction or a rewrite took out of the context.
-import { findGone } from "../../compactor/dropped.js";
+import { findGone } from "../../compactor/validate.js";
 import { blocksOf, type Block, type Message } from "../../messages/messages.js";
 import type { Step } from "./trace.js";
 

@@ -2,8 +2,7 @@
 import { resolve, sep } from "node:path";
 import type { Hooks, Plugin } from "../../options/options.js";
 import { Session } from "../../sessions/session.js";
-import { checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse } from "../../util/errors.js";
 import { checkpointHooks } from "./hooks.js";
 import { Timeline, type Rewound } from "./timeline.js";
 

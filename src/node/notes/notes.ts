@@ -3,8 +3,7 @@ import { resolve } from "node:path";
 import { sanitizeError } from "../../guards/sanitize.js";
 import type { Hooks, Plugin } from "../../options/options.js";
 import type { Tool } from "../../tools/tool.js";
-import { checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse } from "../../util/errors.js";
 import { NO_NOTES, renderNotes } from "./render.js";
 import { readNotes, updateFeatures, updateProgress } from "./tools.js";
 

@@ -1,7 +1,7 @@
 // The tools with which the model reads and updates its notes.
 import { join } from "node:path";
 import { sanitizeError } from "../../guards/sanitize.js";
-import { NON_BLANK, withNonBlank } from "../../tools/non-blank.js";
+import { NON_BLANK, withNonBlank } from "../../tools/schema.js";
 import type { Tool } from "../../tools/tool.js";
 import { changeFeatures, type FeatureChange } from "./features.js";
 import { editNote, FEATURES, PROGRESS } from "./files.js";

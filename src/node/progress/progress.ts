@@ -1,10 +1,9 @@
 // `printProgress()`: prints a run to a stream as it happens.
 import { sanitizeError } from "../../guards/sanitize.js";
 import { endsRun, MAIN_AGENT } from "../../log/entries.js";
-import type { RunResult } from "../../log/result.js";
 import type { AgentRun } from "../../loop/run.js";
-import { checkOptions } from "../../util/checks.js";
-import { AgentError, misuse } from "../../util/errors.js";
+import { AgentError, checkOptions, misuse } from "../../util/errors.js";
+import type { RunResult } from "../../util/work.js";
 import { painterFor, write } from "../terminal.js";
 import { ProgressPrinter } from "./printer.js";
 import { closingLine } from "./wording.js";

@@ -10,13 +10,12 @@ import type {
   TaskFinished,
   ToolFinished,
 } from "../../log/entries.js";
-import type { Ending, PendingCall } from "../../log/result.js";
 import { allInputTokens } from "../../log/totals.js";
 import { isCall, type Block, type ResultContent } from "../../messages/messages.js";
 import { isReference } from "../../messages/tool-references.js";
 import { RUNAWAY } from "../../model/reply.js";
 import { dollars, plural, shorten } from "../../util/text.js";
-import type { Failure, Totals, Warning } from "../../util/work.js";
+import type { Ending, Failure, PendingCall, Totals, Warning } from "../../util/work.js";
 import { oneLine, printableJson, printableLines, quoteIfOdd, type Style } from "../terminal.js";
 
 export interface Line {

@@ -2,8 +2,7 @@
 import { resolve } from "node:path";
 import type { Hooks, Plugin } from "../../options/options.js";
 import type { Tool } from "../../tools/tool.js";
-import { checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
 import type { ProjectFilesOptions } from "./agent-file.js";
 import { loadAgents } from "./agents.js";

@@ -2,8 +2,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Plugin } from "../../options/options.js";
-import { checkOptions } from "../../util/checks.js";
-import { misuse } from "../../util/errors.js";
+import { checkOptions, misuse } from "../../util/errors.js";
 import { attempt, isObject } from "../../util/text.js";
 import { fileTools } from "./file-tools.js";
 import { Shell } from "./shell.js";

@@ -1,6 +1,5 @@
 // `fakeApi()`: a scripted Messages API for tests.
-import { checkOptions } from "../../util/checks.js";
-import { messageOf, misuse } from "../../util/errors.js";
+import { checkOptions, messageOf, misuse } from "../../util/errors.js";
 import { abortable } from "../../util/signals.js";
 import { assemble, parseSse } from "../wire/assemble.js";
 import type { WireMessage } from "../wire/blocks.js";

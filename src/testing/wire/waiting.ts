@@ -1,5 +1,5 @@
 // Waits that end when a signal is aborted.
-import { MAX_TIMER_MS } from "../../guards/deadlines.js";
+import { MAX_TIMER_MS } from "../../guards/stop.js";
 import { abortable, sleep } from "../../util/signals.js";
 
 export function untilAborted(signal: AbortSignal): Promise<never> {

@@ -1,10 +1,8 @@
-// The limits of a run, their defaults, and the ending that each one gives.
-import type { Ending, LimitName } from "../log/result.js";
+// The fuses: the limits of a run, their defaults, and the ending that each one gives.
 import type { Tally } from "../log/tally.js";
-import { checkLimit, refuseUnknownKeys } from "../util/checks.js";
-import { misuse } from "../util/errors.js";
+import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject, plural } from "../util/text.js";
-import type { Totals } from "../util/work.js";
+import type { Ending, LimitName, Totals } from "../util/work.js";
 
 /** The fuses. Each counts per `runAgent` call, and `Infinity` switches it off. */
 export interface Limits {
@@ -111,4 +109,47 @@ export function windowLimitReached(what: string): Ending {
   const remedy =
     "Shorten the prompt (in a new conversation, if it is the first one), lower limits.resultChars, raise the compactor's maxTokens, or use a model with a larger window.";
   return { status: "limit", limit: "window", reason: `${what} ${remedy}` };
+}
+
+/** How many nudges the loop gives for each cause before it ends the run. */
+export const MAX_NUDGES = {
+  /** In a row: an empty reply, prose where `output` wants a call, or a reply that had to be dropped. */
+  noAnswer: 2,
+  /** In a row: a reply that was cut off. */
+  cutOff: 3,
+  /** In a row: a turn that the server paused. */
+  serverPause: 20,
+  /** In a row: a reply that only repeated itself. Each of those is costly. */
+  runaway: 1,
+  /** Since the user last spoke: a notification that came after the model's answer. */
+  lateNotification: 2,
+};
+
+/** `stopRejected` is an objection of `beforeStop`. It counts from the user's last message, up to `limits.stopChecks`. */
+type NudgeCause = keyof typeof MAX_NUDGES | "stopRejected";
+
+export class Nudges {
+  readonly #used = new Map<NudgeCause, number>();
+  readonly #max: Record<NudgeCause, number>;
+
+  constructor(stopChecks: number) {
+    this.#max = { ...MAX_NUDGES, stopRejected: stopChecks };
+  }
+
+  /** Uses up one nudge. Returns false if none was left. */
+  tryUse(cause: NudgeCause): boolean {
+    const used = (this.#used.get(cause) ?? 0) + 1;
+    this.#used.set(cause, used);
+    return used <= this.#max[cause];
+  }
+
+  /** A useful reply starts the counts that are "in a row" again. */
+  noteProgress(): void {
+    for (const cause of this.#used.keys())
+      if (cause !== "stopRejected" && cause !== "lateNotification") this.#used.delete(cause);
+  }
+
+  reset(): void {
+    this.#used.clear();
+  }
 }
