@@ -1,6 +1,4 @@
 // The window, output limit and prices of each known model.
-import { misuse, refuseUnknownKeys } from "../util/errors.js";
-import { isObject } from "../util/text.js";
 
 /** USD per million tokens. Cache prices default to 0.1, 1.25 and 2 times the input price. */
 export interface Prices {
@@ -93,32 +91,4 @@ export function modelFacts(model: string, given: ModelInfo = {}): ModelFacts {
 /** Room for long thinking and a large file, while most of the window stays free for the conversation. */
 export function defaultMaxTokens({ maxOutput, window }: ModelFacts): number {
   return Math.min(32_000, maxOutput, Math.ceil(window / 4));
-}
-
-export function checkModelInfo(info: ModelInfo): void {
-  if (!isObject(info)) throw misuse("`modelInfo` must be an object: { window, maxOutput, prices }.");
-  refuseUnknownKeys("`modelInfo`", info, ["window", "maxOutput", "prices", "models"]);
-  const { prices, models = {}, ...sizes } = info as ModelInfo;
-  if (!isObject(models)) throw misuse("modelInfo.models must be an object with a `modelInfo` for each model id.");
-  Object.values(models).forEach(checkModelInfo);
-  for (const [key, size] of Object.entries(sizes)) {
-    if (size === undefined || (Number.isInteger(size) && size > 0)) continue;
-    throw misuse(`modelInfo.${key} must be a whole number of tokens above 0.`);
-  }
-  if (prices === undefined) return;
-  refuseUnknownKeys("`modelInfo.prices`", prices ?? {}, [
-    "input",
-    "output",
-    "cacheRead",
-    "cacheWrite5m",
-    "cacheWrite1h",
-  ]);
-  for (const [key, price] of Object.entries({
-    ...prices,
-    input: prices?.input ?? NaN,
-    output: prices?.output ?? NaN,
-  })) {
-    if (price === undefined || (Number.isFinite(price) && price >= 0)) continue;
-    throw misuse(`modelInfo.prices.${key} must be a price in USD per million tokens.`);
-  }
 }

@@ -1,71 +1,85 @@
 // Refuses options that are misspelt or have the wrong shape, before anything runs.
-import type { Compactor } from "../compactor/compactor.js";
 import { isBlank, isContent, isMessage, textBlock } from "../messages/messages.js";
-import { checkModelInfo } from "../model/facts.js";
-import { checkRequestFields } from "../model/request.js";
-import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
+import { checkRequestFields, type RequestFields } from "../model/request.js";
+import { misuse } from "../util/errors.js";
+import * as is from "../util/shapes.js";
+import { checkFields, checkShape, hasMethod, isText, shape, type Shape } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import { HOOK_RESULT_KEYS, type AgentOptions, type Hooks, type Plugin } from "./options.js";
 
-type Shape = [expected: string, fits: (value: unknown) => boolean];
-
 const HOOK_NAMES = Object.keys(HOOK_RESULT_KEYS) as (keyof Hooks)[];
+const HOOKS = Object.fromEntries(HOOK_NAMES.map((name) => [name, is.FUNCTION]));
 
-const isText = (value: unknown): value is string => typeof value === "string";
-const isFunction = (value: unknown): boolean => typeof value === "function";
 const isModelId = (value: unknown): boolean => isText(value) && value.trim() !== "";
-const listOf = (value: unknown, fits: (item: unknown) => boolean): boolean => Array.isArray(value) && value.every(fits);
 
-/** For options that are checked where they are used, or that may be anything. */
-const ANY: Shape = ["", () => true];
-
-const SHAPES: Record<keyof AgentOptions, Shape> = {
-  model: ['a model id, such as "claude-sonnet-5-6"', isModelId],
-  system: [
-    "text or a list of text blocks",
-    (value) => isText(value) || listOf(value, (item) => isObject(item) && isText(item.text)),
-  ],
-  prompt: ["text or a list of content blocks, and not empty", isPrompt],
-  messages: ["a list of { role, content } messages", (value) => listOf(value, isMessage)],
-  client: ["an Anthropic SDK client", (value) => isFunction((value as AgentOptions["client"])?.beta?.messages?.create)],
-  tools: ["a list of tools", Array.isArray],
-  output: ANY,
-  pins: ["a list of strings", (value) => listOf(value, isText)],
-  limits: ANY,
-  compactor: [
-    "compactor({ ... }), an object with a `compact` function, or false",
-    (value) => value === false || (isObject(value) && isFunction(value.compact)),
-  ],
-  compact: [
-    "true or { instructions }",
-    (value) =>
-      typeof value === "boolean" ||
-      (isObject(value) && Object.entries(value).every(([key, text]) => key === "instructions" && isText(text ?? ""))),
-  ],
-  hooks: ["an object of hooks, or a list of them", (value) => [value].flat().every(isObject)],
-  plugins: ["a list of plugins", Array.isArray],
-  context: ANY,
-  session: ["a session, from store.session(id)", (value) => isObject(value) && isFunction(value.entries)],
-  whenBusy: ['"reject" or "wait"', (value) => value === "reject" || value === "wait"],
-  promptId: ["a string that is not empty", (value) => isText(value) && value !== ""],
-  approvals: ["an object of decisions by call id", isObject],
-  onApproval: ["a function", isFunction],
-  answers: ["an object of answers by call id", isObject],
-  onAnswer: ["a function", isFunction],
-  fallbackModels: [
-    "a list of model ids, or of { model, modelInfo, request }",
-    (value) => listOf(value, (item) => isModelId(isObject(item) ? item.model : item)),
-  ],
-  threads: ["true or false", (value) => typeof value === "boolean"],
-  spanAttributes: [
-    "an object of strings, numbers and booleans",
-    (value) =>
-      isObject(value) && Object.values(value).every((item) => ["string", "number", "boolean"].includes(typeof item)),
-  ],
-  signal: ["an AbortSignal", (value) => isObject(value) && isFunction(value.addEventListener)],
-  modelInfo: ANY,
-  request: ANY,
+const PRICE = shape("a price in USD per million tokens", (value) => Number.isFinite(value) && (value as number) >= 0);
+const MODEL_INFO: Shape = is.fields({
+  window: is.wholeNumber(1),
+  maxOutput: is.wholeNumber(1),
+  prices: is.fields({
+    input: is.required(PRICE),
+    output: is.required(PRICE),
+    cacheRead: PRICE,
+    cacheWrite5m: PRICE,
+    cacheWrite1h: PRICE,
+  }),
+  models(models, name) {
+    is.OBJECT(models, name);
+    for (const id in models as object) checkFields(name, models as object, { [id]: is.required(MODEL_INFO) });
+  },
+});
+const MODEL_OPTIONS = {
+  modelInfo: MODEL_INFO,
+  request: (fields: unknown) => fields === undefined || checkRequestFields(fields as RequestFields),
 };
+const MODEL_CHOICE = {
+  model: is.required(shape('a model id, such as "claude-sonnet-5-6"', isModelId)),
+  ...MODEL_OPTIONS,
+};
+
+const OPTIONS: Record<keyof AgentOptions, Shape> = {
+  ...MODEL_CHOICE,
+  system: shape(
+    "text or a list of text blocks",
+    (value) => isText(value) || (Array.isArray(value) && value.every((item) => isText(item?.text))),
+  ),
+  prompt: shape("text or a list of content blocks, and not empty", isPrompt),
+  messages: is.listOf("a list of { role, content } messages", isMessage),
+  client: shape("an Anthropic SDK client", (value) =>
+    hasMethod((value as AgentOptions["client"])?.beta?.messages, "create"),
+  ),
+  tools: shape("a list of tools", Array.isArray),
+  output: is.ANY,
+  pins: is.TEXTS,
+  limits: is.ANY,
+  compactor: shape(
+    "compactor({ ... }), an object with a `compact` function, or false",
+    (value) => value === false || hasMethod(value, "compact"),
+  ),
+  compact: shape("true or { instructions }", (value) => typeof value === "boolean" || isObject(value)),
+  hooks: shape("an object of hooks, or a list of them", (value) => [value].flat().every(isObject)),
+  plugins: shape("a list of plugins", Array.isArray),
+  context: is.ANY,
+  session: shape("a session, from store.session(id)", (value) => hasMethod(value, "entries")),
+  whenBusy: shape('"reject" or "wait"', (value) => value === "reject" || value === "wait"),
+  promptId: shape("a string that is not empty", (value) => isText(value) && value !== ""),
+  approvals: shape("an object of decisions by call id", isObject),
+  onApproval: is.FUNCTION,
+  answers: shape("an object of answers by call id", isObject),
+  onAnswer: is.FUNCTION,
+  fallbackModels: is.listOf(
+    "a list of model ids, or of { model, modelInfo, request }",
+    (item) => isModelId(item) || isObject(item),
+  ),
+  threads: is.BOOLEAN,
+  spanAttributes: shape(
+    "an object of strings, numbers and booleans",
+    (value) => isObject(value) && Object.values(value).every((item) => /^(string|number|boolean)$/.test(typeof item)),
+  ),
+  signal: is.SIGNAL,
+};
+
+const PLUGIN = { instructions: is.TEXT, tools: OPTIONS.tools, hooks: is.OBJECT, checkTools: is.FUNCTION };
 
 /** Names that users bring from the API and from other libraries. */
 const ELSEWHERE = {
@@ -86,31 +100,21 @@ export function checkAgentOptions(options: AgentOptions): void {
   if (!isObject(options)) throw misuse("runAgent takes one object of options: { model, prompt, tools, ... }.");
   for (const [key, place] of Object.entries(ELSEWHERE))
     if (key in options) throw misuse(`runAgent has no option "${key}". Use ${place}.`);
-  refuseUnknownKeys("runAgent", options, Object.keys(SHAPES));
-  for (const [key, [expected, fits]] of Object.entries(SHAPES)) {
-    const value = options[key];
-    if ((value !== undefined || key === "model") && !fits(value)) throw misuse(`\`${key}\` must be ${expected}.`);
-  }
+  checkShape("runAgent", options, OPTIONS);
   if (options.compact && options.compactor === false)
     throw misuse("`compact` needs a compactor, but `compactor` is false.");
-  if (options.compactor) checkLimit("compactor's maxTokens", (options.compactor as Compactor).maxTokens, 1);
+  if (isObject(options.compact)) checkShape("`compact`", options.compact, { instructions: is.TEXT });
+  if (options.compactor) checkFields("`compactor`", options.compactor, { maxTokens: is.limit(1) });
   const needsSession = (["promptId", "approvals", "answers"] as const).find((key) => options[key] !== undefined);
   if (needsSession && !options.session) throw misuse(`\`${needsSession}\` needs a \`session\`.`);
   if (options.promptId !== undefined && options.prompt === undefined) throw misuse("`promptId` needs a `prompt`.");
-  checkModelOptions(options);
-  for (const fallback of options.fallbackModels ?? []) {
-    if (isText(fallback)) continue;
-    refuseUnknownKeys("A fallback model", fallback, ["model", "modelInfo", "request"]);
-    checkModelOptions(fallback);
-  }
+  for (const [index, fallback] of (options.fallbackModels ?? []).entries())
+    if (!isText(fallback)) checkShape(`\`fallbackModels[${index}]\``, fallback, MODEL_CHOICE);
   for (const [index, plugin] of (options.plugins ?? []).entries()) checkPlugin(plugin, index);
-  for (const hooks of [options.hooks ?? []].flat()) checkHooks(hooks);
+  [options.hooks ?? []].flat().forEach(checkHooks);
 }
 
-export function checkModelOptions({ modelInfo, request }: Pick<AgentOptions, "modelInfo" | "request">): void {
-  if (modelInfo !== undefined) checkModelInfo(modelInfo);
-  if (request !== undefined) checkRequestFields(request);
-}
+export const checkModelOptions = (change: object): void => checkFields("beforeTurn", change, MODEL_OPTIONS);
 
 export const pluginLabel = (plugin: Plugin | undefined, index: number): string =>
   typeof plugin?.name === "string" && plugin.name ? `plugins[${index}] ("${plugin.name}")` : `plugins[${index}]`;
@@ -118,25 +122,16 @@ export const pluginLabel = (plugin: Plugin | undefined, index: number): string =
 /** A plugin may have other keys, so one that adds nothing is refused: a slip must not drop a guard. */
 function checkPlugin(plugin: Plugin, index: number): void {
   const label = pluginLabel(plugin, index);
-  if (isFunction((plugin as { then?: unknown } | undefined)?.then))
-    throw misuse(`${label} is a promise. Await it first.`);
+  if (hasMethod(plugin, "then")) throw misuse(`${label} is a promise. Await it first.`);
   const { instructions, tools, hooks } = isObject(plugin as unknown) ? plugin : ({} as Plugin);
   if ((instructions ?? tools ?? hooks) === undefined)
     throw misuse(`${label} must be an object with \`instructions\`, \`tools\` or \`hooks\`.`);
   const stray = HOOK_NAMES.find((name) => name in plugin && !hooks?.[name]);
   if (stray) throw misuse(`${label} has \`${stray}\` outside its \`hooks\`, where it would never run.`);
-  if (instructions !== undefined && !isText(instructions)) throw misuse(`${label}: \`instructions\` must be a string.`);
-  if (tools !== undefined && !Array.isArray(tools)) throw misuse(`${label}: \`tools\` must be a list.`);
-  if (hooks !== undefined && !isObject(hooks as unknown))
-    throw misuse(`${label}: \`hooks\` must be one object of hooks.`);
+  checkFields(label, plugin, PLUGIN);
   if (hooks) checkHooks(hooks);
-  if (plugin.checkTools !== undefined && !isFunction(plugin.checkTools))
-    throw misuse(`${label}: \`checkTools\` must be a function.`);
 }
 
-function checkHooks(hooks: Hooks): void {
-  // An instance of a class may have fields of its own.
-  if (Object.getPrototypeOf(hooks) === Object.prototype) refuseUnknownKeys("`hooks`", hooks, HOOK_NAMES);
-  const wrong = HOOK_NAMES.find((name) => hooks[name] !== undefined && !isFunction(hooks[name]));
-  if (wrong) throw misuse(`hooks.${wrong} must be a function.`);
-}
+/** An instance of a class may have fields of its own. */
+const checkHooks = (hooks: Hooks): void =>
+  (Object.getPrototypeOf(hooks) === Object.prototype ? checkShape : checkFields)("`hooks`", hooks, HOOKS);
