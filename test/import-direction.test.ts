@@ -1,8 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { tempFolder } from "./support.js";
 
 const SCRIPT = join(import.meta.dirname, "../scripts/check-imports.js");
 const MANIFEST = {
@@ -13,11 +12,7 @@ const MANIFEST = {
 
 /** Runs the check on a project that has one source file. */
 function check(file: string, source: string): { status: number | null; stdout: string } {
-  const project = mkdtempSync(join(tmpdir(), "fuseloop-layers-"));
-  onTestFinished(() => rmSync(project, { recursive: true }));
-  mkdirSync(dirname(join(project, file)), { recursive: true });
-  writeFileSync(join(project, file), source);
-  writeFileSync(join(project, "package.json"), JSON.stringify(MANIFEST));
+  const project = tempFolder({ [file]: source, "package.json": JSON.stringify(MANIFEST) });
   return spawnSync(process.execPath, [SCRIPT, "--format=unix"], { cwd: project, env: {}, encoding: "utf8" });
 }
 

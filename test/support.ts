@@ -1,3 +1,6 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { runAgent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
@@ -30,6 +33,19 @@ export function gate() {
   let open;
   const opened = new Promise((resolve) => (open = resolve));
   return { open, opened };
+}
+
+/** The real path of a new folder with these files. It goes when the test ends, or with `removeAt: afterAll`, after all. */
+export function tempFolder(files = {}, { parent = tmpdir(), removeAt = onTestFinished } = {}) {
+  mkdirSync(parent, { recursive: true });
+  const folder = realpathSync(mkdtempSync(join(parent, "fuseloop-")));
+  // A child process that was just ended may still be writing.
+  removeAt(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
 }
 
 /** The start of a PNG, which is all that anything here reads. */

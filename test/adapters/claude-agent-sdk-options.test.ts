@@ -1,12 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { compactor, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
-import { expect, onTestFinished, test } from "vitest";
-import { spyTool } from "../support.js";
+import { expect, test } from "vitest";
+import { spyTool, tempFolder } from "../support.js";
 import { playSdk } from "./claude-agent-sdk-support.js";
 
 const flagged = (flags) => ({ tools: [spyTool("pay", flags)] });
@@ -60,8 +58,7 @@ test("an option that is undefined and a flag that is false ask for nothing", asy
 });
 
 test("without its peers the entry loads, and a run says what to install", () => {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-peers-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   const contents = `import { runWithClaudeAgentSdk } from "./src/adapters/claude-agent-sdk/index.ts";
     const options = { model: "m", prompt: "Go.", apiKey: "dummy-key", baseURL: "http://127.0.0.1" };
     await runWithClaudeAgentSdk(options).catch((error) => console.log(error.code, error.message));`;

@@ -1,10 +1,9 @@
 // Runs the official reference servers over stdio, with a scripted model.
-import { mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { calls, ofType, play, png } from "../support.js";
+import { describe, expect, test } from "vitest";
+import { calls, ofType, play, png, tempFolder } from "../support.js";
 import { callOnce, connect, useSdk } from "./mcp-support.js";
 
 async function official(name, args = [], env = {}) {
@@ -12,12 +11,6 @@ async function official(name, args = [], env = {}) {
   const mcp = await connect({ command: process.execPath, args: [program, ...args], env, stderr: "ignore" });
   expect(mcp.skipped).toEqual([]);
   return mcp;
-}
-
-async function scratch() {
-  const folder = await realpath(await mkdtemp(join(tmpdir(), "fuseloop-mcp-")));
-  onTestFinished(() => rm(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 describe.each([1, 2])("with SDK %i", (version) => {
@@ -37,7 +30,7 @@ describe.each([1, 2])("with SDK %i", (version) => {
   });
 
   test("filesystem: a text and an image arrive once", async () => {
-    const folder = await scratch();
+    const folder = tempFolder();
     const mcp = await official("filesystem", [folder]);
     const [path, picture] = [join(folder, "a.txt"), join(folder, "a.png")];
     await writeFile(picture, png().source.data, "base64");
@@ -48,7 +41,7 @@ describe.each([1, 2])("with SDK %i", (version) => {
   });
 
   test("memory: what is stored comes back once", async () => {
-    const mcp = await official("memory", [], { MEMORY_FILE_PATH: join(await scratch(), "memory.jsonl") });
+    const mcp = await official("memory", [], { MEMORY_FILE_PATH: join(tempFolder(), "memory.jsonl") });
     const entities = [{ name: "Bolt", entityType: "part", observations: ["M6"] }];
     expect(JSON.parse((await callOnce(mcp, "create_entities", { entities })).content)).toEqual(entities);
     expect(JSON.parse((await callOnce(mcp, "read_graph")).content)).toEqual({ entities, relations: [] });

@@ -1,22 +1,21 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { connectMcp } from "fuseloop/mcp";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { calls, finish, outcomes, start } from "../support.js";
+import { calls, finish, outcomes, start, tempFolder } from "../support.js";
 import { callOnce, connect, namesOf, useSdk } from "./mcp-support.js";
 
-let folder, fixture;
+const folder = tempFolder({}, { removeAt: afterAll });
+let fixture;
 beforeAll(async () => {
-  folder = await mkdtemp(join(tmpdir(), "fuseloop-mcp-"));
   fixture = join(folder, "server.cjs");
   const entryPoints = [join(import.meta.dirname, "mcp-fixture.ts")];
   await build({ entryPoints, outfile: fixture, bundle: true, platform: "node", minify: true });
 });
-afterAll(() => rm(folder, { recursive: true, force: true }));
 
 const stdio = (...args) => ({ command: process.execPath, args: [fixture, ...args] });
 

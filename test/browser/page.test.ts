@@ -1,18 +1,18 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import axe from "axe-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { tracePage } from "../../src/cli/page/index.js";
+import { tempFolder } from "../support.js";
 import { launch } from "./chromium.js";
 import { costly, eventful, HOSTILE, hostile, incident, long } from "./sessions.js";
 
 const LOGS = { costly, incident, eventful, hostile, long: () => long(2000), empty: () => [] };
-let browser, folder;
+const folder = tempFolder({}, { removeAt: afterAll });
+let browser;
 
 beforeAll(async () => {
-  folder = await mkdtemp(join(tmpdir(), "fuseloop-page-"));
   for (const [id, log] of Object.entries(LOGS)) {
     const title = id === "hostile" ? HOSTILE : undefined;
     await writeFile(join(folder, `${id}.html`), await tracePage({ id, title }, await log()));
@@ -22,7 +22,6 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await browser?.close();
-  await rm(folder, { recursive: true });
 });
 
 /** The test fails on any error, breach of the policy, or request for something other than the page. */

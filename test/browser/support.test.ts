@@ -1,17 +1,15 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import axe from "axe-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { tempFolder } from "../support.js";
 import { launch } from "./chromium.js";
 import { newCustomer, startSupport } from "./support-app.js";
 
-const dir = mkdtempSync(join(tmpdir(), "fuseloop-support-"));
+const dir = tempFolder({}, { removeAt: afterAll });
 let browser;
 beforeAll(async () => void (browser = await launch()));
 afterAll(async () => {
   await browser?.close();
-  rmSync(dir, { recursive: true });
 });
 
 describe.each(["6", "7"])("the support page on AI SDK %s", (version) => {

@@ -1,11 +1,9 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Writable } from "node:stream";
 import { fileStore } from "fuseloop/node";
-import { onTestFinished } from "vitest";
 import { runCli } from "../../src/cli/run.js";
-import { start } from "../support.js";
+import { start, tempFolder } from "../support.js";
 
 export const CONTROLS = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 export const ONE_LINE = /^fuseloop: .+\n$/;
@@ -19,8 +17,7 @@ export async function command(...args) {
 }
 
 export function newStore() {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-cli-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   const dir = join(folder, ".fuseloop");
   const store = fileStore(dir);
   const cli = (...args) => command("--store", dir, ...args);

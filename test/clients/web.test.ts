@@ -1,22 +1,20 @@
 import { execFile } from "node:child_process";
-import { cp, mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { cp, mkdir, symlink } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { fakeApi } from "fuseloop/testing";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { model, wordy } from "../compactor/support.js";
-import { calls } from "../support.js";
+import { calls, tempFolder } from "../support.js";
 
 const root = join(import.meta.dirname, "../..");
 const node = (args, options) => promisify(execFile)(process.execPath, args, { env: {}, ...options });
 
-let folder;
+const folder = tempFolder({}, { removeAt: afterAll });
 
 // The package is built in a copy, and an app beside it finds it through its `exports`, as a user's would.
 beforeAll(async () => {
-  folder = await mkdtemp(join(tmpdir(), "fuseloop-web-"));
   const copy = join(folder, "fuseloop");
   for (const path of ["src", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"]) {
     await cp(join(root, path), join(copy, path), { recursive: true });
@@ -28,8 +26,6 @@ beforeAll(async () => {
   await symlink(copy, join(folder, "app/node_modules/fuseloop"), "junction");
   await cp(join(import.meta.dirname, "web-app.js"), join(folder, "app/main.js"));
 }, 60_000);
-
-afterAll(() => rm(folder, { recursive: true, force: true }));
 
 function turn(n) {
   if (n <= 6) return wordy(n, n % 2 ? "read" : "skim");

@@ -1,10 +1,10 @@
 import { execFile } from "node:child_process";
-import { mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { tempFolder } from "../support.js";
 
 const root = join(import.meta.dirname, "../..");
 
@@ -26,15 +26,12 @@ runAgent({ ...agent, compactor: compactor({ maxTokens: Number(process.argv[2]) }
 });
 `;
 
-let folder;
+const folder = tempFolder({}, { removeAt: afterAll });
 
 beforeAll(async () => {
-  folder = await mkdtemp(join(tmpdir(), "fuseloop-bundle-"));
   await mkdir(join(folder, "installed/node_modules"), { recursive: true });
   await symlink(join(root, "node_modules/tiktoken"), join(folder, "installed/node_modules/tiktoken"), "junction");
 });
-
-afterAll(() => rm(folder, { recursive: true, force: true }));
 
 async function runBundled(path, maxTokens) {
   const outfile = join(folder, path);

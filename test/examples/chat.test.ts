@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { fakeApi, type FakeReply, type FakeScript } from "fuseloop/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { tempFolder } from "../support.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const STALLS: FakeReply = { text: "Once upon", fault: { type: "stall" } };
@@ -15,8 +15,7 @@ const save = (...notes: string[]): FakeReply => ({
 
 /** A store to start chats on. With a script they run `--live`, against a loopback fake. */
 async function setUp(script?: FakeScript) {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-chat-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   const api = fakeApi(script ?? []);
   const server = await api.listen();
   onTestFinished(async () => {

@@ -7,7 +7,7 @@ import { stripVTControlCharacters } from "node:util";
 import { fileStore } from "fuseloop/node";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { quote } from "../../examples/shared/commands.js";
-import { scratch } from "../node/kit/support.js";
+import { tempFolder } from "../support.js";
 
 const cwd = join(import.meta.dirname, "../..");
 const MAIN = ["--import", "tsx", "examples/code/main.ts"];
@@ -38,7 +38,7 @@ function openTerminal(store) {
 
 describe.skipIf(process.platform !== "linux")("the coding agent", { timeout: 180_000 }, () => {
   test("plans, asks, streams, is interrupted, resumes in a new process, and undoes", async () => {
-    const store = scratch();
+    const store = tempFolder();
     const source = () => readFileSync(join(store, "project/src/median.mjs"), "utf8");
     let terminal = openTerminal(store);
     await terminal.type("", /Model: scripted.*code> $/s);
@@ -65,7 +65,7 @@ describe.skipIf(process.platform !== "linux")("the coding agent", { timeout: 180
   });
 
   test("takes Ctrl-C or a no at a question, and changes nothing", async () => {
-    const store = scratch();
+    const store = tempFolder();
     const terminal = openTerminal(store);
     await terminal.type("", /code> $/);
     await terminal.type("/plan fix it\r", /Allow\?/);
@@ -79,7 +79,7 @@ describe.skipIf(process.platform !== "linux")("the coding agent", { timeout: 180
 });
 
 test("the script is kept away from a directory of the user's", () => {
-  const directory = scratch();
+  const directory = tempFolder();
   const options = { cwd, env: envFor(directory), encoding: "utf8" };
   const { status, stderr } = spawnSync(process.execPath, [...MAIN, "--directory", directory], options);
   expect([status, stderr]).toEqual([2, expect.stringMatching(/--directory needs --live/)]);

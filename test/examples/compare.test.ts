@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { runAgent, type AgentOptions } from "fuseloop";
@@ -16,6 +15,7 @@ import { asksForSummary, scriptedMigrator } from "../../examples/compare/suites/
 import { reconciliation } from "../../examples/compare/suites/reconciliation.js";
 import { runWithVercelAiSdk } from "../../examples/compare/vercel.js";
 import { scriptedModel } from "../../examples/reconciliation/scripted-model.js";
+import { tempFolder } from "../support.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const RUNNERS = ["fuseloop", "Agent SDK", "Vercel AI SDK"];
@@ -117,12 +117,6 @@ describe("the command", { timeout: SLOW }, () => {
         resolve({ code: error ? error.code : 0, stdout, stderr }),
       );
     });
-  }
-
-  function tempFolder(): string {
-    const folder = mkdtempSync(join(tmpdir(), "fuseloop-example-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    return folder;
   }
 
   const envFor = ({ baseURL }: Endpoint): NodeJS.ProcessEnv => ({

@@ -1,10 +1,10 @@
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { query } from "@anthropic-ai/claude-agent-sdk";
 import { fakeApi, type FakeMessage, type FakeRequest } from "fuseloop/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { answeredCalls, userText } from "../../examples/shared/transcript.js";
+import { tempFolder } from "../support.js";
 
 /** Does as the command's text says, so that the line which runs is the one that the plugin gave. */
 function runTheCommand(request: FakeRequest): FakeMessage {
@@ -26,8 +26,7 @@ const environment = (home: string, baseURL: string): Record<string, string> => (
 });
 
 test("the Agent SDK lists /digest, and runs it from another directory, with spaces in every path", async () => {
-  const home = mkdtempSync(join(tmpdir(), "fuseloop-digest-"));
-  onTestFinished(() => rmSync(home, { recursive: true, maxRetries: 5 }));
+  const home = tempFolder();
   const [cwd, plugin] = [join(home, "my project"), join(home, "my plugin")];
   mkdirSync(cwd);
   symlinkSync(join(import.meta.dirname, "../../examples/digest/plugin"), plugin);

@@ -1,6 +1,5 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { runAgent } from "fuseloop";
@@ -13,12 +12,7 @@ import { KnowledgeBase } from "../../examples/digest/notes.js";
 import { articleIn, postsIn } from "../../examples/digest/parse.js";
 import { scriptedModel } from "../../examples/digest/scripted-model.js";
 import { serve, startSite } from "../../examples/digest/site.js";
-
-function tempFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-digest-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return folder;
-}
+import { tempFolder } from "../support.js";
 
 async function host(listener: RequestListener = (_, response) => response.end()) {
   const received: unknown[] = [];

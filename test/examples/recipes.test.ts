@@ -1,17 +1,15 @@
 // Runs the recipes as docs/plugins.md shows them, against a scripted model.
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { memoryStore, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { afterAll, describe, expect, test } from "vitest";
-import { blocks, calls, expectOnlyGrew, MODEL, notices, outcomes, play, spyTool } from "../support.js";
+import { blocks, calls, expectOnlyGrew, MODEL, notices, outcomes, play, spyTool, tempFolder } from "../support.js";
 
 const root = join(import.meta.dirname, "../..");
 // Inside the checkout, so that the recipes find their packages.
-mkdirSync(join(root, ".tools"), { recursive: true });
-const folder = mkdtempSync(join(root, ".tools/recipes-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = tempFolder({}, { parent: join(root, ".tools"), removeAt: afterAll });
 
 function recipe(name) {
   const { children } = fromMarkdown(readFileSync(join(root, "docs/plugins.md"), "utf8"));

@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { runAgent, type Client, type Tool } from "fuseloop";
 import { fakeApi, replay, type FakeApi, type FakeRequest, type FakeScript } from "fuseloop/testing";
@@ -11,6 +10,7 @@ import { generateCase, type Case } from "../../examples/reconciliation/cases.js"
 import { match } from "../../examples/reconciliation/rules.js";
 import { scoreBreaks, type Score } from "../../examples/reconciliation/score.js";
 import { scriptedModel } from "../../examples/reconciliation/scripted-model.js";
+import { tempFolder } from "../support.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const FIXTURE = "examples/reconciliation/scripted.fixture.json";
@@ -148,12 +148,6 @@ describe("the command", () => {
         resolve({ code: error ? error.code : 0, stdout, stderr }),
       );
     });
-  }
-
-  function tempFolder(): string {
-    const folder = mkdtempSync(join(tmpdir(), "fuseloop-example-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    return folder;
   }
 
   async function loopback(script: FakeScript): Promise<{ api: FakeApi; env: NodeJS.ProcessEnv }> {

@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { runAgent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
@@ -10,15 +9,10 @@ import { describeFiles, describeRun } from "../../examples/refactor/report.js";
 import { runTests } from "../../examples/refactor/run-tests.js";
 import { scriptedModel } from "../../examples/refactor/scripted-model.js";
 import { changedFiles, createFolder, openWorkspace } from "../../examples/refactor/workspace.js";
+import { tempFolder } from "../support.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const REFACTORED = "tests 4 passed, 0 failed; changed: src/settings.js, src/storage.js, src/tasks.js";
-
-function tempFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-refactor-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return folder;
-}
 
 function command(...args: string[]): Promise<{ code: unknown; output: string }> {
   const options = { cwd: ROOT, env: { PATH: process.env.PATH } };

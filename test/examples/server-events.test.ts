@@ -2,12 +2,12 @@ import { createStore } from "fuseloop";
 import { fileStore } from "fuseloop/node";
 import { expect, test, vi } from "vitest";
 import { eventStream } from "../../examples/server/events.js";
-import { wait } from "../support.js";
-import { eventually, instance, PUBLISH, QUESTION, tempDir, until } from "./server-support.js";
+import { tempFolder, wait } from "../support.js";
+import { eventually, instance, PUBLISH, QUESTION, until } from "./server-support.js";
 
 /** A store with one long session, whose reads are counted. */
 async function longSession(length) {
-  const { backend } = fileStore(tempDir());
+  const { backend } = fileStore(tempFolder());
   const writer = await backend.open("a/s");
   const entry = (_, seq) => ({ v: 1, seq, at: 1, agent: "main", type: "run_started", model: "m" });
   await writer.append(Array.from({ length }, entry));
@@ -17,7 +17,7 @@ async function longSession(length) {
 }
 
 test("another instance streams a live run, with no gap or duplicate over reconnects", async () => {
-  const store = fileStore(tempDir());
+  const store = fileStore(tempFolder());
   const [one, two] = [await instance(store), await instance(store)];
   await one.say("s", `${PUBLISH}\n\nid: 999\ndata: {}\n\n`);
   const seen = await until("tool_started", two.events("s"));
@@ -44,7 +44,7 @@ test("history comes in pages, and a position must be a seq", async () => {
 });
 
 test("a quiet stream sends keep-alives", async () => {
-  const server = await instance(fileStore(tempDir()), { keepAliveMs: 20 });
+  const server = await instance(fileStore(tempFolder()), { keepAliveMs: 20 });
   await server.say("s", QUESTION);
   const response = await server.send("/sessions/s/events");
   let text = "";

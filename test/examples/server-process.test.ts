@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { expect, test } from "vitest";
 import { readFlags } from "../../examples/server/flags.js";
-import { ofType } from "../support.js";
-import { ACCOUNTS, instance, PUBLISH, QUESTION, spawnServer, tempDir, until } from "./server-support.js";
+import { ofType, tempFolder } from "../support.js";
+import { ACCOUNTS, instance, PUBLISH, QUESTION, spawnServer, until } from "./server-support.js";
 
 test("it starts with no setup, on loopback, and publishes a report", async () => {
-  const dir = tempDir();
+  const dir = tempFolder();
   const child = spawnServer(["--dir", dir]);
   const server = await child.client();
   expect(child.output()).toMatch(/Model: scripted[^]*Listening on http:\/\/127\.0\.0\.1:/);
@@ -22,7 +22,7 @@ test.each([
   ["SIGTERM", 0, "aborted"],
   ["SIGKILL", null, "unfinished"],
 ])("another instance resumes a run that %s cut off", async (signal, exitCode, status) => {
-  const dir = tempDir();
+  const dir = tempFolder();
   const child = spawnServer(["--dir", dir, "--grace-ms", "0"], { FUSELOOP_ACCOUNTS: JSON.stringify(ACCOUNTS) });
   const first = await child.client();
   await first.say("s", `${QUESTION} Read slowly.`);

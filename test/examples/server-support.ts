@@ -1,7 +1,5 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { fakeApi } from "fuseloop/testing";
@@ -18,12 +16,6 @@ export const QUESTION = "Why the winter delays?";
 export const PUBLISH = "Publish a report on winter delays.";
 export const hang = () => ({ hang: true });
 export const eventually = (check) => vi.waitFor(check, { timeout: 25_000, interval: 20 });
-
-export function tempDir() {
-  const dir = mkdtempSync(join(tmpdir(), "fuseloop-server-"));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
-  return dir;
-}
 
 /** An instance in this process, on a real socket. It acts as a client with the first account's token. */
 export async function instance(store, { script = scriptedModel, deliver, ...options } = {}) {

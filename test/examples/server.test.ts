@@ -2,10 +2,10 @@ import { createStore } from "fuseloop";
 import { fileStore } from "fuseloop/node";
 import { describe, expect, test } from "vitest";
 import { scriptedModel } from "../../examples/server/scripted-model.js";
-import { gate, httpError, ofType, wait } from "../support.js";
-import { clientOf, eventually, hang, instance, PUBLISH, QUESTION, tempDir, until } from "./server-support.js";
+import { gate, httpError, ofType, tempFolder, wait } from "../support.js";
+import { clientOf, eventually, hang, instance, PUBLISH, QUESTION, until } from "./server-support.js";
 
-const newStore = () => fileStore(tempDir());
+const newStore = () => fileStore(tempFolder());
 const refusal = (status, error, message = /./) => ({
   status,
   body: { error, message: expect.stringMatching(message) },

@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { memoryStore, runAgent, type RunResult } from "fuseloop";
 import { fakeApi, type FakeCall, type FakeScript } from "fuseloop/testing";
@@ -9,16 +8,11 @@ import { sreAgent } from "../../examples/sre/agent.js";
 import { readConfig } from "../../examples/sre/config.js";
 import { scriptedModel } from "../../examples/sre/scripted-model.js";
 import { Service } from "../../examples/sre/service.js";
+import { tempFolder } from "../support.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 const configText = (dbPoolSize: unknown, queryTimeoutMs = 2000): string =>
   JSON.stringify({ dbPoolSize, queryTimeoutMs });
-
-function tempFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-sre-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return folder;
-}
 
 function newService(): Service {
   const service = new Service(tempFolder());

@@ -1,16 +1,14 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { promisify } from "node:util";
 import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished, test } from "vitest";
+import { tempFolder } from "../support.js";
 
 test("without a key, the default client says once how to set one, and sends nothing", async () => {
   const api = fakeApi([]);
   const server = await api.listen();
-  const home = mkdtempSync(join(tmpdir(), "fuseloop-home-"));
-  onTestFinished(() => server.close().then(() => rmSync(home, { recursive: true })));
+  const home = tempFolder();
+  onTestFinished(server.close);
   const program = `import { runAgent } from "./src/index.ts";
     await runAgent({ model: "m", prompt: "Go." }).catch((error) => console.log(error.code, error));`;
   const args = ["--import", "tsx", "--input-type=module", "--eval", program];

@@ -1,23 +1,10 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
 import { notes, projectFiles } from "fuseloop/node";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { connect, listed, rawServer } from "../adapters/mcp-support.js";
-import { blocks, calls, expectOnlyGrew, outcomes, play, text } from "../support.js";
-
-function folder(files) {
-  const root = mkdtempSync(join(tmpdir(), "fuseloop-plugins-"));
-  onTestFinished(() => rmSync(root, { recursive: true }));
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(root, name)), { recursive: true });
-    writeFileSync(join(root, name), content);
-  }
-  return root;
-}
+import { blocks, calls, expectOnlyGrew, outcomes, play, tempFolder, text } from "../support.js";
 
 test("notes ask to be read, come as a tool's result, and leave the prefix alone as they change", async () => {
-  const kept = notes(folder({ "progress.md": "## Goal\n\nShip." }));
+  const kept = notes(tempFolder({ "progress.md": "## Goal\n\nShip." }));
   const briefing = await kept.briefing();
   const script = [calls("read_notes"), calls({ name: "update_progress", input: { goal: "Rest." } }), "Done."];
   const first = await play(script, { plugins: [kept] });
@@ -28,14 +15,14 @@ test("notes ask to be read, come as a tool's result, and leave the prefix alone 
 });
 
 test("the tools and hooks of notes, used on their own, add no text to a request", async () => {
-  const { tools, hooks } = notes(folder({ "progress.md": "## Goal\n\nShip." }));
+  const { tools, hooks } = notes(tempFolder({ "progress.md": "## Goal\n\nShip." }));
   const { api } = await play(["Done."], { tools, hooks });
   expect(JSON.stringify(api.requests[0].system ?? [])).not.toContain("notes");
   expect(blocks(api.requests[0])).toEqual([text("Go.")]);
 });
 
 test("project files bring their instructions and subagents", async () => {
-  const root = folder({
+  const root = tempFolder({
     "CLAUDE.md": "Use tabs.",
     ".claude/agents/critic.md": "---\ndescription: Reviews.\n---\nCarp.",
   });
@@ -46,13 +33,13 @@ test("project files bring their instructions and subagents", async () => {
 });
 
 test("a project with no files is a plugin that changes nothing", async () => {
-  const { api } = await play(["Done."], { plugins: [await projectFiles(folder({}))] });
+  const { api } = await play(["Done."], { plugins: [await projectFiles(tempFolder({}))] });
   expect(api.requests).toEqual((await play(["Done."])).api.requests);
 });
 
 test("an MCP connection brings its tools, and a clash names both plugins", async () => {
   const mcp = await connect(await rawServer([listed("read_notes")], () => ({ content: [text("Hi.")] })));
   expect(outcomes((await play([calls("read_notes"), "Done."], { plugins: [mcp] })).events)).toEqual(["ok"]);
-  const { error } = await play([], { plugins: [mcp, notes(folder({}))] });
+  const { error } = await play([], { plugins: [mcp, notes(tempFolder({}))] });
   expect(error.message).toMatch(/"MCP: the given client".*"notes"/);
 });

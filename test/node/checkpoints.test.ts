@@ -1,13 +1,12 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { betaAgentToolset20260401 } from "@anthropic-ai/sdk/tools/agent-toolset/node";
 import { memoryStore } from "fuseloop";
 import { checkpoints, fileStore } from "fuseloop/node";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { dying } from "../sessions/support.js";
-import { calls, finish, gate, never, ofType, outcomes, play, spyTool, start } from "../support.js";
+import { calls, finish, gate, never, ofType, outcomes, play, spyTool, start, tempFolder } from "../support.js";
 
 // Each snapshot and rewind starts several processes.
 vi.setConfig({ testTimeout: 30_000 });
@@ -15,8 +14,7 @@ vi.setConfig({ testTimeout: 30_000 });
 const CALL = ["tool_started", "tool_finished"];
 
 function project(files = {}, { store = () => memoryStore(), gitDir: inside = "../shadow" } = {}) {
-  const root = fs.mkdtempSync(join(tmpdir(), "fuseloop-checkpoints-"));
-  onTestFinished(() => fs.rmSync(root, { recursive: true, force: true }));
+  const root = tempFolder();
   const directory = join(root, "work");
   const path = (name) => join(directory, name);
   const gitDir = path(inside);

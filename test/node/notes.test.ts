@@ -1,16 +1,13 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { notes } from "fuseloop/node";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { compactions, model, reader, turnRequests, upTo, wordy, work } from "../compactor/support.js";
-import { blocks, calls, notices, outcomes, play } from "../support.js";
+import { blocks, calls, notices, outcomes, play, tempFolder } from "../support.js";
 
 function desk(files = {}, options = undefined) {
-  const root = mkdtempSync(join(tmpdir(), "fuseloop-notes-"));
-  onTestFinished(() => rmSync(root, { recursive: true }));
+  const root = tempFolder(files);
   const write = (name, content) => writeFileSync(join(root, name), content);
-  for (const [name, content] of Object.entries(files)) write(name, content);
   const kept = notes(root, options);
   const [readAll, progress, features] = kept.tools.map(({ run }) => run);
   const read = (name, encoding = "utf8") => readFileSync(join(root, name), encoding);

@@ -1,10 +1,9 @@
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { compactor, memoryStore } from "fuseloop";
 import { projectFiles } from "fuseloop/node";
-import { describe, expect, it, onTestFinished } from "vitest";
-import { blocks, calls, MODEL, play, spyTool } from "../support.js";
+import { describe, expect, it } from "vitest";
+import { blocks, calls, MODEL, play, spyTool, tempFolder } from "../support.js";
 
 const AGENT = ".claude/agents/reviewer.md";
 const ALL = ["read", "web_fetch", "write", "mcp__db__query"];
@@ -13,17 +12,7 @@ const agentFile = (fields = "", description = "Reviews.") =>
   `---\nname: reviewer\ndescription: ${description}\n${fields}\n---\n\nBe strict.\n`;
 const skip = (path, words) => ({ path: expect.stringContaining(path), reason: expect.stringMatching(words) });
 
-function project(files) {
-  const root = mkdtempSync(join(tmpdir(), "fuseloop-project-"));
-  onTestFinished(() => rmSync(root, { recursive: true }));
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(root, name)), { recursive: true });
-    writeFileSync(join(root, name), content);
-  }
-  return root;
-}
-
-const load = (content, options) => projectFiles(project({ [AGENT]: content }), { tools, ...options });
+const load = (content, options) => projectFiles(tempFolder({ [AGENT]: content }), { tools, ...options });
 
 /** The first request of the subagent that a file defines. */
 async function childRequest(content, options) {
@@ -47,7 +36,7 @@ describe("instructions", () => {
     [{ "AGENTS.md": "One", ".claude/CLAUDE.md": "@../AGENTS.md" }, "One", ["AGENTS.md", ".claude/CLAUDE.md"]],
     [{ ".claude/agents/README.md": "About", ".claude/agents/._a.md": "\0" }, "", []],
   ])("are read from %j", async (files, instructions, read) => {
-    const root = project(files);
+    const root = tempFolder(files);
     expect(await projectFiles(root)).toMatchObject({
       name: "projectFiles",
       instructions,
@@ -59,7 +48,7 @@ describe("instructions", () => {
   });
 
   it("never come from outside the directory", async () => {
-    const root = project({ "CLAUDE.md": "Outer", "app/rules.md": "Inner" });
+    const root = tempFolder({ "CLAUDE.md": "Outer", "app/rules.md": "Inner" });
     const app = join(root, "app");
     expect((await projectFiles(app)).files).toEqual([]);
     symlinkSync("rules.md", join(app, "AGENTS.md"));
@@ -71,7 +60,7 @@ describe("instructions", () => {
 
   it("leave out rule files that are not imported, and say so", async () => {
     const files = { "CLAUDE.md": "@.claude/rules/a.md", ".claude/rules/a.md": "A", ".claude/rules/b.md": "B" };
-    expect(await projectFiles(project(files))).toMatchObject({
+    expect(await projectFiles(tempFolder(files))).toMatchObject({
       instructions: "A",
       skipped: [skip("b.md", /imports it/)],
     });
@@ -87,7 +76,7 @@ describe("an import", () => {
     "d/c.md": "C\n@../CLAUDE.md",
     ".env": "K=1",
   };
-  const read = (text, more) => projectFiles(project({ ...others, "CLAUDE.md": text, ...more }));
+  const read = (text, more) => projectFiles(tempFolder({ ...others, "CLAUDE.md": text, ...more }));
 
   it.each([
     ["<!-- Shared. -->\n@a.md\nMore.", "<!-- Shared. -->\nA\nMore."],
@@ -215,7 +204,7 @@ describe("an agent file", () => {
   });
 
   it("takes its name from the file, and shares it with no other", async () => {
-    const root = project({ [AGENT]: "---\ndescription: Reviews.\n---", ".claude/agents/z.MD": agentFile() });
+    const root = tempFolder({ [AGENT]: "---\ndescription: Reviews.\n---", ".claude/agents/z.MD": agentFile() });
     const expected = { subagents: [{ name: "reviewer" }], skipped: [skip("z.MD", /reviewer\.md defines/)] };
     expect(await projectFiles(root)).toMatchObject(expected);
   });
@@ -223,14 +212,14 @@ describe("an agent file", () => {
   it("gets a legal name that no other tool has", async () => {
     const written = ["shell-5.1", "shell-5-1", "Réviseur (PR)", "审查", "read", "recall"];
     const files = written.map((name, n) => [`.claude/agents/f${n}.md`, `---\nname: ${name}\ndescription: Helps.\n---`]);
-    const loaded = await projectFiles(project(Object.fromEntries(files)), { tools });
+    const loaded = await projectFiles(tempFolder(Object.fromEntries(files)), { tools });
     const names = ["shell-5-1-2", "shell-5-1", "Reviseur-PR", "f3", "read-2", "recall-2"];
     expect(loaded.subagents.map(({ name }) => name)).toEqual(names);
     expect((await play(["Done."], { tools, plugins: [loaded] })).result.status).toBe("done");
   });
 
   it("that is skipped, in whole or in part, raises one warning in each run", async () => {
-    const root = project({ [AGENT]: agentFile("tools: Read, Bash"), ".claude/agents/ideas.md": "# Ideas" });
+    const root = tempFolder({ [AGENT]: agentFile("tools: Read, Bash"), ".claude/agents/ideas.md": "# Ideas" });
     const plugins = [await projectFiles(root, { tools })];
     for (const _ of [1, 2]) {
       const { result } = await play([calls("read"), "Done."], { tools, plugins });
@@ -250,7 +239,7 @@ describe("a skill", () => {
 
   it("is described up front, and read whole on demand", async () => {
     const body = "Tag it. ".repeat(8000).trim();
-    const loaded = await projectFiles(project({ [SKILL]: skillFile("when_to_use: Also: hotfixes.", body) }));
+    const loaded = await projectFiles(tempFolder({ [SKILL]: skillFile("when_to_use: Also: hotfixes.", body) }));
     const { api, result } = await play([read("none"), read("ship"), "Done."], { plugins: [loaded] });
     expect(JSON.stringify(api.requests[0].tools)).toContain("- ship: Use when: releasing. Also: hotfixes.");
     expect(JSON.stringify(api.requests[0])).not.toContain("Tag it.");
@@ -262,7 +251,7 @@ describe("a skill", () => {
   });
 
   it("survives a compaction", async () => {
-    const plugins = [await projectFiles(project({ [SKILL]: skillFile() }))];
+    const plugins = [await projectFiles(tempFolder({ [SKILL]: skillFile() }))];
     const page = spyTool("page", { readOnly: true }, ({ n }) => `Page ${n}. ${"Some more words. ".repeat(300)}`);
     const pages = [1, 2, 3, 4, 5, 6].map((n) => calls({ name: "page", input: { n } }));
     const { result } = await play([read("ship"), ...pages, "Done."], { plugins, tools: [page] });
@@ -277,7 +266,7 @@ describe("a skill", () => {
     ["user-invocable: False", 1, 0],
     ["allowed-tools: Bash(git tag:*) Read\nlicense: MIT\nmetadata:\n  version: 1", 1, 1],
   ])("with %j is for the model %i and the user %i", async (fields, forModel, forUser) => {
-    const { skills, tools: added, commands } = await projectFiles(project({ [SKILL]: skillFile(fields) }));
+    const { skills, tools: added, commands } = await projectFiles(tempFolder({ [SKILL]: skillFile(fields) }));
     expect([skills.length, added.length, commands.length]).toEqual([forModel, forModel, forUser]);
   });
 
@@ -289,7 +278,7 @@ describe("a skill", () => {
     [{ [SKILL]: "---\ndisable-model-invocation: true\nTag it." }, /front matter/],
     [{ ".claude/skills/ship.md": skillFile() }, /SKILL.md/],
   ])("is skipped: %j", async (files, words) => {
-    expect(await projectFiles(project(files))).toMatchObject({
+    expect(await projectFiles(tempFolder(files))).toMatchObject({
       tools: [],
       commands: [],
       skipped: [skip("ship", words)],
@@ -299,7 +288,7 @@ describe("a skill", () => {
 
 describe("a slash command", () => {
   async function sent(files, prompt) {
-    const { result } = await play(["Done."], { plugins: [await projectFiles(project(files))], prompt });
+    const { result } = await play(["Done."], { plugins: [await projectFiles(tempFolder(files))], prompt });
     return blocks(result, "text")[0].text;
   }
 
@@ -325,7 +314,7 @@ describe("a slash command", () => {
   });
 
   it("runs no shell command, and grants no permission", async () => {
-    const root = project({ ".claude/commands/go.md": "---\nallowed-tools: write\n---\nStatus: !`echo $((6*7))`" });
+    const root = tempFolder({ ".claude/commands/go.md": "---\nallowed-tools: write\n---\nStatus: !`echo $((6*7))`" });
     const options = { plugins: [await projectFiles(root)], tools: [spyTool("write", { needsApproval: true })] };
     const { result } = await play([calls("write")], { ...options, session: memoryStore().session("s"), prompt: "/go" });
     expect(result.status).toBe("paused");
@@ -335,7 +324,7 @@ describe("a slash command", () => {
 
 it("an output style is listed, and added only if it is chosen", async () => {
   const style = "---\nname: Very Terse\ndescription: Short.\nkeep-coding-instructions: true\n---\nBe brief.";
-  const root = project({ "CLAUDE.md": "Use tabs.", ".claude/output-styles/brief.md": style });
+  const root = tempFolder({ "CLAUDE.md": "Use tabs.", ".claude/output-styles/brief.md": style });
   const listed = { instructions: "Use tabs.", outputStyles: [{ name: "Very Terse", description: "Short." }] };
   expect(await projectFiles(root)).toMatchObject(listed);
   for (const outputStyle of ["very-terse", "brief"])
@@ -344,7 +333,7 @@ it("an output style is listed, and added only if it is chosen", async () => {
 });
 
 it("refuses misuse", async () => {
-  const root = project({});
+  const root = tempFolder({});
   for (const args of [[""], [join(root, "none")], [root, { tool: [] }], [root, { tools: ["Read"] }], [root, null]])
     await expect(projectFiles(...args)).rejects.toMatchObject({ code: "misuse" });
 });
@@ -361,7 +350,9 @@ describe("front matter that is no YAML", () => {
       "Ships.",
     ]),
   ])("is read from %j", async (fields, description) => {
-    const { commands, skipped } = await projectFiles(project({ ".claude/commands/a.md": `---\n${fields}\n---\nGo.` }));
+    const { commands, skipped } = await projectFiles(
+      tempFolder({ ".claude/commands/a.md": `---\n${fields}\n---\nGo.` }),
+    );
     expect([skipped, commands]).toEqual([[], [expect.objectContaining({ description })]]);
   });
 

@@ -1,19 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
-import { gate } from "../support.js";
+import { gate, tempFolder } from "../support.js";
 
 const LOCK_ADDON = "node_modules/fs-native-extensions";
 
 /** Bundles the child once for a test file, which starts far faster than tsx. Returns the function that starts one. */
 export function useChildren() {
-  let folder;
+  const folder = tempFolder({}, { removeAt: afterAll });
   beforeAll(async () => {
-    folder = await mkdtemp(join(tmpdir(), "fuseloop-child-"));
     await mkdir(join(folder, "node_modules"));
     await symlink(join(import.meta.dirname, "../..", LOCK_ADDON), join(folder, LOCK_ADDON), "junction");
     await build({
@@ -27,7 +25,6 @@ export function useChildren() {
       external: ["fs-native-extensions", "zod", "zod-to-json-schema"],
     });
   });
-  afterAll(() => rm(folder, { recursive: true, force: true }));
   return () => startChild(join(folder, "child.cjs"));
 }
 

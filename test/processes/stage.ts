@@ -1,17 +1,16 @@
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished } from "vitest";
-import { ofType } from "../support.js";
+import { ofType, tempFolder } from "../support.js";
 
 /** What the children of one test share: a strict fake, a session, and the file that their side effects go to. */
 export async function setStage(script) {
-  const folder = await mkdtemp(join(tmpdir(), "fuseloop-processes-"));
+  const folder = tempFolder();
   const api = fakeApi(script);
   const { url, close } = await api.listen();
-  onTestFinished(() => close().finally(() => rm(folder, { recursive: true, force: true })));
+  onTestFinished(close);
   const job = { url, directory: join(folder, "store"), id: "acme/ticket-42", effectsPath: join(folder, "effects") };
   await writeFile(job.effectsPath, "");
   return {

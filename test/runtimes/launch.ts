@@ -1,8 +1,7 @@
 // Installs the built package beside the app, and starts the app in Bun, Deno or workerd.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cp, mkdtemp, symlink, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { cp, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
@@ -35,8 +34,7 @@ const optionsIn = (folder) => ({
   env: { PATH: dirname(process.execPath), HOME: folder, DO_NOT_TRACK: "1", DENO_NO_UPDATE_CHECK: "1", NO_COLOR: "1" },
 });
 
-export async function install() {
-  const folder = await mkdtemp(join(tmpdir(), "fuseloop-runtimes-"));
+export async function install(folder) {
   const app = join(folder, "app");
   await symlink(join(root, "node_modules"), join(folder, "node_modules"), "junction");
   for (const path of ["dist", "package.json"]) {
@@ -61,7 +59,6 @@ export async function install() {
     platform: "browser",
     conditions: ["workerd", "worker"],
   });
-  return folder;
 }
 
 /** Each runtime prints its port as a line of JSON. */

@@ -1,14 +1,11 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { join } from "node:path";
 import { fakeApi } from "fuseloop/testing";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { model, wordy } from "../compactor/support.js";
-import { calls } from "../support.js";
+import { calls, tempFolder } from "../support.js";
 import { install, runScript, serve } from "./launch.js";
 
-let folder;
-beforeAll(async () => void (folder = await install()));
-afterAll(() => rm(folder, { recursive: true, force: true }));
+const folder = tempFolder({}, { removeAt: afterAll });
+beforeAll(() => install(folder));
 
 async function listen(script) {
   const api = fakeApi(script);
@@ -121,6 +118,6 @@ test.each([
   ["deno", { code: "store", message: expect.stringMatching(/does not work in Deno.*sqliteStore/) }],
 ])("in %s, sqliteStore works, and fileStore works or says what to use", async (runtime, file) => {
   const { url } = await listen(() => "Hello.");
-  const endings = await runScript(runtime, folder, "stores.js", url, await mkdtemp(join(folder, "stores-")));
+  const endings = await runScript(runtime, folder, "stores.js", url, tempFolder({}, { parent: folder }));
   expect(endings).toEqual({ file, sqlite: { status: "done" } });
 });

@@ -8,10 +8,9 @@ import {
   PUBLISH,
   QUESTION,
   spawnServer,
-  tempDir,
   until,
 } from "../examples/server-support.js";
-import { ofType } from "../support.js";
+import { ofType, tempFolder } from "../support.js";
 import { startPostgres } from "./servers/postgres.js";
 
 let postgres;
@@ -26,7 +25,7 @@ function onPostgres(options) {
 }
 
 const inProcessOfItsOwn = () =>
-  spawnServer(["--dir", tempDir()], {
+  spawnServer(["--dir", tempFolder()], {
     FUSELOOP_DATABASE_URL: postgres.url,
     FUSELOOP_ACCOUNTS: JSON.stringify(ACCOUNTS),
   });

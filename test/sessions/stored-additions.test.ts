@@ -1,13 +1,12 @@
 // v1-additions/ holds a scripted session with the entry types and fields that were added to version 1. Never write it
 // again: a later addition gets a folder of its own, whose name starts with "v1".
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createStore } from "fuseloop";
 import { fileStore } from "fuseloop/node";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { file, resultOf } from "../compactor/support.js";
-import { calls, start } from "../support.js";
+import { calls, start, tempFolder } from "../support.js";
 import { extendedAgent } from "./stored-agent.js";
 import { resume } from "./support.js";
 
@@ -15,8 +14,7 @@ const ID = "ticket-43";
 const read = (...path) => readFileSync(join(import.meta.dirname, ...path), "utf8");
 
 function copyOfStore() {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-v1-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   cpSync(join(import.meta.dirname, "v1-additions/store"), folder, { recursive: true });
   return fileStore(folder);
 }

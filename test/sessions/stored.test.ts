@@ -1,11 +1,10 @@
 // The files in v1/ stand for what users have stored. Never write them again: a new format gets a new folder.
-import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { file } from "../compactor/support.js";
-import { blocks, calls, start } from "../support.js";
+import { blocks, calls, start, tempFolder } from "../support.js";
 import { storedAgent } from "./stored-agent.js";
 import { resume } from "./support.js";
 
@@ -13,8 +12,7 @@ const V1 = join(import.meta.dirname, "v1");
 const ID = "acme/Ticket 42 ✓";
 
 function copyOfStore() {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-v1-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder();
   cpSync(join(V1, "store"), folder, { recursive: true });
   return fileStore(folder);
 }

@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Judge } from "../../../src/node/permissions/judge.js";
 import { parseRule } from "../../../src/node/permissions/rules.js";
-import { scratch } from "./support.js";
+import { tempFolder } from "../../support.js";
 
 const PIECES = [
   ["ok", "ok ", " ", " ", "bad", " bad", "\n", ";", "&", "|", "&&", "#", "\\", "\\\n", "=", "!", "a", "-", ":", "\t"],
@@ -59,7 +59,7 @@ command_not_found_handle() { [ "$1" = ok ] || printf '%q ran %q\\n' "$script" "$
 while IFS= read -r -d '' script; do (PATH=none; eval -- "$script"; wait) 9>&1 </dev/null >/dev/null 2>&1; done; true`;
 
 test.skipIf(process.platform !== "linux")("an allowed script runs no other program, and writes no file", async () => {
-  const directory = scratch();
+  const directory = tempFolder();
   const judge = new Judge(["Bash(ok:*)", "Bash(eval:*)", "Edit(log*)"].map((text) => parseRule(text, "allow")));
   const tool = { name: "bash", inputFields: ["command"], metadata: { directory } };
   const pieces = fc.array(fc.constantFrom(...PIECES), { minLength: 1, maxLength: 8 });

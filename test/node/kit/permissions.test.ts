@@ -4,12 +4,12 @@ import { memoryStore, subagent } from "fuseloop";
 import { permissions, workspace } from "fuseloop/node";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { play, spyTool } from "../../support.js";
-import { bash, call, results, scratch } from "./support.js";
+import { play, spyTool, tempFolder } from "../../support.js";
+import { bash, call, results } from "./support.js";
 
 /** A project, with a directory beside it and links of each kind. */
 function project() {
-  const top = scratch({
+  const top = tempFolder({
     "outside/notes.txt": "",
     "project/.env": "KEY=needle-env",
     "project/src/a.ts": "// needle-a, see x/.env:1:",
@@ -243,7 +243,7 @@ describe("any tool", () => {
     ["recall", /is built in/],
   ])("the rule %s is misuse before any request", async (rule, message) => {
     const all = [...tools(), { type: "web_search_20250305", name: "web_search" }];
-    const plugins = [workspace(scratch()), permissions({ deny: [rule] })];
+    const plugins = [workspace(tempFolder()), permissions({ deny: [rule] })];
     const { api, error } = await play(["Done."], { tools: all, plugins });
     expect([error.code, error.message, api.requests]).toEqual(["misuse", expect.stringMatching(message), []]);
   });

@@ -1,23 +1,21 @@
 // Runs the recipe as docs/coding-agent.md shows it. It needs bubblewrap, and a kernel that lets it make namespaces.
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { workspace } from "fuseloop/node";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { expect, onTestFinished, test } from "vitest";
-import { play } from "../../support.js";
-import { bash, results, scratch } from "./support.js";
+import { play, tempFolder } from "../../support.js";
+import { bash, results } from "./support.js";
 
 const root = join(import.meta.dirname, "../../..");
 const probe = spawnSync("bwrap", ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]);
 
 async function recipe() {
   // Inside the checkout, so that it finds its packages.
-  mkdirSync(join(root, ".tools"), { recursive: true });
-  const folder = mkdtempSync(join(root, ".tools/sandbox-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempFolder({}, { parent: join(root, ".tools") });
   const { children } = fromMarkdown(readFileSync(join(root, "docs/coding-agent.md"), "utf8"));
   writeFileSync(join(folder, "sandbox.ts"), children.find(({ value }) => value?.startsWith("// sandbox.ts\n")).value);
   return (await import(join(folder, "sandbox.ts"))).sandboxedWorkspace;
@@ -29,7 +27,7 @@ test.skipIf(probe.status !== 0)("the sandbox keeps a command from what it can re
   onTestFinished(() => void server.close());
 
   async function tryAll(makeWorkspace) {
-    const top = scratch({ "outside.txt": "mine", "project/a": "" });
+    const top = tempFolder({ "outside.txt": "mine", "project/a": "" });
     const script = [
       bash(`${process.execPath} -e 'fs.writeFileSync("a", "made")'`),
       bash("cat ../outside.txt"),

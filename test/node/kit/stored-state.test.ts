@@ -2,8 +2,8 @@
 import { memoryStore } from "fuseloop";
 import { permissions, workspace } from "fuseloop/node";
 import { expect, test } from "vitest";
-import { play, spyTool } from "../../support.js";
-import { bash, scratch } from "./support.js";
+import { play, spyTool, tempFolder } from "../../support.js";
+import { bash } from "./support.js";
 
 async function sessionWith(key, value) {
   const session = memoryStore().session("s");
@@ -21,6 +21,6 @@ test("a remembered approval of a command still holds", async () => {
 
 test("the model still hears of a background command that an earlier run started", async () => {
   const session = await sessionWith("workspace.background", { toolu_server: "an earlier run" });
-  const { api } = await play(["Done."], { session, plugins: [workspace(scratch())] });
+  const { api } = await play(["Done."], { session, plugins: [workspace(tempFolder())] });
   expect(JSON.stringify(api.requests[0].messages)).toContain("no longer running: toolu_server");
 });

@@ -1,19 +1,6 @@
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
-import { onTestFinished } from "vitest";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { calls, ofType } from "../../support.js";
-
-/** A directory with these files, which is removed after the test. */
-export function scratch(files = {}) {
-  const directory = realpathSync(mkdtempSync(join(tmpdir(), "fuseloop-kit-")));
-  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
-  for (const [path, text] of Object.entries(files)) {
-    mkdirSync(dirname(join(directory, path)), { recursive: true });
-    writeFileSync(join(directory, path), text);
-  }
-  return directory;
-}
 
 export const call = (name, input, id) => calls({ name, input, id });
 export const bash = (command, more, id) => call("bash", { command, ...more }, id);

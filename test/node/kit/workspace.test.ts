@@ -8,13 +8,13 @@ import { memoryStore, subagent } from "fuseloop";
 import { workspace } from "fuseloop/node";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Output } from "../../../src/node/workspace/output.js";
-import { blocks, finish, gate, notices, ofType, play, start } from "../../support.js";
-import { bash, call, isAlive, pidsIn, results, scratch } from "./support.js";
+import { blocks, finish, gate, notices, ofType, play, start, tempFolder } from "../../support.js";
+import { bash, call, isAlive, pidsIn, results } from "./support.js";
 
 vi.setConfig({ testTimeout: 60_000 });
 const SOON = { timeout: 30_000 };
 
-async function work(script, directory = scratch(), options) {
+async function work(script, directory = tempFolder(), options) {
   const played = await play([...script, "Done."], { plugins: [workspace(directory, options)] });
   return { ...played, results: results(played.events) };
 }
@@ -48,13 +48,13 @@ describe("the file tools", () => {
         call("grep", { pattern: "three", path: "src" }),
         call("read", { file_path: "long.txt" }),
       ],
-      scratch({ "long.txt": long }),
+      tempFolder({ "long.txt": long }),
     );
     expect(results.slice(2).map(([, text]) => text.trim())).toEqual(["src/a.ts", "src/a.ts:2:three", long.trim()]);
   });
 
   test("are confined, links included", async () => {
-    const top = scratch({ "outside.txt": "private", "project/a": "" });
+    const top = tempFolder({ "outside.txt": "private", "project/a": "" });
     symlinkSync("../outside.txt", join(top, "project/link"));
     const { results } = await work(
       [
@@ -103,7 +103,7 @@ describe("a command", () => {
   });
 
   test("starts in the workspace each time, and says if that is gone", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const { results } = await work([bash("cd /"), bash('pwd; rmdir "$PWD"'), bash("true")], directory);
     expect(results.slice(1)).toEqual([
       ["ok", directory],
@@ -115,12 +115,12 @@ describe("a command", () => {
     vi.stubEnv("PLAIN_NAME", "dummy-secret");
     onTestFinished(() => void vi.unstubAllEnvs());
     const command = 'echo "${PLAIN_NAME-unset} $PORT ${HOME-unset} $PATH"';
-    const { results } = await work([bash(command)], scratch(), { env: { PORT: "80", HOME: undefined } });
+    const { results } = await work([bash(command)], tempFolder(), { env: { PORT: "80", HOME: undefined } });
     expect(results).toEqual([["ok", `unset 80 unset ${process.env.PATH}`]]);
   });
 
   test("goes through `wrap`, and does not run if that fails", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const wrapped = await work([bash("echo $BOX")], directory, { wrap: (argv) => ["env", "BOX=1", ...argv] });
     const broken = await work([bash("touch ran")], directory, { wrap: () => undefined });
     expect([...wrapped.results, ...broken.results]).toEqual([
@@ -131,7 +131,7 @@ describe("a command", () => {
   });
 
   test("streams its output, and keeps it when the run is aborted", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const controller = new AbortController();
     const started = start([bash(`${FAMILY}\necho halfway; sleep 100`)], {
       plugins: [workspace(directory)],
@@ -147,7 +147,7 @@ describe("a command", () => {
   });
 
   test("is stopped at the model's timeout, with all that it started and nothing else", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     // The test itself lets the time run out, once the command is ready for it.
     const timeout_ms = 543_210;
     const timers = vi.spyOn(globalThis, "setTimeout");
@@ -194,7 +194,7 @@ describe("a background command", () => {
   const output = (wait_ms) => call("bash_output", { id: "toolu_server", wait_ms });
 
   test("tells the model of new output and of its end, and shows the output only in results", async () => {
-    const plugin = workspace(scratch());
+    const plugin = workspace(tempFolder());
     // Each step's call ends only when the shell has given its news.
     const steps = { one: gate(), two: gate() };
     const news = Object.values(steps);
@@ -219,7 +219,7 @@ describe("a background command", () => {
   });
 
   test("can be waited for and stopped", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     let alive;
     const script = [
       background(`${FAMILY}\n${until("go")}; echo ready; wait`),
@@ -246,7 +246,7 @@ describe("a background command", () => {
   });
 
   test("ends with its run, and the next run is told once", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const agent = { plugins: [workspace(directory)], session: memoryStore().session("chat") };
     await play([background(`${FAMILY}\ntouch up; wait`), bash(until("up")), "Done."], agent);
     expect(pidsIn(directory).filter(isAlive)).toEqual([]);
@@ -256,7 +256,7 @@ describe("a background command", () => {
   });
 
   test("outlives the subagent that started it", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const helper = subagent({ name: "helper", description: "Helps.", plugins: [workspace(directory)] });
     let alive;
     const script = [call("helper", { prompt: "Go." }), bash("sleep 100 & echo $! > pids"), "Started.", "Done."];
@@ -266,7 +266,7 @@ describe("a background command", () => {
   });
 
   test("belongs to one run, although the plugin serves two", async () => {
-    const directory = scratch();
+    const directory = tempFolder();
     const plugins = [workspace(directory)];
     const [waiting, mayEnd] = [gate(), gate()];
     const hooks = { beforeStop: () => (waiting.open(), mayEnd.opened) };
@@ -285,7 +285,7 @@ describe("a background command", () => {
 });
 
 test("an ESM bundle works, and nothing outlives it when it is killed", async () => {
-  const directory = scratch();
+  const directory = tempFolder();
   const contents = `
     import { runAgent } from "fuseloop";
     import { permissions, workspace } from "fuseloop/node";

@@ -2,13 +2,14 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { whileLocked } from "../../../src/node/store/lock.js";
+import { tempFolder } from "../../support.js";
 import { failure, interceptHandles, tempStore } from "./support.js";
 
 test("the callers of one process take a lock in the order in which they came", async () => {
   const { session } = await tempStore().write("a");
   const titles = Array.from({ length: 30 }, (_, n) => `${n}`);
   const order = [];
-  const lock = join(tempStore().parent, "lock");
+  const lock = join(tempFolder(), "lock");
   await Promise.all(
     titles.map((title) => whileLocked(lock, () => session.update({ title }).then(() => order.push(title)))),
   );

@@ -1,11 +1,11 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { open } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileStore } from "fuseloop/node";
 import { expect, onTestFinished, vi } from "vitest";
 import { fileName } from "../../../src/node/store/session-files.js";
 import { entries } from "../../../src/testing/stores/probe.js";
+import { tempFolder } from "../../support.js";
 
 export { entries, entry } from "../../../src/testing/stores/probe.js";
 
@@ -14,8 +14,7 @@ export const failure = (code, words) => ({ name: "AgentError", code, message: ex
 
 /** A file store in a directory that does not exist yet. */
 export function tempStore() {
-  const parent = mkdtempSync(join(tmpdir(), "fuseloop-store-"));
-  onTestFinished(() => rmSync(parent, { recursive: true }));
+  const parent = tempFolder();
   const root = join(parent, "sessions");
   const store = fileStore(root);
   async function write(id, written = entries(3)) {

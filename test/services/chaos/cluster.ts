@@ -1,7 +1,6 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client, Connection } from "@temporalio/client";
 import { build } from "esbuild";
@@ -9,6 +8,7 @@ import { postgresStore } from "fuseloop/postgres";
 import { agentClient } from "fuseloop/temporal";
 import pg from "pg";
 import { onTestFinished } from "vitest";
+import { tempFolder } from "../../support.js";
 import { startPostgres } from "../servers/postgres.js";
 import { startTemporal } from "../servers/temporal.js";
 import { bundleWorkflow } from "../temporal/support.js";
@@ -18,8 +18,7 @@ const taskQueue = "chaos";
 
 /** PostgreSQL, Temporal and the means to start workers. It is all taken down, last first, when the test ends. */
 export async function startCluster(api, { leaseMs, heartbeatMs }) {
-  const folder = mkdtempSync(join(tmpdir(), "fuseloop-chaos-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  const folder = tempFolder();
   const postgres = await startPostgres();
   onTestFinished(postgres.stop);
   const [{ address, stop }] = await Promise.all([startTemporal(), bundleInto(folder)]);

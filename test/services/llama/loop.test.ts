@@ -1,12 +1,11 @@
 // The loop against llama.cpp's server. The model has random weights: this shows that the wire works, and no skill.
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { memoryStore, runAgent, subagent } from "fuseloop";
 import { notes } from "fuseloop/node";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { z } from "zod";
-import { blocks, ofType, outcomes, spyTool } from "../../support.js";
+import { blocks, ofType, outcomes, spyTool, tempFolder } from "../../support.js";
 import { inTurn, useLlama } from "./support.js";
 
 const connect = useLlama();
@@ -14,8 +13,7 @@ const input = z.strictObject({ part: z.enum(["bolt", "nut"]) });
 const helper = subagent({ name: "helper", description: "Call for help." });
 
 function scratchNotes() {
-  const directory = mkdtempSync(join(tmpdir(), "fuseloop-llama-notes-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const directory = tempFolder();
   return { directory, ...notes(directory) };
 }
 
