@@ -1,4 +1,4 @@
-// Compiles every TypeScript sample in the manual against the source, and checks that its links lead somewhere.
+// Compiles every TypeScript sample in the manual against the source, and checks the manual's links and its length.
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -8,12 +8,19 @@ import { fromMarkdown } from "mdast-util-from-markdown";
 const ROOT = join(import.meta.dirname, "..");
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
+  "CONTRIBUTING.md",
   "docs/*.md",
   "examples/README.md",
   "examples/*/README.md",
   "bench/README.md",
   "bench/*/README.md",
 ];
+const MAX_WORDS = 20_000;
+
+/** The log format is a specification beside the manual, so it does not count toward the length. */
+const isManual = (page) => page === "README.md" || (page.startsWith("docs/") && page !== "docs/log-format.md");
+const wordsIn = (page) => readFileSync(join(ROOT, page), "utf8").match(/\S+/g).length;
 
 const nodesOf = (node) => [node, ...(node.children ?? []).flatMap(nodesOf)];
 const read = (page) => nodesOf(fromMarkdown(readFileSync(join(ROOT, page), "utf8")));
@@ -45,8 +52,13 @@ mkdirSync(join(ROOT, ".tools"), { recursive: true });
 const scratch = mkdtempSync(join(ROOT, ".tools/docs-"));
 try {
   const listed = execFileSync("git", ["ls-files", "-co", "--exclude-standard", ...PAGES], { cwd: ROOT });
+  const pages = String(listed).trim().split("\n");
+  const words = pages.filter(isManual).reduce((sum, page) => sum + wordsIn(page), 0);
+  console.log(`The manual has ${words} words, and may have ${MAX_WORDS}.`);
+  if (words > MAX_WORDS) process.exitCode = 1;
+
   let samples = 0;
-  for (const page of String(listed).trim().split("\n")) {
+  for (const page of pages) {
     for (const node of read(page)) {
       if (node.type === "code" && node.lang === "ts" && ++samples) writeSample(join(scratch, page), node);
       if (node.url === undefined || leadsSomewhere(page, node.url)) continue;
