@@ -1,15 +1,14 @@
 // Runs the recipe as docs/ci.md shows it, against a scripted model.
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fakeApi } from "fuseloop/testing";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
+import { tempFolder } from "../support.js";
 
 const root = join(import.meta.dirname, "../..");
 // Inside the checkout, so that the recipe finds its packages.
-mkdirSync(join(root, ".tools"), { recursive: true });
-const folder = mkdtempSync(join(root, ".tools/ci-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = tempFolder({}, { parent: join(root, ".tools"), removeAt: afterAll });
 
 const { children } = fromMarkdown(readFileSync(join(root, "docs/ci.md"), "utf8"));
 writeFileSync(join(folder, "fix.ts"), children.find(({ value }) => value?.startsWith("// fix.ts\n")).value);
@@ -17,13 +16,14 @@ const { fix } = await import(join(folder, "fix.ts"));
 
 /** Runs the job in a project whose test passes once src/fixed exists. */
 async function job(script) {
-  const project = mkdtempSync(join(folder, "project-"));
-  writeFileSync(join(project, "package.json"), JSON.stringify({ scripts: { test: "test -f src/fixed" } }));
-  writeFileSync(join(project, ".npmrc"), "update-notifier=false\n");
+  const project = tempFolder({
+    "package.json": JSON.stringify({ scripts: { test: "test -f src/fixed" } }),
+    ".npmrc": "update-notifier=false\n",
+  });
   const printed = vi.spyOn(process.stdout, "write").mockReturnValue(true);
   onTestFinished(() => printed.mockRestore());
   const api = fakeApi(script);
-  const exitCode = await fix(project, join(folder, "logs"), api.client);
+  const exitCode = await fix(project, tempFolder(), api.client);
   return { exitCode, project, told: api.requests.map(({ messages }) => JSON.stringify(messages.at(-1))) };
 }
 
