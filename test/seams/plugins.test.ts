@@ -1,7 +1,6 @@
 import { runInNewContext } from "node:vm";
 import { compactor, subagent } from "fuseloop";
 import { expect, test } from "vitest";
-import { EventStream } from "../../src/log/events.js";
 import { model, reader, TRIGGER, upTo } from "../compactor/support.js";
 import { newSession, resume } from "../sessions/support.js";
 import { blocks, calls, finish, notices, ofType, outcomes, play, playFast, spyTool, start } from "../support.js";
@@ -227,19 +226,26 @@ test("a stalled reader loses old progress first, and keeps every entry", async (
 
 test("a stalled reader that loses entries is told so, and still gets the ending", async () => {
   const large = "x".repeat(1_000_000);
-  const stream = new EventStream();
-  const reader = stream.read(Promise.resolve());
-  for (let n = 0; n < 100; n++) stream.push({ type: "text_streamed", text: large });
-  stream.push({ type: "run_ended" });
-  stream.close();
+  const tools = [spyTool("a", { resultChars: large.length }, () => large)];
+  const reply = calls(...Array.from({ length: 100 }, (_, n) => ({ name: "a", input: { n } })));
+  // Without a session the run holds its entries anyway, so they take no room of the reader's.
+  const { run } = start([reply], { tools, session: newSession(), limits: { turns: 1 } });
+  const stalled = run[Symbol.asyncIterator]();
+  const sent = [];
+  for await (const { type } of run) sent.push(type);
   const events = [];
-  for await (const event of reader) events.push(event);
-  expect(events.length).toBeLessThan(35);
-  expect(events[0]).toMatchObject({
+  for await (const event of stalled) events.push(event);
+
+  const [warning, ...kept] = events;
+  expect(ofType(kept, "tool_finished").length).toBeLessThan(33);
+  // Pieces of a call's input may be dropped without a word, since a later event tells all that they do.
+  const lasting = (types) => types.filter((type) => type !== "tool_input_streamed").length;
+  const missed = lasting(sent) - lasting(kept.map(({ type }) => type));
+  expect(warning).toMatchObject({
     code: "events_dropped",
-    message: expect.stringContaining(`${102 - events.length} events`),
+    message: expect.stringContaining(`missed ${missed} events`),
   });
-  expect(events.at(-1).type).toBe("run_ended");
+  expect(kept.at(-1).type).toBe("run_ended");
 });
 
 test("hooks see a tool's metadata and fields, and the API does not get the metadata", async () => {
