@@ -1,7 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { sqliteStore } from "fuseloop/sqlite";
 import { describe, expect, test } from "vitest";
-import { calls, spyTool } from "../support.js";
+import { HAS_SQLITE } from "../sessions/processes.js";
+import { calls, play, spyTool, tempFolder } from "../support.js";
 import { command, CONTROLS, newStore, ONE_LINE } from "./support.js";
 
 const ids = ({ sessions }) => sessions.map(({ id }) => id);
@@ -212,4 +214,13 @@ test("a session in use can be read, tagged and forked, but not deleted", async (
   expect(await cli("delete", "a")).toEqual(failure(1, "in use"));
   await writer.close();
   expect((await cli("delete", "a")).code).toBe(0);
+});
+
+test.runIf(HAS_SQLITE)("--store takes a SQLite file, and makes none", async () => {
+  const file = join(tempFolder(), "sessions.db");
+  expect([(await command("list", "--store", file)).code, existsSync(file)]).toEqual([1, false]);
+  await play(["Hello there."], { session: sqliteStore(file).session("chat") });
+  expect((await command("show", "chat", "--store", file)).stdout).toContain("Hello there.");
+  await command("tag", "chat", "urgent", "--store", file);
+  expect((await sqliteStore(file).session("chat").info()).tags).toEqual(["urgent"]);
 });

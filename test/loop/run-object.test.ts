@@ -1,7 +1,8 @@
 import { runAgent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { blocks, calls, gate, httpError, MODEL, ofType, play, settle, spyTool, start } from "../support.js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { newSession } from "../sessions/support.js";
+import { blocks, calls, gate, httpError, MODEL, ofType, outcomes, play, settle, spyTool, start } from "../support.js";
 
 async function typesOf(run) {
   const types = [];
@@ -79,4 +80,56 @@ test("the options are read at the call, so one object can start several runs", a
   const results = await Promise.all(["March", "April"].map((prompt) => runAgent(Object.assign(options, { prompt }))));
   expect(results.map(({ text }) => text)).toEqual(["March", "April"]);
   expect(api.rejections).toEqual([]);
+});
+
+describe("a reader who stalls", () => {
+  async function readAfterTheEnd(script, tools, limits) {
+    const { run } = start(script, {
+      tools,
+      limits,
+      compactor: false,
+      fake: { keepRequests: false, countTokens: () => 1 },
+    });
+    const reader = run[Symbol.asyncIterator]();
+    await run;
+    const events = [];
+    for await (const event of reader) events.push(event);
+    return events;
+  }
+
+  test("a stalled reader loses old progress first, and keeps every entry", async () => {
+    const flood = (_input, { progress }) =>
+      void Array.from({ length: 20_000 }, (_, n) => progress(`${"x".repeat(1000)}${n}`));
+    const events = await readAfterTheEnd([calls("a"), "Done."], [spyTool("a", {}, flood)]);
+    const progress = ofType(events, "tool_progress");
+    expect(progress.length).toBeLessThan(4000);
+    expect(progress.at(-1).data).toMatch(/19999$/);
+    const seqs = events.flatMap(({ seq }) => seq ?? []);
+    expect(seqs).toEqual([...seqs.keys()]);
+    expect(outcomes(events)).toEqual(["ok"]);
+  });
+
+  test("a stalled reader that loses entries is told so, and still gets the ending", async () => {
+    const large = "x".repeat(1_000_000);
+    const tools = [spyTool("a", { resultChars: large.length }, () => large)];
+    const reply = calls(...Array.from({ length: 100 }, (_, n) => ({ name: "a", input: { n } })));
+    // Without a session the run holds its entries anyway, so they take no room of the reader's.
+    const { run } = start([reply], { tools, session: newSession(), limits: { turns: 1 } });
+    const stalled = run[Symbol.asyncIterator]();
+    const sent = [];
+    for await (const { type } of run) sent.push(type);
+    const events = [];
+    for await (const event of stalled) events.push(event);
+
+    const [warning, ...kept] = events;
+    expect(ofType(kept, "tool_finished").length).toBeLessThan(33);
+    // Pieces of a call's input may be dropped without a word, since a later event tells all that they do.
+    const lasting = (types) => types.filter((type) => type !== "tool_input_streamed").length;
+    const missed = lasting(sent) - lasting(kept.map(({ type }) => type));
+    expect(warning).toMatchObject({
+      code: "events_dropped",
+      message: expect.stringContaining(`missed ${missed} events`),
+    });
+    expect(kept.at(-1).type).toBe("run_ended");
+  });
 });

@@ -1,5 +1,5 @@
 import { AgentError } from "fuseloop";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { blocks, calls, finish, httpError, play, playFast, settle, spyTool, start, useFakeClock } from "../support.js";
 
 test.each([408, 409, 429, 500, 502, 504, 529])("a %i is retried, and is no turn", async (status) => {
@@ -80,4 +80,14 @@ test("an error of the client's own is not retried", async () => {
   const { error } = await play([], { client: { beta: { messages: { create } } } });
   expect(error).toMatchObject({ code: "unexpected", cause });
   expect(create).toHaveBeenCalledOnce();
+});
+
+test.each([
+  [0, 2000],
+  [0.5, 2250],
+])("a retry waits for retry-after and a random while more (%d)", async (random, durationMs) => {
+  const spy = vi.spyOn(Math, "random").mockReturnValue(random);
+  onTestFinished(() => spy.mockRestore());
+  const { result } = await playFast([httpError(429, { headers: { "retry-after": "2" } }), "Done."]);
+  expect(result.durationMs).toBe(durationMs);
 });

@@ -1,11 +1,13 @@
 import { Writable } from "node:stream";
 import { WriteStream } from "node:tty";
-import { stripVTControlCharacters } from "node:util";
-import { AgentError, memoryStore, subagent } from "fuseloop";
+import { inspect, stripVTControlCharacters } from "node:util";
+import Anthropic from "@anthropic-ai/sdk";
+import { AgentError, memoryStore, runAgent, subagent } from "fuseloop";
 import { printProgress } from "fuseloop/node";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { fakeApi, record, replay } from "fuseloop/testing";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { calls, gate, settle, spyTool, start } from "../support.js";
+import { calls, gate, MODEL, settle, spyTool, start, useFakeClock } from "../support.js";
 
 const CONTROLS = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 
@@ -190,4 +192,46 @@ test("it names the tools that a search loaded", async () => {
   const search = calls({ name: "find_tools", input: { query: "stock" } });
   const tools = [spyTool("stock", { deferred: true })];
   expect(await printed([search, "Yes."], { tools })).toContain("< find_tools ok: [stock]");
+});
+
+describe("a failure", () => {
+  function print(client, prompt = "Check April.") {
+    const screen = { text: "" };
+    const stream = new Writable({ write: (chunk, _, done) => done(void (screen.text += chunk)) });
+    const ended = printProgress(runAgent({ model: MODEL, prompt, client }), { stream }).catch((error) => error);
+    return { screen, ended };
+  }
+
+  async function mismatching() {
+    const recorder = record(fakeApi(["Fine."]).client);
+    await print(recorder.client, "Check March.").ended;
+    return (await replay(recorder.fixture())).client;
+  }
+
+  function keyless() {
+    const error = new Anthropic.CredentialsError("Could not resolve authentication method.");
+    return { beta: { messages: { create: () => Promise.reject(error) } } };
+  }
+
+  test.each([
+    ["a fixture mismatch", mismatching, /Check March/g, "rejected"],
+    ["a missing key", keyless, /No usable API key|Could not resolve/g, "auth"],
+  ])("%s is stated once in the progress, and once in the printed error", async (_name, clientFor, words, code) => {
+    const { screen, ended } = print(await clientFor());
+    const error = await ended;
+    expect(error.code).toBe(code);
+    expect(screen.text.match(words)).toHaveLength(1);
+    expect(inspect(error, { depth: null }).match(words)).toHaveLength(1);
+  });
+
+  test("a failed request is shown while the run waits to retry it", async () => {
+    useFakeClock();
+    const { screen, ended } = print(
+      fakeApi([{ error: { status: 429, headers: { "retry-after": "30" } } }, "Hi."]).client,
+    );
+    await vi.waitFor(() => expect(screen.text).toContain("Request failed"), { timeout: 20_000 });
+    expect(screen.text).not.toContain("Hi.");
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(await ended).toMatchObject({ status: "done" });
+  });
 });

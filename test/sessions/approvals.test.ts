@@ -195,3 +195,16 @@ test("a new prompt also cancels a call that was approved earlier and is still wa
   await goOn({ prompt: "Cancel everything." });
   expect(pay.run).not.toHaveBeenCalled();
 });
+
+test.each([
+  ["a denial", (id) => ({ approvals: { [id]: false } }), ["late_decision"], 0],
+  ["a new prompt", () => ({ prompt: "Leave it." }), ["late_decision"], 0],
+  ["the same approval", (id) => ({ approvals: { [id]: true } }), [], 1],
+])("an approval that comes after %s", async (_, earlier, warned, times) => {
+  const [session, tools] = [newSession(), [spyTool("pay", { needsApproval: true })]];
+  const [{ callId }] = (await play([calls("pay")], { session, tools })).result.pending;
+  await resume(session, ["Done."], { tools, ...earlier(callId) });
+  const { result } = await resume(session, [], { tools, approvals: { [callId]: true } });
+  expect(result.warnings.map(({ code }) => code)).toEqual(warned);
+  expect(tools[0].run).toHaveBeenCalledTimes(times);
+});

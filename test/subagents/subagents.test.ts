@@ -3,8 +3,21 @@ import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { json, model, reader, upTo } from "../compactor/support.js";
 import { crashed, newSession, resume } from "../sessions/support.js";
-import { blocks, calls, finish, httpError, MINUTE, never, ofType, outcomes, play, playFast } from "../support.js";
-import { spyTool, start, wait } from "../support.js";
+import {
+  blocks,
+  calls,
+  finish,
+  httpError,
+  MINUTE,
+  never,
+  ofType,
+  outcomes,
+  play,
+  playFast,
+  spyTool,
+  start,
+  wait,
+} from "../support.js";
 
 const helper = (options) => subagent({ name: "helper", description: "Helps.", system: "Child.", ...options });
 const hand = (...ids) => calls(...ids.map((id) => ({ name: "helper", id, input: { prompt: `Task ${id}.` } })));
@@ -303,4 +316,14 @@ test("subagents that can call each other are checked once for each depth, and no
   const checksAt = async (depth) => ((checks = 0), await play(["Done."], { tools, limits: { depth } }), checks);
 
   expect(await checksAt(3)).toBe(3 * (await checksAt(1)));
+});
+
+// A library of agents may bring its own copy of the package.
+test("a subagent that another copy of the package made runs", async () => {
+  vi.resetModules();
+  const copy = await import("fuseloop");
+  expect(copy.subagent).not.toBe(subagent);
+  const tools = [copy.subagent({ name: "clerk", description: "Counts." })];
+  const { result } = await play([calls({ name: "clerk", input: { prompt: "Count." } }), "12", "Done."], { tools });
+  expect(blocks(result, "tool_result")).toMatchObject([{ content: "12" }]);
 });

@@ -3,7 +3,6 @@ import { runInNewContext } from "node:vm";
 import { fileStore } from "fuseloop/node";
 import { expect, test } from "vitest";
 import { clip } from "../../src/tools/clip.js";
-import { render, toJson } from "../../src/tools/render.js";
 import { calls, start, tempFolder } from "../support.js";
 import { returning } from "./call-once.js";
 
@@ -33,33 +32,4 @@ test("a run does not keep a stored result alive, even to count repeats", async (
 
   expect(JSON.stringify((await run).messages).match(/the result has 5000000 characters/g)).toHaveLength(5);
   expect(heaps[5] - heaps[0]).toBeLessThan(1e7);
-});
-
-test("rendering leaves the value alone, and takes shared parts for no cycle", () => {
-  const shared = { n: 1n };
-  expect(render([shared, shared])).toBe('[{"n":"1"},{"n":"1"}]');
-  expect(shared.n).toBe(1n);
-});
-
-test.each([
-  ["a key named __proto__", JSON.parse('{"__proto__":{"a":1}}'), '{"__proto__":{"a":1}}'],
-  ["a toJSON that reads its key", { a: { toJSON: (key) => key } }, '{"a":"a"}'],
-  ["what JSON has no form for", { f() {}, list: [undefined, () => {}] }, '{"list":[null,null]}'],
-  [
-    "a toJSON that copies itself",
-    {
-      n: 1,
-      toJSON() {
-        return { ...this, n: this.n + 1 };
-      },
-    },
-    '{"n":2}',
-  ],
-])("rendering %s", (_, value, expected) => {
-  expect(render(value)).toBe(expected);
-});
-
-test("nesting without end is cut off", () => {
-  const endless = () => ({ toJSON: () => [endless()] });
-  expect(JSON.stringify(toJson(endless()))).toMatch(/^\[+"\[Array\]"\]+$/);
 });

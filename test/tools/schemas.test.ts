@@ -4,8 +4,10 @@ import { runAgent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { describe, expect, test } from "vitest";
 import { z as zod4 } from "zod";
+import { z as z3 } from "zod/v3";
 import { z as zod3 } from "zod3";
 import { z as earlyZod4 } from "zod3/v4";
+import { calls, play, spyTool } from "../support.js";
 import { callOnce } from "./call-once.js";
 
 const echo = (input) => tool({ name: "echo", description: "Echoes.", input, run: (value) => value });
@@ -169,4 +171,28 @@ test.each([
   expect(schema).toMatchObject(numbered);
   expect([schema.$ref, Object.keys(schema.$defs ?? schema.definitions ?? {})]).toEqual([undefined, definitions]);
   expect(content).toBe('{"n":1}');
+});
+
+describe("dialects", () => {
+  test("a tuple of zod 3 is sent in the draft that the API takes", async () => {
+    const point = z3.object({ x: z3.number() });
+    const input = z3.object({ pair: z3.tuple([point]).rest(z3.string()), to: point });
+    const { api } = await play(["Hello."], { tools: [spyTool("draw", { input })] });
+    expect(api.requests[0].tools[0].input_schema.properties).toMatchObject({
+      pair: { prefixItems: [{ type: "object" }], items: { type: "string" } },
+      to: { $ref: "#/properties/pair/prefixItems/0" },
+    });
+  });
+
+  test("a `nullable` field takes null, and its schema is sent as written", async () => {
+    const properties = {
+      due: { type: "string", nullable: true },
+      size: { type: "string", enum: ["s"], nullable: true },
+    };
+    const edit = spyTool("edit", { input: { type: "object", properties } });
+    const input = { due: null, size: null };
+    const { api } = await play([calls({ name: "edit", input }), "Done."], { tools: [edit] });
+    expect(edit.run.mock.calls[0][0]).toEqual(input);
+    expect(api.requests[0].tools[0].input_schema.properties).toEqual(properties);
+  });
 });

@@ -46,3 +46,32 @@ test.each([
 test("an input is copied as stored logs have it", () => {
   expect(toJson({ bytes: new Uint8Array([7]), account: new Account() })).toEqual({ bytes: { 0: 7 }, account: {} });
 });
+
+test("rendering leaves the value alone, and takes shared parts for no cycle", () => {
+  const shared = { n: 1n };
+  expect(render([shared, shared])).toBe('[{"n":"1"},{"n":"1"}]');
+  expect(shared.n).toBe(1n);
+});
+
+test.each([
+  ["a key named __proto__", JSON.parse('{"__proto__":{"a":1}}'), '{"__proto__":{"a":1}}'],
+  ["a toJSON that reads its key", { a: { toJSON: (key) => key } }, '{"a":"a"}'],
+  ["what JSON has no form for", { f() {}, list: [undefined, () => {}] }, '{"list":[null,null]}'],
+  [
+    "a toJSON that copies itself",
+    {
+      n: 1,
+      toJSON() {
+        return { ...this, n: this.n + 1 };
+      },
+    },
+    '{"n":2}',
+  ],
+])("rendering %s", (_, value, expected) => {
+  expect(render(value)).toBe(expected);
+});
+
+test("nesting without end is cut off", () => {
+  const endless = () => ({ toJSON: () => [endless()] });
+  expect(JSON.stringify(toJson(endless()))).toMatch(/^\[+"\[Array\]"\]+$/);
+});

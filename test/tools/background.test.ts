@@ -3,8 +3,23 @@ import { fakeApi } from "fuseloop/testing";
 import { beforeAll, expect, test } from "vitest";
 import { z } from "zod";
 import { crashed, dying, newSession, resume } from "../sessions/support.js";
-import { blocks, calls, expectOnlyGrew, finish, gate, never, notices, ofType, play, playFast } from "../support.js";
-import { MODEL, settle, spyTool, start, wait } from "../support.js";
+import {
+  blocks,
+  calls,
+  expectOnlyGrew,
+  finish,
+  gate,
+  MODEL,
+  never,
+  notices,
+  ofType,
+  play,
+  playFast,
+  settle,
+  spyTool,
+  start,
+  wait,
+} from "../support.js";
 
 const job = (run, flags) => spyTool("job", { background: true, ...flags }, run);
 const JOB = calls({ name: "job", id: "j" });
