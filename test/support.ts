@@ -81,6 +81,7 @@ export async function finish({ api, run, session }) {
   }
   if (result.messages.length > 0)
     await expectSendable(result.messages, api.requests.at(-1) ?? (await setupIn(session)));
+  else expect(api.requests, "the requests of a run that has no messages").toEqual([]);
   return { api, result, error, events };
 }
 
@@ -95,8 +96,8 @@ async function expectSendable(messages, { system, tools } = {}) {
   const api = fakeApi(["Fine."]);
   const request = { model: MODEL, max_tokens: 10, system, tools };
   const next = messages.at(-1).role === "assistant" ? [user("And now?")] : [];
-  await api.client.beta.messages.create({ ...request, messages: [...messages, ...next] }).catch(() => {});
-  expect(api.rejections, "sending result.messages again").toEqual([]);
+  const reply = api.client.beta.messages.create({ ...request, messages: [...messages, ...next] });
+  await expect(reply, "sending result.messages again").resolves.toMatchObject({ content: [text("Fine.")] });
 }
 
 /** Lets everything happen that waits for no timer. */
