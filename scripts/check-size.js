@@ -1,28 +1,50 @@
-// Measures what the root entry adds to a bundle, and fails if it outgrows its ceiling or loads a new package at import.
+// Measures what the root entry adds to a bundle, and fails if what it loads at import outgrows its ceiling or gains a package.
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
-/** Just above today's size, so that growth is a decision. bench/README.md has the target, which is lower. */
-const MAX_GZIPPED_BYTES = 120_000;
-const LOADED_AT_IMPORT = ["image-meta", "p-limit", "safe-stable-stringify"];
+/** Just above today's size, so that growth is a decision. */
+const MAX_GZIPPED_BYTES_AT_IMPORT = 88_000;
+const LOADED_AT_IMPORT = ["image-dimensions", "p-limit", "safe-stable-stringify"];
+const ENTRY = "src/index.ts";
 
-const bundle = (options) =>
-  build({ entryPoints: ["src/index.ts"], bundle: true, minify: true, format: "esm", write: false, ...options });
-const gzipped = ({ outputFiles }) => gzipSync(outputFiles[0].contents).length;
-const kilobytes = (bytes) => `${Math.round(bytes / 1000)} kB`;
+/** The chunks of a split bundle: all of them, and the entry's own with those that it imports statically. */
+async function bundle(options) {
+  const { outputFiles, metafile } = await build({
+    entryPoints: [ENTRY],
+    bundle: true,
+    splitting: true,
+    minify: true,
+    format: "esm",
+    outdir: "bundle",
+    write: false,
+    metafile: true,
+    ...options,
+  });
+  const all = Object.entries(metafile.outputs).map(([path, { entryPoint, imports }]) => ({
+    path,
+    entryPoint,
+    imports: imports.filter(({ kind }) => kind === "import-statement").map((imported) => imported.path),
+    contents: outputFiles.find((file) => file.path.replaceAll("\\", "/").endsWith(path)).contents,
+  }));
+  const atImport = new Set(all.filter(({ entryPoint }) => entryPoint === ENTRY));
+  for (const { imports } of atImport) for (const chunk of all) if (imports.includes(chunk.path)) atImport.add(chunk);
+  return { all, atImport: [...atImport] };
+}
+
+const gzipped = (chunks) => chunks.reduce((sum, { contents }) => sum + gzipSync(contents).length, 0);
+const kilobytes = (bytes) => `${(bytes / 1000).toFixed(1)} kB`;
 
 const whole = await bundle({ external: ["@anthropic-ai/sdk", "zod"] });
-const own = await bundle({ packages: "external", metafile: true });
-const [{ imports }] = Object.values(own.metafile.outputs);
-const added = imports.filter(({ kind, path }) => kind === "import-statement" && !LOADED_AT_IMPORT.includes(path));
-
+const own = await bundle({ packages: "external" });
 console.log(
-  `The root entry bundles to ${kilobytes(whole.outputFiles[0].contents.length)}, or ${kilobytes(gzipped(whole))} gzipped. ` +
-    `Without its dependencies it is ${kilobytes(gzipped(own))} gzipped.`,
+  `Gzipped, the root entry loads ${kilobytes(gzipped(whole.atImport))} at import, of ${kilobytes(gzipped(whole.all))} in all. ` +
+    `Without its dependencies it loads ${kilobytes(gzipped(own.atImport))}, of ${kilobytes(gzipped(own.all))}.`,
 );
-const problems = [
-  ...new Set(added.map(({ path }) => `It loads ${path} at import. Load it with import() where it is used.`)),
-];
-if (gzipped(whole) > MAX_GZIPPED_BYTES) problems.push(`That is over the ceiling of ${kilobytes(MAX_GZIPPED_BYTES)}.`);
+
+const known = [...LOADED_AT_IMPORT, ...own.all.map(({ path }) => path)];
+const added = new Set(own.atImport.flatMap(({ imports }) => imports).filter((path) => !known.includes(path)));
+const problems = [...added].map((path) => `It loads ${path} at import. Load it with import() where it is used.`);
+if (gzipped(whole.atImport) > MAX_GZIPPED_BYTES_AT_IMPORT)
+  problems.push(`That is over the ceiling of ${kilobytes(MAX_GZIPPED_BYTES_AT_IMPORT)} at import.`);
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;

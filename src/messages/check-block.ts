@@ -1,7 +1,7 @@
 // Finds what the API is sure to reject in a block. A type that is not known here is left for the API to judge.
 import type { BetaImageBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { imageMeta } from "image-meta";
-import { isObject } from "../util/text.js";
+import { imageDimensionsFromData } from "image-dimensions";
+import { attempt, isObject } from "../util/text.js";
 import type { Block } from "./messages.js";
 
 /** For each kind of source, the field that must hold a string. */
@@ -75,13 +75,11 @@ export function imageProblem(image: BetaImageBlockParam): string | undefined {
   return undefined;
 }
 
+/** Undefined if the size lies further into the file, or cannot be read. The API then has the last word. */
 export function imageSize({ source }: BetaImageBlockParam): { width: number; height: number } | undefined {
   if (source?.type !== "base64") return undefined;
-  try {
+  return attempt(() => {
     const header = atob(source.data.slice(0, HEADER_BASE64_CHARS));
-    return imageMeta(Uint8Array.from(header, (byte) => byte.charCodeAt(0)));
-  } catch {
-    // The size may lie further into the file; the API has the last word.
-    return undefined;
-  }
+    return imageDimensionsFromData(new Uint8Array(header.length).map((_, index) => header.charCodeAt(index)));
+  });
 }

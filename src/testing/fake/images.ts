@@ -1,5 +1,5 @@
 // Checks the images of a request, and estimates their tokens.
-import { type ImageMeta, imageMeta } from "image-meta";
+import { imageDimensionsFromData } from "image-dimensions";
 import { type Block, withInner } from "../wire/blocks.js";
 import { type Fields, isObject } from "../wire/json.js";
 import { maxImagesOf } from "./models.js";
@@ -35,7 +35,7 @@ function checkImage({ data, media_type: declared }: Fields, path: string, maxSid
   if (bytes > MAX_BASE64_BYTES)
     rejectRequest(`${path}: image exceeds 10 MB maximum: ${bytes} bytes > ${MAX_BASE64_BYTES} bytes`);
   const meta = readMeta(data) ?? rejectRequest(`${path}: Could not process image`);
-  const actual = `image/${meta.type === "jpg" ? "jpeg" : meta.type}`;
+  const actual = `image/${meta.type}`;
   if (actual !== declared) {
     rejectRequest(
       `${path}: The image was specified using the ${declared} media type, but the image appears to be a ${actual} image`,
@@ -50,10 +50,6 @@ function base64Source({ source }: Block): Fields | undefined {
   return isObject(source) && source.type === "base64" ? source : undefined;
 }
 
-function readMeta(data: unknown): ImageMeta | undefined {
-  try {
-    return typeof data === "string" ? imageMeta(Buffer.from(data, "base64")) : undefined;
-  } catch {
-    return undefined;
-  }
+function readMeta(data: unknown): ReturnType<typeof imageDimensionsFromData> {
+  return typeof data === "string" ? imageDimensionsFromData(Buffer.from(data, "base64")) : undefined;
 }
