@@ -15,9 +15,3 @@ export interface Database {
 
 /** A session's primary key is a hash, because an id can be longer than an index allows. */
 export const keyOf = (id: string): Buffer => createHash("sha256").update(escape(id)).digest();
-
-/**
- * A request to stop is a row of `sessions` under this key, one byte longer than any session's. It has no entries, so no
- * release lists it, and the tables stay at a version that the first release opens.
- */
-export const stopKeyOf = (key: Buffer): Buffer => Buffer.concat([key, Buffer.of(0)]);

@@ -1,7 +1,7 @@
 // Leases, which give a session one writer and expire if that writer dies.
 import { randomUUID } from "node:crypto";
 import { escape } from "../sql-text.js";
-import { keyOf, stopKeyOf, type Database } from "./database.js";
+import { keyOf, type Database } from "./database.js";
 
 export interface Lease {
   id: string;
@@ -73,12 +73,9 @@ export class Leases {
       this.#timer = undefined;
     }
     await this.#db.query(
-      `WITH unused AS (DELETE FROM ${this.#table} WHERE key = $1 AND writer = $2 AND length = 0),
-         stop AS (DELETE FROM ${this.#table} WHERE key = $3 AND (writer = $2 OR EXISTS (
-           SELECT FROM ${this.#table} WHERE key = $1 AND writer = $2
-         )))
+      `WITH unused AS (DELETE FROM ${this.#table} WHERE key = $1 AND writer = $2 AND length = 0)
        UPDATE ${this.#table} SET writer = NULL WHERE key = $1 AND writer = $2 AND length > 0`,
-      [lease.key, lease.token, stopKeyOf(lease.key)],
+      [lease.key, lease.token],
     );
   }
 

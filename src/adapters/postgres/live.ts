@@ -1,7 +1,7 @@
 // Watches and stops sessions from any process. One query serves all of a store's followers, and one all of its runs.
 import type { StoreBackend } from "../../sessions/backend.js";
 import { Poller } from "../../sessions/poller.js";
-import { keyOf, stopKeyOf, type Database } from "./database.js";
+import { keyOf, type Database } from "./database.js";
 import { IS_LIVE, type Leases } from "./leases.js";
 
 type LiveMethods = Required<Pick<StoreBackend, "watch" | "isLive" | "requestStop" | "watchStop">>;
@@ -28,9 +28,10 @@ export function liveMethods(db: Database, leases: Leases): LiveMethods {
 
   const stops = new Poller("stops", {
     async look() {
-      const rows = await db.query<{ writer: string }>(`SELECT writer FROM ${table} WHERE key = ANY ($1::bytea[])`, [
-        leases.held.map(({ key }) => stopKeyOf(key)),
-      ]);
+      const rows = await db.query<{ writer: string }>(
+        `SELECT writer FROM ${table} WHERE key = ANY ($1::bytea[]) AND stop_writer = writer`,
+        [leases.held.map(({ key }) => key)],
+      );
       return rows.map(({ writer }) => [writer, "stop"]);
     },
   });
@@ -42,11 +43,12 @@ export function liveMethods(db: Database, leases: Leases): LiveMethods {
     },
     // The request names the writer's token, so no later writer takes it for its own.
     async requestStop(id) {
-      const key = keyOf(id);
+      // Only the first request locks the row, so that repeated ones cannot make a renewal pass it over.
       const asked = await db.query(
-        `INSERT INTO ${table} (key, id, writer) SELECT $2::bytea, '', writer FROM ${table} s WHERE key = $1 AND ${IS_LIVE}
-         ON CONFLICT (key) DO UPDATE SET writer = excluded.writer RETURNING 1`,
-        [key, stopKeyOf(key)],
+        `WITH marked AS (
+           UPDATE ${table} s SET stop_writer = writer WHERE key = $1 AND ${IS_LIVE} AND stop_writer IS DISTINCT FROM writer
+         ) SELECT 1 FROM ${table} s WHERE key = $1 AND ${IS_LIVE}`,
+        [keyOf(id)],
       );
       return asked.length > 0;
     },

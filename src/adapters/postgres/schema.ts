@@ -5,6 +5,9 @@ import type { Database, Pool } from "./database.js";
 /** How much of an id is indexed for `prefix`. */
 export const INDEXED_CHARS = 200;
 const NO_SUCH_TABLE = "42P01";
+const NOT_PERMITTED = "42501";
+/** While a step waits for a table, as behind a backup, every live run's queries wait behind the step. */
+const LOCK_TIMEOUT = "2s";
 
 /** A released step is never edited: a change is a new step at the end. */
 const steps = (schema: string): string[] => [
@@ -25,6 +28,13 @@ const steps = (schema: string): string[] => [
      seq integer,
      body text NOT NULL,
      PRIMARY KEY (key, seq)
+   )`,
+  // `stop_writer` is the token of the writer that was asked to stop. A column needs no new grant, as a table would.
+  // In version 1 that request was a row with a longer key. One whose writer still runs is left for it to find and remove.
+  `ALTER TABLE ${schema}.sessions ADD COLUMN stop_writer uuid;
+   DELETE FROM ${schema}.sessions stop WHERE octet_length(key) = 33 AND NOT EXISTS (
+     SELECT FROM ${schema}.sessions s
+     WHERE s.key = substring(stop.key FOR 32) AND s.writer = stop.writer AND s.lease_until >= clock_timestamp()
    )`,
 ];
 
@@ -55,6 +65,7 @@ async function migrate(pool: Pool, schema: string): Promise<void> {
     // Creating a schema needs a right on the database even if it exists.
     const step = `
       SELECT pg_advisory_xact_lock(hashtext('fuseloop'), hashtext('${schema}'));
+      SET LOCAL lock_timeout = '${LOCK_TIMEOUT}';
       DO $$ BEGIN IF to_regnamespace('${schema}') IS NULL THEN CREATE SCHEMA ${schema}; END IF; END $$;
       CREATE TABLE IF NOT EXISTS ${schema}.versions (version integer PRIMARY KEY);
       INSERT INTO ${schema}.versions VALUES (${version});
@@ -63,7 +74,9 @@ async function migrate(pool: Pool, schema: string): Promise<void> {
       // Of several instances that start together, all but the first fail.
       if ((await versionOf(pool, schema)) >= version) return;
       const problem = `Version ${version} of the tables in ${schema} could not be set up: ${messageOf(cause)}.`;
-      throw new AgentError("store", problem, { cause });
+      const isRefused = (cause as { code?: string }).code === NOT_PERMITTED;
+      const advice = isRefused ? " Call `await postgresStore(ownerPool).list()` once, as a role that may." : "";
+      throw new AgentError("store", problem + advice, { cause });
     });
   }
 }

@@ -9,7 +9,7 @@ import { until, usePostgres } from "./support.js";
 
 const database = usePostgres();
 
-test("on the tables of version 1, a run in another process is followed and stopped, and they stay at that version", async (context) => {
+test("on the tables of version 1, a run in another process is followed and stopped", async (context) => {
   const db = database();
   await db.sql(await readFile(join(import.meta.dirname, "version-1.sql"), "utf8"));
   const { said, answers, followed, stored } = await followAndStop(context, { url: db.server.url, schema: "version_1" });
@@ -18,8 +18,26 @@ test("on the tables of version 1, a run in another process is followed and stopp
     [true, true, false, false],
   ]);
   expect(followed).toMatchObject(stored);
-  expect(await db.sql("SELECT version FROM version_1.versions")).toEqual([{ version: 1 }]);
   expect(await db.sql("SELECT FROM version_1.sessions WHERE length = 0")).toEqual([]);
+});
+
+test("a stop adds no row, and no later writer takes it for its own", async () => {
+  const db = database();
+  const [store, other] = [db.store(), db.store()];
+  const stopped = [];
+  const first = await store.session("s").open();
+  await first.append(entries(1));
+  expect([await other.backend.requestStop("s"), await other.backend.requestStop("s")]).toEqual([true, true]);
+  expect(await db.sql(`SELECT id FROM ${db.schema}.sessions`)).toEqual([{ id: "s" }]);
+  await first.close();
+
+  const writers = [await store.session("s").open(), await store.session("t").open()];
+  const ends = ["s", "t"].map((id) => store.backend.watchStop(id, () => stopped.push(id)));
+  await other.backend.requestStop("t");
+  await until(() => expect(stopped).toContain("t"));
+  expect(stopped).not.toContain("s");
+  for (const end of ends) end();
+  for (const writer of writers) await writer.close();
 });
 
 test("one query serves all followers, and a crash of the database loses them nothing", async () => {
