@@ -1,24 +1,15 @@
 // A fixture survives what fuseloop changes, and fails on what the user's program changes. Another release is played
 // by editing a fresh recording.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { runAgent, subagent } from "fuseloop";
 import { notes, workspace } from "fuseloop/node";
 import { fakeApi, record, replay } from "fuseloop/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { calls, MODEL, outcomes, spyTool, text, user } from "../support.js";
+import { calls, MODEL, outcomes, spyTool, tempFolder, text, user } from "../support.js";
 import { params } from "./support.js";
 
 // The first release recorded these, from a scripted model. Never record them again.
 const frozen = (name) => new URL(`fixtures/${name}-v1.fixture.json`, import.meta.url);
-
-function folder() {
-  const directory = mkdtempSync(join(tmpdir(), "fuseloop-upgrades-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
-  return directory;
-}
 
 async function replayed(fixture, options, replayOptions) {
   const player = await replay(fixture, replayOptions);
@@ -82,7 +73,7 @@ describe("a fixture of the first release", () => {
   });
 
   const withHelper = (description) => ({
-    tools: [subagent({ name: "helper", description }), ...notes(folder()).tools],
+    tools: [subagent({ name: "helper", description }), ...notes(tempFolder()).tools],
   });
 
   test("replays with a subagent, notes and blank inputs", async () => {
@@ -112,7 +103,7 @@ describe("a run with every feature", () => {
     output: z.object({ ok: z.boolean() }),
     onApproval: () => false,
     limits: { resultChars: 1000 },
-    plugins: [workspace(folder()), notes(folder())],
+    plugins: [workspace(tempFolder()), notes(tempFolder())],
     tools: [
       spyTool("look", lookFlags, look),
       spyTool("long", {}, () => long),
