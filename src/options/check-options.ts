@@ -1,7 +1,7 @@
 // Refuses options that are misspelt or have the wrong shape, before anything runs.
 import { isBlank, isContent, isMessage, textBlock } from "../messages/messages.js";
 import { checkRequestFields, type RequestFields } from "../model/request.js";
-import { misuse } from "../util/errors.js";
+import { misuse, refuseUnknownKeys } from "../util/errors.js";
 import * as is from "../util/shapes.js";
 import { checkFields, checkShape, hasMethod, isText, shape, type Shape } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
@@ -100,7 +100,9 @@ export function checkAgentOptions(options: AgentOptions): void {
   if (!isObject(options)) throw misuse("runAgent takes one object of options: { model, prompt, tools, ... }.");
   for (const [key, place] of Object.entries(ELSEWHERE))
     if (key in options) throw misuse(`runAgent has no option "${key}". Use ${place}.`);
-  checkShape("runAgent", options, OPTIONS);
+  refuseUnknownKeys("runAgent", options, Object.keys(OPTIONS));
+  // With no label, since the options may be a subagent's.
+  checkFields("", options, OPTIONS);
   if (options.compact && options.compactor === false)
     throw misuse("`compact` needs a compactor, but `compactor` is false.");
   if (isObject(options.compact)) checkShape("`compact`", options.compact, { instructions: is.TEXT });

@@ -15,9 +15,9 @@ export function checkShape(label: string, given: unknown, shapes: Shapes): void 
   checkFields(label, given as object, shapes);
 }
 
-/** As `checkShape`, for an object that may have other keys too. */
+/** As `checkShape`, for an object that may have other keys too. With an empty label, a field is named alone. */
 export function checkFields(label: string, given: object, shapes: Shapes): void {
-  const start = label.endsWith("`") ? `${label.slice(0, -1)}.` : `${label}: \``;
+  const start = label.endsWith("`") ? `${label.slice(0, -1)}.` : `${label && `${label}: `}\``;
   for (const key in shapes) shapes[key]!(Reflect.get(given, key), `${start}${key}\``);
 }
 
