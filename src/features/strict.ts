@@ -1,14 +1,15 @@
 // Fits the schemas of `strict` tools to the subset that strict mode takes. Input is still validated against the whole.
 import type { BetaTool, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { member } from "../tools/schema-place.js";
-import type { JsonSchema } from "../tools/schema.js";
+import { fieldsOf, reach, requiredOf, resolve, type Part } from "../tools/schema-place.js";
 import { messageOf, misuse } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 
-const MOST_PER_REQUEST = { "strict tools": 20, "optional parameters": 24, "parameters that are unions": 16 };
 const KEYWORDS = /^(type|properties|required|items|enum|const|anyOf|allOf|title|description|default|\$defs|\$schema)$/;
 const FORMATS = /^(date-time|time|date|duration|email|hostname|uri|ipv4|ipv6|uuid)$/;
 const LOOKAROUND_OR_BACKREFERENCE = /\(\?<?[=!]|\\[bBk1-9]/;
+
+const NAMED_REFERENCE = /^#\/\$defs\/[^/]+$/;
+const ANNOTATION = /^(title|description|default)$/;
 
 const isStrict = (tool: BetaToolUnion): tool is BetaTool => "input_schema" in tool && tool.strict === true;
 
@@ -20,22 +21,19 @@ export async function withStrictSchemas(definitions: readonly BetaToolUnion[]): 
 }
 
 async function fit(tool: BetaTool): Promise<BetaTool> {
-  const schema = tool.input_schema as JsonSchema;
   try {
-    const simple = toClosableShape(schema);
+    const simple = toClosableShape(tool.input_schema);
     // A schema that the API takes is sent as it was written.
-    if (partsOf(schema).every(isInSubset)) return tool;
+    if (partsOf(tool.input_schema).every(isInSubset)) return tool;
     const { transformJSONSchema } = await import("@anthropic-ai/sdk/lib/transform-json-schema");
     return { ...tool, input_schema: transformJSONSchema(simple) as BetaTool.InputSchema };
   } catch (error) {
-    throw misuse(
-      `Tool "${tool.name}" cannot be strict: ${messageOf(error)}. Change that, or turn \`strict\` off.`,
-      error,
-    );
+    const why = messageOf(error);
+    throw misuse(`Tool "${tool.name}" cannot be strict: ${why}. Change that, or turn \`strict\` off.`, error);
   }
 }
 
-function isInSubset(part: JsonSchema): boolean {
+function isInSubset(part: Part): boolean {
   if (!hasType(part)) return false;
   if ([part.type].flat().includes("object") && part.additionalProperties !== false) return false;
   return Object.entries(part).every(([keyword, value]) => {
@@ -54,56 +52,56 @@ const isPlainIntersection = (members: unknown[]): boolean =>
   members.every((one) => isObject(one) && !one.$ref && (members.length === 1 || !one.properties));
 
 function checkCounts(tools: readonly BetaTool[]): void {
-  const parameters = tools
-    .flatMap((tool) => partsOf(tool.input_schema as JsonSchema))
-    .flatMap(({ properties, required }) =>
-      Object.entries((properties ?? {}) as Record<string, JsonSchema>).map(([name, { anyOf, type }]) => ({
-        isOptional: !(Array.isArray(required) && required.includes(name)),
-        isUnion: Array.isArray(anyOf ?? type),
-      })),
-    );
-  const counts = {
-    "strict tools": tools.length,
-    "optional parameters": parameters.filter(({ isOptional }) => isOptional).length,
-    "parameters that are unions": parameters.filter(({ isUnion }) => isUnion).length,
-  };
-  for (const [what, most] of Object.entries(MOST_PER_REQUEST) as [keyof typeof counts, number][]) {
-    if (counts[what] <= most) continue;
+  const parts = tools.flatMap((tool) => partsOf(tool.input_schema));
+  const optional = parts.flatMap((part) =>
+    Object.keys(fieldsOf(part)).filter((name) => !requiredOf(part).includes(name)),
+  );
+  const fields = parts.flatMap((part) => Object.values(fieldsOf(part)) as Part[]);
+  const unions = fields.filter(({ anyOf, type }) => Array.isArray(anyOf ?? type));
+  const allow = (most: number, what: string, { length }: readonly unknown[]): void => {
+    if (length <= most) return;
     const names = tools.map(({ name }) => name).join(", ");
     throw misuse(
-      `Strict mode takes ${most} ${what}, and there are ${counts[what]}. Turn \`strict\` off for some of: ${names}.`,
+      `Strict mode takes ${most} ${what}, and there are ${length}. Turn \`strict\` off for some of: ${names}.`,
     );
-  }
+  };
+  allow(20, "strict tools", tools);
+  allow(24, "optional parameters", optional);
+  allow(16, "parameters that are unions", unions);
 }
 
-type Part = Record<string, unknown>;
-
-export const NAMED_REFERENCE = /^#\/\$defs\/[^/]+$/;
-const ANNOTATION = /^(title|description|default)$/;
-
-export const hasType = (part: JsonSchema): boolean =>
+const hasType = (part: Part): boolean =>
   ["type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"].some((key) => key in part);
 
+const childrenOf = (part: Part): unknown[] =>
+  [
+    Object.values(fieldsOf(part)),
+    part.items,
+    part.prefixItems,
+    part.additionalItems,
+    part.anyOf,
+    part.oneOf,
+    part.allOf,
+  ].flat();
+
 /** The schema, and every schema inside it. */
-export function partsOf(schema: JsonSchema, { withDefinitions = true } = {}): JsonSchema[] {
-  const { properties, $defs, items, prefixItems, additionalItems, anyOf, oneOf, allOf } = schema;
-  const named = [properties, withDefinitions && $defs].flatMap((map) => Object.values(map ?? {}));
-  const children = [named, items, prefixItems, additionalItems, anyOf, oneOf, allOf].flat();
-  return [schema, ...children.filter(isObject).flatMap((child) => partsOf(child, { withDefinitions }))];
-}
+const partsOf = (schema: Part): Part[] =>
+  reach([schema], (part) => [...childrenOf(part), ...Object.values(part.$defs ?? {})]);
 
 /** Throws for a schema that no useful input would fit once it is closed. Definitions that nothing uses are left out. */
-export function toClosableShape(root: JsonSchema): JsonSchema {
-  refuseRecursion(root, root, ["#"], new Set());
-  const used = new Map<string, JsonSchema>();
+function toClosableShape(root: Part): Part {
+  const below = (part: Part): unknown[] => [...childrenOf(part), ...targetOf(part, root)];
+  if (reach([root], below).some((part) => part.$ref && reach(below(part), below).includes(part)))
+    throw new Error("its schema is recursive");
+  const used = new Map<string, Part>();
 
-  function simplify(given: unknown, path: string): JsonSchema {
+  function simplify(given: unknown, path: string): Part {
     const { $ref, ...beside } = Object(given) as Part;
     const isPlain = Object.keys(beside).every((key) => ANNOTATION.test(key));
     if (typeof $ref === "string" && NAMED_REFERENCE.test($ref) && isPlain && path && !/[%~]/.test($ref)) {
       const name = $ref.slice("#/$defs/".length);
-      if (!used.has(name)) used.set(name, simplify(resolve($ref, root), path));
-      return given as JsonSchema;
+      if (!used.has(name)) used.set(name, simplify(resolve(root, $ref), path));
+      return given as Part;
     }
     const part = asUnionOfWholes(flatten(given, root), root);
     if (!hasType(part) && part.properties) part.type = "object";
@@ -138,38 +136,17 @@ export function toClosableShape(root: JsonSchema): JsonSchema {
   return used.size > 0 ? { ...simple, $defs: Object.fromEntries(used) } : simple;
 }
 
-const fieldsOf = ({ properties }: Part): Part => (isObject(properties) ? properties : {});
-const requiredOf = ({ required }: Part): string[] => (Array.isArray(required) ? required : []);
-
-function resolve(reference: string, root: JsonSchema): JsonSchema {
-  const steps = reference.split("/").slice(1);
-  const target = steps
-    .map((step) =>
-      step
-        .replaceAll(/(%[\da-f]{2})+/gi, decodeURIComponent)
-        .replaceAll("~1", "/")
-        .replaceAll("~0", "~"),
-    )
-    .reduce<unknown>(member, root);
-  if (!isObject(target) || !/^#(\/|$)/.test(reference))
-    throw new Error(`the reference ${reference} leads nowhere in its schema`);
-  return target;
-}
-
-/** `within` holds the references that led here, and `cleared` those that are known to end. */
-function refuseRecursion(part: JsonSchema, root: JsonSchema, within: string[], cleared: Set<string>): void {
-  for (const { $ref } of partsOf(part, { withDefinitions: false })) {
-    if (typeof $ref !== "string" || cleared.has($ref)) continue;
-    if (within.includes($ref)) throw new Error("its schema is recursive");
-    refuseRecursion(resolve($ref, root), root, [...within, $ref], cleared);
-    cleared.add($ref);
-  }
+function targetOf({ $ref }: Part, root: Part): Part[] {
+  if (typeof $ref !== "string") return [];
+  const target = resolve(root, $ref);
+  if (isObject(target)) return [target];
+  throw new Error(`the reference ${$ref} leads nowhere in its schema`);
 }
 
 /** Merges a part with what it refers to and what it intersects. Closed one by one, each would forbid the others' fields. */
-function flatten(given: unknown, root: JsonSchema): Part {
+function flatten(given: unknown, root: Part): Part {
   const { $ref, allOf, $defs, definitions, ...own } = Object(given) as Part;
-  const others = [typeof $ref === "string" ? resolve($ref, root) : [], allOf ?? []].flat();
+  const others = [targetOf({ $ref }, root), allOf ?? []].flat();
   return [...others.map((other) => flatten(other, root)), own].reduce(merge);
 }
 
@@ -192,7 +169,7 @@ function merge(first: Part, second: Part): Part {
 }
 
 /** Gives each form of a union the fields that stand beside the union, so that each can be closed. */
-function asUnionOfWholes(part: Part, root: JsonSchema): Part {
+function asUnionOfWholes(part: Part, root: Part): Part {
   const { anyOf, oneOf, title, description, ...shared } = part;
   const union = anyOf ?? oneOf;
   // The SDK's transform only describes the items of a list that may also be something else.

@@ -55,7 +55,7 @@ const ESCAPED_LINE = /(?:\\{1,4}r)?\\{1,4}n((?: {2,16}|\\{1,4}t)at (?:[^\\"'\n]|
 const JOINED_FRAME =
   /[ \t]{0,16}\bat (?:async |new )?[\w$.<>]+ (?:\[as \w+\] )?\((?:\/|file:|node:|[A-Z]:\\)[^()\n]{1,300}:\d+:\d+\)/g;
 
-export function removeStacks(text: string): string {
+function removeStacks(text: string): string {
   return text
     .split(/(?<=\n)/)
     .filter((line) => !isFrame(line))
@@ -92,7 +92,7 @@ const ABOUT_HTTP_OR_SCHEMA = /\bHTTP\b|(?<![\w:./-])[45][0-2]\d(?![\w:/-])|\bmus
 const ROUTE_PARTS = /\/(?:\d+(?:\/|$)|\{\w+\})|\?\w+=/;
 const REGULAR_EXPRESSION = /^\/\^|[$+*\]}]\/[dgimsuy]*$/;
 
-export function hideDirectories(text: string): string {
+function hideDirectories(text: string): string {
   return text
     .replace(HOME, (home, at: number) => (AFTER_METHOD.test(before(text, at)) ? home : "…/"))
     .replace(WINDOWS, "…/")

@@ -24,7 +24,7 @@ export function kindOfName(name: string): "password" | "secret" | "perhaps" | un
 }
 
 /** Whether a value has the mix of characters of a key, which words, numbers and dates lack. */
-export function looksRandom(value: string): boolean {
+function looksRandom(value: string): boolean {
   return (value.match(/[A-Za-z\d+=]{8,}/g) ?? []).some(
     (run) =>
       (/\d/.test(run) && /[A-Za-z]/.test(run) && !/^[a-z]{1,7}\d\d?$/i.test(run)) ||
@@ -32,21 +32,17 @@ export function looksRandom(value: string): boolean {
   );
 }
 
+/** What stands in for a value, as `undefined` and `$TOKEN` do. */
 const NO_VALUE =
   /^(?:(?:undefined|null|nil|None|true|false|True|False|YES|NO)[)}\].]*$|\*+$|\[redacted\]|<[a-zA-Z_ -]+>?$|\$\{?[A-Z_]+\}?$|process\.env\.)/;
+/** What a validator or a type says about a field. */
 const COMPLAINT =
   /^(?:must|should|is|was|has|does|cannot|can't|not|no|too|expected|invalid|incorrect|required|missing|expired|revoked|malformed|empty|failed|string|number|boolean|include|omit|same-origin)(?:$|\s|[.:;)}\]]+(?:$|\s))/i;
-
-/** Whether the text stands in for a value, as `undefined` and `$TOKEN` do. */
-export const isNoValue = (text: string): boolean => NO_VALUE.test(text);
-
-/** Whether the text says something about a field, as a validator or a type does. */
-export const isComplaint = (text: string): boolean => COMPLAINT.test(text) && !looksRandom(text);
 
 export const HIDDEN = "[redacted]";
 
 // A quote that is never closed, as in a message that was cut, runs to the end of its line.
-export const QUOTED = String.raw`\\{1,3}"(?:(?!\\{1,3}").)*(?:\\{1,3}")?|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|\x60[^\x60\n]*\x60?`;
+const QUOTED = String.raw`\\{1,3}"(?:(?!\\{1,3}").)*(?:\\{1,3}")?|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|\x60[^\x60\n]*\x60?`;
 // A separator or a quote belongs to the value unless the next field, or nothing, comes after it.
 const BARE = String.raw`(?:[^\s,;&"']|[,;&]+(?!(?:[A-Za-z]{1,20} ){0,3}[\w.-]{1,40}[=:])(?=[^\s,;&"'\\{[])|["'](?=\w))+`;
 const YAML_BLOCK = String.raw`[|>][+-]?\r?\n([ \t]+)\S.*(?:\r?\n\1.*)*`;
@@ -75,8 +71,9 @@ const CODE = /^(?:await |new |[\w.]+\((?!["'`]))/;
 /** Gives the length of the secret that starts at `at`, or 0. `lead` is the match that ends there. */
 type Measure = (lead: RegExpExecArray, text: string, at: number) => number;
 
-export function hideNamedSecrets(given: string): string {
-  let text = hideAfter(given, NAME_THEN_VALUE, measurePaired);
+export function hideSecrets(given: string): string {
+  let text = SHAPES.reduce((rest, shape) => rest.replace(shape, `$1${HIDDEN}`), given);
+  text = hideAfter(text, NAME_THEN_VALUE, measurePaired);
   text = hideAfter(text, PAIR, (lead, all, at) =>
     looksRandom(read(VALUE, all, at)) ? measurePaired(lead, all, at) : 0,
   );
@@ -115,8 +112,9 @@ const unquoted = (value: string): string =>
 
 function isSecret(name: string, value: string): boolean {
   const inner = unquoted(value);
-  if (inner === "" || isNoValue(inner)) return false;
-  return kindOfName(name) === "perhaps" ? !/^[{[]/.test(value) && looksRandom(inner) : !isComplaint(inner);
+  if (inner === "" || NO_VALUE.test(inner)) return false;
+  if (kindOfName(name) === "perhaps") return !/^[{[]/.test(value) && looksRandom(inner);
+  return !COMPLAINT.test(inner) || looksRandom(inner);
 }
 
 const measurePaired: Measure = (lead, text, at) => {
@@ -219,7 +217,3 @@ const SHAPES = [
   /()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
   /()(?<![\w-])eyJ[\w-]+\.[\w-]+\.[\w-]*/g,
 ];
-
-export function hideSecrets(text: string): string {
-  return hideNamedSecrets(SHAPES.reduce((rest, shape) => rest.replace(shape, `$1${HIDDEN}`), text));
-}

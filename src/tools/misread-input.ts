@@ -4,9 +4,11 @@ import { parseExactJson, wouldBeRounded } from "../util/exact-json.js";
 import { attempt, isObject } from "../util/text.js";
 import { member, type Part, type Place } from "./schema-place.js";
 
-export interface Misreading {
+export interface Issue {
   path: string[];
   message: string;
+  /** The type that zod wanted here. */
+  expected?: string;
 }
 
 export const tooLarge = (digits: string): string =>
@@ -15,15 +17,15 @@ export const tooLarge = (digits: string): string =>
 const LEAKED_MARKUP = "The markup of your call ended up inside this value. Send each argument on its own.";
 
 /** `input` is what passed validation, and `parsed` is what the schema made of it. */
-export function findMisreadings(input: unknown, parsed: unknown, root: Place): Misreading[] {
-  const found: Misreading[] = [];
+export function findMisreadings(input: unknown, parsed: unknown, root: Place): Issue[] {
+  const found: Issue[] = [];
   const path: string[] = [];
+  const report = (message: string): unknown => found.push({ path: [...path], message });
 
   const visit = (value: unknown, kept: unknown, locate: () => Place): void => {
     if (typeof value === "string") {
       // A schema that coerces or transforms can turn the exact digits back into a number.
-      if (wouldBeRounded(value) && holds(parsed, Number(value)))
-        found.push({ path: [...path], message: tooLarge(value) });
+      if (wouldBeRounded(value) && holds(parsed, Number(value))) report(tooLarge(value));
       return;
     }
     if (!isObject(value) && !Array.isArray(value)) return;
@@ -33,10 +35,9 @@ export function findMisreadings(input: unknown, parsed: unknown, root: Place): M
       path.push(key);
       if (isObject(value) && !place.declares(key) && !place.isRecord) {
         const meant = meantKey(key, value, place, member(kept, key) !== undefined && invitesOtherKeys(place));
-        if (meant) found.push({ path: [...path], message: `There is no such argument. Did you mean "${meant}"?` });
+        if (meant) report(`There is no such argument. Did you mean "${meant}"?`);
       }
-      if (isObject(value) && typeof item === "string" && holdsCallMarkup(item, value, place))
-        found.push({ path: [...path], message: LEAKED_MARKUP });
+      if (isObject(value) && typeof item === "string" && holdsCallMarkup(item, value, place)) report(LEAKED_MARKUP);
       if (typeof item === "object" || typeof item === "string")
         visit(item, member(kept, key), () => (isObject(value) ? place.field(key) : place.item(Number(key))));
       path.pop();
@@ -88,22 +89,16 @@ function holds(value: unknown, number: number, seen = new Set<unknown>()): boole
 
 const letters = (name: string): string => name.toLowerCase().replace(/[\s_.-]/g, "");
 
+const singular = (word: string): string => word.replace(/ies$/, "y").replace(/(?<=..)s$/, "");
+
 const words = (name: string): string[] =>
-  name
-    .split(/[\s_.-]+|(?<=\p{Ll})(?=\p{Lu})/u)
-    .filter(Boolean)
-    .map((word) =>
-      word
-        .toLowerCase()
-        .replace(/ies$/, "y")
-        .replace(/(?<=..)s$/, ""),
-    );
+  name.split(/[\s_.-]+|(?<=\p{Ll})(?=\p{Lu})/u).flatMap((word) => singular(word.toLowerCase()) || []);
 
 /** The same but for case and separators: `dry_run` and `DryRun`. */
-export const isSameName = (a: string, b: string): boolean => letters(a) === letters(b);
+const isSameName = (a: string, b: string): boolean => letters(a) === letters(b);
 
 /** A typo, a plural, or a word more or less: `recursve`, `ids` for `id`, `timeout` for `timeoutMs`. */
-export function isSimilarName(a: string, b: string): boolean {
+function isSimilarName(a: string, b: string): boolean {
   const [wordsOfA, wordsOfB] = [words(a), words(b)];
   if (isWithin(wordsOfA, wordsOfB) || isWithin(wordsOfB, wordsOfA)) return true;
   // One edit turns a short name into an unrelated one, so the allowance grows with the length.

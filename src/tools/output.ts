@@ -1,6 +1,6 @@
 // Turns the `output` option into the final tool, which the model calls to give its answer.
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { misuse, refuseUnknownKeys } from "../util/errors.js";
+import { ANY, BOOLEAN, checkShape, TEXT } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import { functionPerformer } from "./execute.js";
 import { compileOrRefuse, isObjectSchema, type PreparedTool } from "./prepare.js";
@@ -29,14 +29,9 @@ const DESCRIPTION = "Call this once, when the task is complete, to give your fin
 /** The answer is a tool call, so a wrong one goes back to the model like any other invalid input. */
 export async function finalTool(output: OutputOption): Promise<PreparedTool> {
   const isNamed = isObject(output) && !isStandard(output) && "schema" in output;
-  if (isNamed) refuseUnknownKeys("`output`", output, ["name", "description", "schema", "strict"]);
-  const {
-    name = "final_answer",
-    description = DESCRIPTION,
-    schema,
-    strict = false,
-  } = (isNamed ? output : { schema: output }) as unknown as NamedOutput;
-  if (typeof strict !== "boolean") throw misuse("`output.strict` must be true or false.");
+  const named = (isNamed ? output : { schema: output }) as unknown as NamedOutput;
+  checkShape("`output`", named, { name: TEXT, description: TEXT, schema: ANY, strict: BOOLEAN });
+  const { name = "final_answer", description = DESCRIPTION, schema, strict } = named;
   const { json, parse, parseExactly } = await compileOrRefuse("`output`", schema);
   const wrapped = !isObjectSchema(json);
   const unwrapping =
@@ -45,16 +40,12 @@ export async function finalTool(output: OutputOption): Promise<PreparedTool> {
       if (!wrapped) return check(input);
       return isObject(input) && "value" in input ? check(input.value) : { problem: "value: Required" };
     };
+  const input_schema = (wrapped ? wrap(json) : json) as BetaTool.InputSchema;
   return {
     name,
     final: true,
     performer: functionPerformer({ idempotent: true }),
-    definition: {
-      name,
-      description,
-      input_schema: (wrapped ? wrap(json) : json) as BetaTool.InputSchema,
-      ...(strict && { strict }),
-    },
+    definition: { name, description, input_schema, ...(strict && { strict }) },
     parse: unwrapping(parse),
     parseExactly: unwrapping(parseExactly),
     run: () => "Answer received.",

@@ -1,5 +1,5 @@
 // Answers what a JSON Schema says about one place in an input, through references and unions.
-import { isObject } from "../util/text.js";
+import { attempt, isObject } from "../util/text.js";
 
 export type Part = Record<string, unknown>;
 
@@ -16,15 +16,12 @@ export class Place {
   constructor(root: Part, schemas: unknown[] = [root], object?: Part) {
     this.#root = root;
     this.#schemas = schemas.map((schema) => (schema === true ? {} : schema)).filter(isObject);
-    const found = new Set(this.#schemas);
-    for (const { $ref, anyOf, oneOf, allOf } of found) {
-      if (!($ref ?? anyOf ?? oneOf ?? allOf)) continue;
+    this.parts = reach(this.#schemas, ({ $ref, anyOf, oneOf, allOf }) => {
+      if (!($ref ?? anyOf ?? oneOf ?? allOf)) return [];
       const branches = [anyOf, oneOf].flat().filter(isObject);
       const possible = object ? branches.filter((branch) => !this.#isRuledOut(branch, object)) : branches;
-      for (const part of [this.#target($ref), allOf, possible.length > 0 ? possible : branches].flat())
-        if (isObject(part)) found.add(part);
-    }
-    this.parts = [...found];
+      return [resolve(root, $ref), allOf, possible.length > 0 ? possible : branches].flat();
+    });
   }
 
   narrowedTo(object: Part): Place {
@@ -68,7 +65,7 @@ export class Place {
 
   /** The names of the declared fields. */
   get keys(): string[] {
-    return this.parts.flatMap((part) => Object.keys(part.properties ?? {}));
+    return this.parts.flatMap((part) => Object.keys(fieldsOf(part)));
   }
 
   declares(key: string): boolean {
@@ -97,21 +94,15 @@ export class Place {
         (!options || Object(value) === value || options.includes(value)) &&
         // `not: {}` is how zod 3 describes `undefined`.
         !(isObject(schema.not) && Object.keys(schema.not).length === 0) &&
-        [this.#target(schema.$ref), schema.allOf].flat().every(inner) &&
+        [resolve(this.#root, schema.$ref), schema.allOf].flat().every(inner) &&
         [schema.anyOf, schema.oneOf].every((branches) => !Array.isArray(branches) || branches.some(inner))
       );
     };
     return this.#schemas.length === 0 || this.#schemas.some((schema) => fits(schema, []));
   }
 
-  #target(reference: unknown): unknown {
-    if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
-    const steps = reference.split("/").slice(1);
-    return steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~")).reduce(member, this.#root);
-  }
-
   #isRuledOut(branch: Part, object: Part): boolean {
-    const { properties } = (this.#target(branch.$ref) ?? branch) as Part;
+    const { properties } = (resolve(this.#root, branch.$ref) ?? branch) as Part;
     return Object.entries(properties ?? {}).some(([key, schema]) => {
       const tag = member(object, key);
       if (typeof tag !== "string" || !isObject(schema)) return false;
@@ -119,6 +110,32 @@ export class Place {
     });
   }
 }
+
+/** What a `$ref` points to within `root`, or undefined. Nothing is ever fetched. */
+export function resolve(root: unknown, reference: unknown): unknown {
+  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
+  const decode = (step: string): string => attempt(() => decodeURIComponent(step)) ?? step;
+  const steps = reference.split("/").slice(1);
+  return steps.map((step) => decode(step).replaceAll("~1", "/").replaceAll("~0", "~")).reduce(member, root);
+}
+
+/** `schemas`, and all that `next` leads to from them, each once. */
+export function reach(schemas: unknown[], next: (part: Part) => unknown[]): Part[] {
+  const found = new Set(schemas.filter(isObject));
+  for (const part of found) for (const other of next(part)) if (isObject(other)) found.add(other);
+  return [...found];
+}
+
+/** The references that lead back to themselves at one place in the input, and so would overflow the validator's stack. */
+export function circularReferences(dereferenced: Part): string[] {
+  const next = (part: Part): unknown[] =>
+    [dereferenced[part.__absolute_ref__ as string], part.allOf, part.anyOf, part.oneOf, part.not, part.if].flat();
+  const parts = Object.values(dereferenced).filter(isObject);
+  return parts.filter((part) => part.$ref && reach(next(part), next).includes(part)).map(({ $ref }) => String($ref));
+}
+
+export const fieldsOf = ({ properties }: Part): Part => (isObject(properties) ? properties : {});
+export const requiredOf = ({ required }: Part): string[] => (Array.isArray(required) ? required : []);
 
 export function optionsOf(part: Part): unknown[] | undefined {
   return "const" in part ? [part.const] : Array.isArray(part.enum) ? part.enum : undefined;

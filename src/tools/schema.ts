@@ -2,25 +2,26 @@
 import { stringify } from "safe-stable-stringify";
 import { wouldBeRounded } from "../util/exact-json.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { findMisreadings, tooLarge } from "./misread-input.js";
+import { findMisreadings, tooLarge, type Issue } from "./misread-input.js";
 import { toJson } from "./render.js";
 import { repairInput } from "./repair-input.js";
-import { member, Place } from "./schema-place.js";
+import { circularReferences, member, Place, type Part } from "./schema-place.js";
 
 export type JsonSchema = { readonly [keyword: string]: unknown };
 
-interface Issue {
+type Validation<I = Issue> =
+  { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly I[] };
+
+interface StandardIssue {
   readonly message: string;
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
-
-type Validation = { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
 /** The part of zod 3 and zod 4 that we use, so that neither version's types are needed. */
 interface StandardSchema {
   readonly "~standard": {
     readonly vendor: string;
-    readonly validate: (value: unknown) => Validation | Promise<Validation>;
+    readonly validate: (value: unknown) => Validation<StandardIssue> | Promise<Validation<StandardIssue>>;
   };
 }
 
@@ -43,6 +44,7 @@ const MAX_ISSUES = 10;
 /** One repair can bring the next fault to light, as when it mends the tag of a union. */
 const REPAIR_ROUNDS = 3;
 const compiled = new WeakMap<Schema, Promise<CompiledSchema>>();
+const nonBlank = new WeakMap<Schema, JsonSchema>();
 
 export const isStandard = (schema: object): schema is StandardSchema => "~standard" in schema;
 
@@ -59,48 +61,34 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
   if (!isStandard(schema) && holdsStandard(schema))
     throw new Error("it is a plain object that holds zod schemas. Wrap the fields in z.object({ ... }).");
   const json = wellFormed(isStandard(schema) ? await describe(schema) : schema);
-  const validate = isStandard(schema) ? standardValidator(schema) : await jsonValidator(json);
+  const validator = isStandard(schema) ? standardValidator(schema) : await jsonValidator(json, nonBlank.get(schema));
+  // A copy, so that a tool that changes its input cannot change the history.
+  const validate = (input: unknown) => validator(copyInput(input));
   const root = new Place(json);
-  const check = async (input: unknown): Promise<Validation> => {
-    // A copy, so that a tool that changes its input cannot change the history.
-    const outcome = await validate(copyInput(input));
-    if (outcome.issues) return outcome;
-    const issues = findMisreadings(input, outcome.value, root);
-    return issues.length > 0 ? { issues } : outcome;
+  const parse = async (input: unknown, round: number): Promise<Parsed> => {
+    const outcome = await validate(input);
+    const issues = outcome.issues ?? findMisreadings(input, outcome.value, root);
+    if (!outcome.issues && issues.length === 0) return { value: outcome.value };
+    // A JSON Schema accepts just what it says, so it needs no list of places to keep to.
+    const faults = isStandard(schema) ? issues.map(({ path }) => path) : [[]];
+    const repaired = round < REPAIR_ROUNDS ? repairInput(input, root, faults) : input;
+    return stringify(repaired) === stringify(input) ? explain(issues, input, root) : parse(repaired, round + 1);
   };
-  const toParsed = (outcome: Validation, input: unknown): Parsed =>
-    outcome.issues
-      ? {
-          problem: outcome.issues
-            .slice(0, MAX_ISSUES)
-            .map((issue) => explain(issue, input, root))
-            .join("\n"),
-        }
-      : { value: outcome.value };
-  return {
-    json,
-    async parse(sent) {
-      let input = sent;
-      let outcome = await check(input);
-      for (let round = 0; outcome.issues && round < REPAIR_ROUNDS; round++) {
-        // A JSON Schema accepts just what it says, so it needs no list of places to keep to.
-        const repaired = repairInput(input, root, isStandard(schema) ? outcome.issues.map(pathOf) : [[]]);
-        if (stringify(repaired) === stringify(input)) break;
-        input = repaired;
-        outcome = await check(input);
-      }
-      return toParsed(outcome, input);
-    },
-    parseExactly: async (input) => toParsed(await validate(copyInput(input)), input),
+  const parseExactly = async (input: unknown): Promise<Parsed> => {
+    const outcome = await validate(input);
+    return outcome.issues ? explain(outcome.issues, input, root) : { value: outcome.value };
   };
+  return { json, parse: (input) => parse(input, 0), parseExactly };
 }
 
-function explain(issue: Issue, input: unknown, root: Place): string {
-  const path = pathOf(issue);
-  const value = path.reduce(member, input);
-  // The model wrote a number, so "expected a number" would tell it nothing.
-  const isTooLarge = typeof value === "string" && wouldBeRounded(value) && root.at(path).wantsNumber;
-  return [path.join("."), isTooLarge ? tooLarge(value) : issue.message].filter(Boolean).join(": ");
+function explain(issues: readonly Issue[], input: unknown, root: Place): Parsed {
+  const lines = issues.slice(0, MAX_ISSUES).map(({ path, message }) => {
+    const value = path.reduce(member, input);
+    // The model wrote a number, so "expected a number" would tell it nothing.
+    const isTooLarge = typeof value === "string" && wouldBeRounded(value) && root.at(path).wantsNumber;
+    return [path.join("."), isTooLarge ? tooLarge(value) : message].filter(Boolean).join(": ");
+  });
+  return { problem: lines.join("\n") };
 }
 
 async function describe(schema: StandardSchema): Promise<JsonSchema> {
@@ -162,11 +150,11 @@ function describeZodPart(part: { zodSchema: object; jsonSchema: Record<string, u
 /** JSON has no dates or big integers, so they are made from what the model could send. */
 function standardValidator(schema: StandardSchema): (input: unknown) => Promise<Validation> {
   // zod's standard entry point tries a synchronous pass first, which runs async refinements twice and drops their errors.
-  const zod = schema as { safeParseAsync?(input: unknown): Promise<{ data?: unknown; error?: { issues: Issue[] } }> };
+  const zod = schema as { safeParseAsync?(input: unknown): Promise<{ data?: unknown; error?: Validation }> };
   const validate = async (input: unknown): Promise<Validation> => {
-    if (!zod.safeParseAsync) return schema["~standard"].validate(input);
-    const { data, error } = await zod.safeParseAsync(input);
-    return error ? { issues: error.issues } : { value: data };
+    const parsed = await zod.safeParseAsync?.(input);
+    const outcome = parsed ? (parsed.error ?? { value: parsed.data }) : await schema["~standard"].validate(input);
+    return outcome.issues ? { issues: outcome.issues.map(withPlainPath) } : outcome;
   };
   return async (input) => {
     const outcome = await validate(input);
@@ -176,37 +164,40 @@ function standardValidator(schema: StandardSchema): (input: unknown) => Promise<
   };
 }
 
-function revive(root: { input: unknown }, issue: Issue & { expected?: string }): boolean {
-  const path = ["input", ...pathOf(issue)];
-  const key = path.pop()!;
-  const parent = path.reduce<Record<string, unknown> | undefined>((at, step) => at?.[step] as never, root);
-  const value = parent?.[key];
-  if (issue.expected === "date" && typeof value === "string") parent![key] = new Date(value);
-  else if (issue.expected === "bigint" && Number.isSafeInteger(value)) parent![key] = BigInt(value as number);
-  else if (issue.expected === "bigint" && typeof value === "string" && /^-?[1-9]\d*$/.test(value))
-    parent![key] = BigInt(value);
+function withPlainPath({ path = [], message, expected }: StandardIssue & { expected?: string }): Issue {
+  return { path: path.map((step) => String(isObject(step) ? step.key : step)), message, expected };
+}
+
+function revive(root: { input: unknown }, { path, expected }: Issue): boolean {
+  const steps = ["input", ...path];
+  const key = steps.pop()!;
+  const parent = steps.reduce<unknown>(member, root) as Part;
+  const value = member(parent, key) as string | number;
+  const isWhole = typeof value === "string" ? /^-?[1-9]\d*$/.test(value) : Number.isSafeInteger(value);
+  if (expected === "date" && typeof value === "string") parent[key] = new Date(value);
+  else if (expected === "bigint" && isWhole) parent[key] = BigInt(value);
   else return false;
   return true;
 }
 
-async function jsonValidator(json: JsonSchema): Promise<(input: unknown) => Validation> {
-  const { Validator } = await import("@cfworker/json-schema");
-  const validator = new Validator(JSON.parse(JSON.stringify(json, withNullTypes)), "2020-12", false);
+/** `unshown` is the schema to validate by, where that says more than the model is shown. */
+async function jsonValidator(json: JsonSchema, unshown?: JsonSchema): Promise<(input: unknown) => Validation> {
+  const { dereference, validate } = await import("@cfworker/json-schema");
+  const schema = JSON.parse(JSON.stringify(unshown ?? json, withNullTypes));
+  const known = dereference(schema);
+  const [circular] = circularReferences(known);
+  if (circular) throw new Error(`the reference ${circular} is recursive, with no field or item in between.`);
   return (value) => {
-    const { valid, errors } = validator.validate(value);
+    const { valid, errors } = validate(value, schema, "2020-12", known, false);
     if (valid) return { value };
     // The validator also reports each enclosing object as failed, which tells the model nothing.
     const causes = errors.filter(({ keyword }) => !["properties", "items", "$ref", "false"].includes(keyword));
-    const issues = (causes.length > 0 ? causes : errors).map(({ instanceLocation, error }) => ({
+    const issues = (causes.length > 0 ? causes : errors).map(({ instanceLocation, keyword, error }) => ({
       path: instanceLocation.split("/").slice(1),
-      message: error,
+      message: unshown && keyword === "pattern" ? "String is blank." : error,
     }));
     return { issues };
   };
-}
-
-function pathOf({ path = [] }: Issue): string[] {
-  return path.map((step) => String(isObject(step) ? step.key : step));
 }
 
 const isPlainObject = (value: unknown): value is Record<string, unknown> =>
@@ -239,24 +230,15 @@ export function asLogged(fresh: unknown, logged: unknown): unknown {
   return structuredClone(logged);
 }
 
-const PATTERN = "\\S";
-
 /** A string with more than white space in it. Use it inside `withNonBlank`. */
-export const NON_BLANK = { type: "string", pattern: PATTERN };
+export const NON_BLANK = { type: "string", pattern: "\\S" };
 
 /**
  * Validates by `schema`, and shows it to the model without the pattern of `NON_BLANK`. llama.cpp turns each pattern into
  * a grammar: it rejects a request with an unanchored one, and has no `\S` to anchor.
  */
 export function withNonBlank(schema: JsonSchema): Schema {
-  const json = JSON.stringify(schema, (key, value) => (key === "pattern" && value === PATTERN ? undefined : value));
-  const validate = async (input: unknown) => {
-    const parsed = await (await compileSchema(schema)).parse(input);
-    if (parsed.problem === undefined) return parsed;
-    return { issues: [{ message: parsed.problem.replaceAll("String does not match pattern.", "String is blank.") }] };
-  };
-  // Not enumerable, so that code which reads a tool's `input` still finds plain JSON Schema.
-  return Object.defineProperty(JSON.parse(json), "~standard", {
-    value: { vendor: "fuseloop", validate, jsonSchema: { input: () => JSON.parse(json) } },
-  });
+  const shown = JSON.parse(JSON.stringify(schema, (_key, value) => (value === NON_BLANK.pattern ? undefined : value)));
+  nonBlank.set(shown, schema);
+  return shown;
 }

@@ -7,6 +7,7 @@ import type {
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { State } from "../log/state.js";
 import { textOf, type Block, type ResultContent } from "../messages/messages.js";
+import { BOOLEAN, FUNCTION, limit, OBJECT, shape, type Shape } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import type { Infer, Schema } from "./schema.js";
 
@@ -77,6 +78,8 @@ export interface ToolFlags<Input = unknown, Context = unknown> {
   /** Its definition stays out of the context until the model finds it, with `find_tools` or a search tool of yours. */
   deferred?: boolean;
   needsApproval?: boolean | ((input: Input, context: Context) => boolean | Promise<boolean>);
+  /** Has the API hold the model to the schema. */
+  strict?: boolean;
   /** Overrides `limits.toolMs`. */
   timeoutMs?: number;
   /** Overrides `limits.resultChars`. */
@@ -92,7 +95,7 @@ export interface Tool<Input = never, Context = unknown> extends ToolFlags<Input,
   input?: Schema;
   /** May return text, content blocks, a `Response`, a stream, or any other value, which the model gets as JSON. */
   run: (input: Input, context: ToolContext<Context>) => unknown;
-  /** Other fields of the API's tool definition, such as `strict`. */
+  /** Other fields of the API's tool definition, such as `input_examples`. */
   definition?: Omit<BetaTool, "name" | "description" | "input_schema" | "type">;
 }
 
@@ -137,7 +140,7 @@ export type AnyTool<Context = unknown> =
   | Tool<never, Context>
   | AnsweredTool<never, Context>
   | ((SdkTool | ApiTool | Toolset) & ToolFlags<never, Context>)
-  | (BetaToolUnion & { run?: undefined });
+  | (BetaToolUnion & { [Key in "run" | Exclude<keyof ToolFlags, "strict">]?: undefined });
 
 type InputOf<S> = unknown extends Infer<S> ? Record<string, unknown> : Infer<S>;
 
@@ -197,16 +200,24 @@ export function tool(definition: object, flags?: object): object {
   return { ...copyTool(definition), ...(flags && copyTool(flags)) };
 }
 
-export const BOOLEAN_FLAGS = ["readOnly", "parallel", "idempotent", "keep", "background", "deferred"] as const;
-export const FLAGS = [
-  ...BOOLEAN_FLAGS,
-  "repeatable",
-  "fingerprint",
-  "needsApproval",
-  "timeoutMs",
-  "resultChars",
-  "metadata",
-] as const;
+const SWITCH = shape("true, false or a function", (value) => typeof value === "boolean" || typeof value === "function");
+
+export const FLAG_SHAPES: Record<keyof ToolFlags, Shape> = {
+  readOnly: BOOLEAN,
+  parallel: BOOLEAN,
+  idempotent: BOOLEAN,
+  keep: BOOLEAN,
+  background: BOOLEAN,
+  deferred: BOOLEAN,
+  strict: BOOLEAN,
+  repeatable: SWITCH,
+  fingerprint: FUNCTION,
+  needsApproval: SWITCH,
+  timeoutMs: (value, name) => limit()(value, name.replaceAll("`", "")),
+  resultChars: limit(1),
+  metadata: OBJECT,
+};
+export const FLAGS = Object.keys(FLAG_SHAPES) as (keyof ToolFlags)[];
 export const TOOL_KEYS = ["name", "description", "input", "run", "answer", "definition", ...FLAGS];
 
 /** Every field of an SDK tool is sent to the API, so an object with only a `parse` must not pass for one. */
@@ -221,11 +232,11 @@ export const toolsetFamily = (given: { type?: unknown }): string | undefined =>
   /^(computer|browser)_toolset_\d{8}$/.exec(String(given.type))?.[1];
 
 /** The fields of an SDK tool that are sent to the API. It has its own description and schema for a tool that it defines. */
-export function definitionOf(given: object): object {
+export function definitionOf(given: object): BetaToolUnion {
   const ours: readonly string[] = isRunByCaller(given) ? [...FLAGS, "description", "input_schema"] : FLAGS;
-  return Object.fromEntries(
-    Object.entries(given).filter(([key, value]) => !ours.includes(key) && typeof value !== "function"),
-  );
+  const isSent = (key: string): boolean => key === "strict" || !ours.includes(key);
+  const fields = Object.entries(given).filter(([key, value]) => isSent(key) && typeof value !== "function");
+  return Object.fromEntries(fields) as BetaTool;
 }
 
 /** Copies a tool. A spread alone would lose the methods and getters of a class, and with them a `needsApproval`. */
@@ -236,11 +247,8 @@ export function copyTool<T extends object>(given: T): T {
   for (const key of isDriver ? [...FLAGS, "run"] : isSdkTool(given) ? [...TOOL_KEYS, "parse"] : TOOL_KEYS) {
     if (!(key in Object(given)) || (!isDriver && Object.hasOwn(given, key))) continue;
     const value: unknown = Reflect.get(given, key);
-    Reflect.set(
-      copy,
-      key,
-      typeof value === "function" && key !== "input" && key !== "answer" ? value.bind(given) : value,
-    );
+    const isMethod = typeof value === "function" && key !== "input" && key !== "answer";
+    Reflect.set(copy, key, isMethod ? value.bind(given) : value);
   }
   return copy;
 }

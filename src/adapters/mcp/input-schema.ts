@@ -1,9 +1,10 @@
 // Adapts the input schema of a server's tool to one that the API takes and the loop can validate with.
 import { dereference, type Schema } from "@cfworker/json-schema";
+import { circularReferences, resolve, type Part } from "../../tools/schema-place.js";
 import type { JsonSchema } from "../../tools/schema.js";
 import { isObject, wellFormed } from "../../util/text.js";
 import { renameKeys, restoreKeys, type Targets } from "./schema-keys.js";
-import { dropIds, rewriteSchema, type Part } from "./schema-keywords.js";
+import { dropIds, rewriteSchema } from "./schema-keywords.js";
 import { allowsObject, flattenRoot } from "./schema-root.js";
 
 export interface AdaptedSchema {
@@ -29,10 +30,7 @@ export function adaptSchema(given: unknown): AdaptedSchema {
   flattenRoot(root, targets);
   repointReferences(root, targets);
   dropDanglingReferences(root, [...parts.values()], targets);
-  return {
-    schema: copyJson(root),
-    restoreKeys: (input) => (originals.size > 0 ? (restoreKeys(input, [root], originals, targets) as Part) : input),
-  };
+  return { schema: copyJson(root), restoreKeys: (input) => restoreKeys(input, root, originals, targets) };
 }
 
 /** Unlike `structuredClone`, this separates an object that stands in several places. */
@@ -46,7 +44,7 @@ function findTargets(source: Part, parts: Map<unknown, Part>): Map<Part, Part> {
   // A target outside the known keywords is added to `parts` here, and so is visited too.
   for (const part of parts.values()) {
     if (typeof part.$ref !== "string") continue;
-    const target = follow(source, part.$ref) ?? (hasInnerIds ? undefined : findDefinition(part.$ref, parts));
+    const target = resolve(source, part.$ref) ?? (hasInnerIds ? undefined : findDefinition(part.$ref, parts));
     if (isObject(target)) targets.set(part, rewriteSchema(target, parts) as Part);
   }
   return targets;
@@ -55,33 +53,15 @@ function findTargets(source: Part, parts: Map<unknown, Part>): Map<Part, Part> {
 /** Generators often nest a schema whole, and leave its references pointing at the root. */
 function findDefinition(reference: string, parts: Map<unknown, Part>): unknown {
   if (!/^#\/(\$defs|definitions)\//.test(reference)) return undefined;
-  const found = [...parts.keys()].map((given) => follow(given, reference)).filter(isObject);
+  const found = [...parts.keys()].map((given) => resolve(given, reference)).filter(isObject);
   return new Set(found.map((definition) => JSON.stringify(definition))).size === 1 ? found[0] : undefined;
-}
-
-function follow(root: unknown, reference: string): unknown {
-  if (reference !== "#" && !reference.startsWith("#/")) return undefined;
-  let at = root;
-  for (const step of reference.split("/").slice(1)) {
-    const key = decode(step).replaceAll("~1", "/").replaceAll("~0", "~");
-    at = typeof at === "object" && at !== null && Object.hasOwn(at, key) ? (at as Part)[key] : undefined;
-  }
-  return at;
-}
-
-function decode(step: string): string {
-  try {
-    return decodeURIComponent(step);
-  } catch {
-    return step;
-  }
 }
 
 /** A target that has moved or changed gets a place of its own under `$defs`. */
 function repointReferences(root: Part, targets: Targets): void {
   const places = new Map<Part, string>();
   for (const [part, target] of targets) {
-    if (JSON.stringify(follow(root, String(part.$ref))) === JSON.stringify(target)) continue;
+    if (JSON.stringify(resolve(root, part.$ref)) === JSON.stringify(target)) continue;
     if (!places.has(target)) {
       const definitions = (root.$defs ??= {}) as Part;
       let name = `part${places.size + 1}`;
@@ -93,7 +73,7 @@ function repointReferences(root: Part, targets: Targets): void {
   }
 }
 
-/** A reference to what the schema does not contain then allows any value. Nothing is ever fetched. */
+/** A reference to what the schema does not contain, or to nothing but itself, allows any value. Nothing is ever fetched. */
 function dropDanglingReferences(root: Part, parts: Part[], targets: Map<Part, Part>): void {
   let known: Record<string, Schema | boolean>;
   try {
@@ -106,11 +86,10 @@ function dropDanglingReferences(root: Part, parts: Part[], targets: Map<Part, Pa
     }
     known = dereference(copyJson(root) as Schema);
   }
-  const dangling = new Set(
-    Object.values(known).flatMap((part) =>
-      typeof part === "object" && part.__absolute_ref__ && !(part.__absolute_ref__ in known) ? [part.$ref] : [],
-    ),
-  );
+  const dangling = new Set(circularReferences(known));
+  for (const part of Object.values(known))
+    if (typeof part === "object" && part.__absolute_ref__ && !(part.__absolute_ref__ in known))
+      dangling.add(part.$ref!);
   for (const part of parts) {
     if (dangling.has(part.$ref as string)) delete part.$ref;
     if (!part.$ref || targets.has(part)) continue;

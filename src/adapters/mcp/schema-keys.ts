@@ -1,9 +1,10 @@
 // Gives legal names to the properties that the API would refuse, and gives a call's input the server's names back.
 import { createHash } from "node:crypto";
 import { notRun } from "../../tools/call-result.js";
+import { fieldsOf, member, reach, requiredOf, type Part } from "../../tools/schema-place.js";
 import { ToolError } from "../../tools/tool.js";
 import { isObject } from "../../util/text.js";
-import { addNote, type Part } from "./schema-keywords.js";
+import { addNote } from "./schema-keywords.js";
 
 const LEGAL_KEY = /^[\w.-]{1,64}$/;
 const STEM_CHARS = 55;
@@ -11,12 +12,9 @@ const STEM_CHARS = 55;
 /** The parts that references point to, by the part that holds the reference. */
 export type Targets = ReadonlyMap<Part, Part>;
 
-export const propertiesOf = (part: Part): Part => (part.properties ?? {}) as Part;
-export const requiredOf = (part: Part): string[] => (part.required ?? []) as string[];
-
 /** Renames in place, and gives the server's keys by their new names. */
 export function renameKeys(parts: readonly Part[]): Map<string, string> {
-  const keys = new Set(parts.flatMap((part) => Object.keys(propertiesOf(part))));
+  const keys = new Set(parts.flatMap((part) => Object.keys(fieldsOf(part))));
   const illegal = [...keys].filter((key) => !LEGAL_KEY.test(key));
   const aliases = new Map<string, string>();
   for (const key of illegal) {
@@ -37,7 +35,7 @@ const plainKey = (key: string): string => key.replaceAll(/[^\w.-]/g, "_");
 
 function renameIn(part: Part, aliases: ReadonlyMap<string, string>): void {
   const rename = (key: string) => aliases.get(key) ?? key;
-  for (const [key, field] of Object.entries(propertiesOf(part))) {
+  for (const [key, field] of Object.entries(fieldsOf(part))) {
     if (!aliases.has(key)) continue;
     if (isObject(field)) addNote(field, `The server calls this ${JSON.stringify(key)}.`);
     delete part.propertyNames;
@@ -54,58 +52,41 @@ function renameIn(part: Part, aliases: ReadonlyMap<string, string>): void {
 }
 
 /** Follows the schema, so that free-form data which happens to use one of the new names is left alone. */
-export function restoreKeys(
-  value: unknown,
-  schemas: unknown[],
-  originals: ReadonlyMap<string, string>,
-  targets: Targets,
-): unknown {
-  const parts = applicableParts(schemas, targets);
-  if (parts.length === 0) return value;
-  const restore = (item: unknown, below: unknown[]) => restoreKeys(item, below, originals, targets);
-  if (Array.isArray(value))
-    return value.map((item, index) =>
-      restore(
-        item,
-        parts.map((part) => (part.prefixItems as unknown[] | undefined)?.[index] ?? part.items),
-      ),
-    );
-  if (!isObject(value)) return value;
+export function restoreKeys(input: Part, root: Part, originals: ReadonlyMap<string, string>, targets: Targets): Part {
+  const restore = (value: unknown, schemas: unknown[]): unknown => {
+    const parts = reach(schemas, (part) => describingTheSame(part, targets));
+    if (parts.length === 0) return value;
+    const schemasOfItem = (index: number) => parts.map((part) => member(part.prefixItems, index) ?? part.items);
+    if (Array.isArray(value)) return value.map((item, index) => restore(item, schemasOfItem(index)));
+    if (!isObject(value)) return value;
 
-  const isDeclared = (key: string) =>
-    parts.some((part) => Object.hasOwn(propertiesOf(part), key) || requiredOf(part).includes(key));
-  for (const [alias, key] of originals) {
-    // Under the server's name, a value would have passed neither the schema nor a guard that reads the new one.
-    if (Object.hasOwn(value, key) && isDeclared(alias))
-      throw new ToolError(notRun(`write ${JSON.stringify(key)} as "${alias}".`).content);
-  }
-  return Object.fromEntries(
-    Object.entries(value).map(([key, field]) => [
-      isDeclared(key) ? (originals.get(key) ?? key) : key,
-      restore(
-        field,
-        parts.flatMap((part) => schemasOfField(part, key)),
-      ),
-    ]),
-  );
+    const isDeclared = (key: string) =>
+      parts.some((part) => Object.hasOwn(fieldsOf(part), key) || requiredOf(part).includes(key));
+    for (const [alias, key] of originals) {
+      // Under the server's name, a value would have passed neither the schema nor a guard that reads the new one.
+      if (Object.hasOwn(value, key) && isDeclared(alias))
+        throw new ToolError(notRun(`write ${JSON.stringify(key)} as "${alias}".`).content);
+    }
+    const fields = Object.entries(value).map(([key, field]) => {
+      const below = parts.flatMap((part) => schemasOfField(part, key));
+      return [isDeclared(key) ? (originals.get(key) ?? key) : key, restore(field, below)];
+    });
+    return Object.fromEntries(fields);
+  };
+  return originals.size > 0 ? (restore(input, [root]) as Part) : input;
 }
 
 function schemasOfField(part: Part, key: string): unknown[] {
   const matching = Object.entries(part.patternProperties ?? {}).filter(([pattern]) =>
     new RegExp(pattern, "u").test(key),
   );
-  const own = Object.hasOwn(propertiesOf(part), key) ? [propertiesOf(part)[key]] : [];
+  const own = Object.hasOwn(fieldsOf(part), key) ? [fieldsOf(part)[key]] : [];
   const found = [...own, ...matching.map(([, schema]) => schema)];
   return found.length > 0 ? found : [part.additionalProperties, part.unevaluatedProperties];
 }
 
-/** Every part that may describe the same value as one of `schemas`. */
-function applicableParts(schemas: unknown[], targets: Targets): Part[] {
-  const parts = new Set<Part>(schemas.filter(isObject));
-  for (const part of parts) {
-    const dependent = Object.values({ ...(part.dependencies as Part), ...(part.dependentSchemas as Part) });
-    const next = [targets.get(part), part.allOf, part.anyOf, part.oneOf, part.if, part.then, part.else, dependent];
-    for (const other of next.flat()) if (isObject(other)) parts.add(other);
-  }
-  return [...parts];
+/** The parts that may describe the same value as `part`. */
+function describingTheSame(part: Part, targets: Targets): unknown[] {
+  const dependent = Object.values({ ...(part.dependencies as Part), ...(part.dependentSchemas as Part) });
+  return [targets.get(part), part.allOf, part.anyOf, part.oneOf, part.if, part.then, part.else, dependent].flat();
 }

@@ -1,7 +1,7 @@
 // Rewrites one JSON Schema, of any draft or of none, as valid draft 2020-12. What is valid already stays as it is.
-import { isObject } from "../../util/text.js";
+import type { Part } from "../../tools/schema-place.js";
+import { attempt, isObject } from "../../util/text.js";
 
-export type Part = Record<string, unknown>;
 /** Gives a keyword's value in a valid form, or undefined if it has none. */
 type Rule = (value: unknown, rewrite: (schema: unknown) => Part | boolean) => unknown;
 
@@ -20,6 +20,10 @@ const mapValues = (object: Part, change: (value: unknown) => unknown): Part =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 const toNumber = (value: unknown): number =>
   typeof value === "number" || (typeof value === "string" && value.trim()) ? Number(value) : NaN;
+
+/** The validator compiles patterns in Unicode mode. */
+const isPattern = (value: unknown): boolean =>
+  typeof value === "string" && Boolean(attempt(() => new RegExp(value, "u")));
 
 const keepIf =
   (fits: (value: unknown) => boolean): Rule =>
@@ -138,13 +142,4 @@ function toType(value: unknown): unknown {
     .map((name) => Object.keys(TYPE_SPELLINGS).find((type) => TYPE_SPELLINGS[type]!.test(String(name))));
   if (value === null || names.length === 0 || names.includes(undefined)) return undefined;
   return Array.isArray(value) ? [...new Set(names)] : names[0];
-}
-
-/** The validator compiles patterns in Unicode mode. */
-function isPattern(value: unknown): boolean {
-  try {
-    return typeof value === "string" && Boolean(new RegExp(value, "u"));
-  } catch {
-    return false;
-  }
 }

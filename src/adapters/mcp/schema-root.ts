@@ -1,8 +1,9 @@
 // Merges a union or an intersection at the root of a schema into one object, since the API takes nothing else there.
 import { stringify } from "safe-stable-stringify";
+import { fieldsOf, optionsOf, requiredOf, type Part } from "../../tools/schema-place.js";
 import { isObject } from "../../util/text.js";
-import { propertiesOf, requiredOf, type Targets } from "./schema-keys.js";
-import { addNote, type Part } from "./schema-keywords.js";
+import type { Targets } from "./schema-keys.js";
+import { addNote } from "./schema-keywords.js";
 
 interface Shape {
   fields: Map<string, unknown>;
@@ -27,7 +28,7 @@ function shapeOf(part: Part, targets: Targets, above: Part[]): Shape {
       .flat()
       .filter((schema): schema is Part => isObject(schema) && !above.includes(schema) && allowsObject(schema))
       .map((schema) => shapeOf(schema, targets, [...above, part]));
-  const own = { fields: new Map(Object.entries(propertiesOf(part))), required: requiredOf(part), notes: [] };
+  const own = { fields: new Map(Object.entries(fieldsOf(part))), required: requiredOf(part), notes: [] };
   const unions = [part.anyOf, part.oneOf].map(shapesOf).filter((forms) => forms.length > 0);
   const all = [own, ...shapesOf(targets.get(part)), ...shapesOf(part.allOf), ...unions.map(unionOf)];
   return {
@@ -48,12 +49,7 @@ function unionOf(forms: Shape[]): Shape {
 /** Such as `{ action: "move", to, force? }`. */
 function describeForm({ fields, required }: Shape): string {
   const described = [...new Set([...fields.keys(), ...required])].map((key) => {
-    const field = fields.get(key);
-    const values = isObject(field)
-      ? "const" in field
-        ? [field.const]
-        : (field.enum as unknown[] | undefined)
-      : undefined;
+    const values = optionsOf(Object(fields.get(key)));
     return `${key}${required.includes(key) ? "" : "?"}${values ? `: ${values.map((value) => JSON.stringify(value)).join(" | ")}` : ""}`;
   });
   return `{ ${described.join(", ")} }`;
