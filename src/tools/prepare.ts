@@ -10,7 +10,16 @@ import { readToEnd } from "./render.js";
 import type { Part } from "./schema-place.js";
 import { compileSchema, withRootInPlace, type CompiledSchema, type Parsed, type Schema } from "./schema.js";
 import { stopTaskTool } from "./stop-task.js";
-import { copyTool, definitionOf, FLAG_SHAPES, isRunByCaller, isSdkTool, TOOL_KEYS, toolsetFamily } from "./tool.js";
+import {
+  copyTool,
+  definitionOf,
+  FLAG_SHAPES,
+  INFO_FLAGS,
+  isRunByCaller,
+  isSdkTool,
+  TOOL_KEYS,
+  toolsetFamily,
+} from "./tool.js";
 import type {
   AnsweredTool,
   AnyTool,
@@ -184,8 +193,6 @@ function checkName(name: unknown): void {
   throw misuse(`The tool name "${String(name)}" is not allowed: use 1 to 128 letters, digits, "_" or "-".`);
 }
 
-const REPORTED = "readOnly parallel idempotent keep background deferred repeatable needsApproval builtIn".split(" ");
-
 /** What tools and hooks are told of an agent's tools. */
 export function describeTools(
   definitions: readonly BetaToolUnion[],
@@ -195,7 +202,7 @@ export function describeTools(
     const name = "name" in definition ? definition.name : toolsetFamily(definition);
     if (name === undefined) return [];
     const tool = byName.get(name);
-    const flags = REPORTED.map((flag) => [flag, Boolean(tool?.[flag as keyof PreparedTool])]);
+    const flags = [...INFO_FLAGS, "builtIn" as const].map((flag) => [flag, Boolean(tool?.[flag])]);
     const properties = "input_schema" in definition ? definition.input_schema.properties : undefined;
     const about = { name, server: !tool, inputFields: Object.keys(properties ?? {}), metadata: tool?.metadata };
     return Object.freeze({ ...about, ...Object.fromEntries(flags) } as ToolInfo);

@@ -7,28 +7,24 @@ import type {
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { State } from "../log/state.js";
 import { textOf, type Block, type ResultContent } from "../messages/messages.js";
-import { BOOLEAN, FUNCTION, limit, OBJECT, shape, type Shape } from "../util/shapes.js";
+import { BOOLEAN, FUNCTION, limit, OBJECT, shape, type Shapes } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import type { Infer, Schema } from "./schema.js";
 
+const ON_OR_OFF = ["readOnly", "parallel", "idempotent", "keep", "background", "deferred"] as const;
+/** The flags that hooks are told of. */
+export const INFO_FLAGS = [...ON_OR_OFF, "repeatable", "needsApproval"] as const;
+
 /** One of the run's tools, with the flags that it has set. A flag that is a function counts as set. */
-export interface ToolInfo {
+export interface ToolInfo extends Record<(typeof INFO_FLAGS)[number], boolean> {
   name: string;
   /** The loop added it: `recall`, `stop_task`, `find_tools`, or the final tool of `output`. */
   builtIn: boolean;
   /** The API runs it, so no hook sees its calls. */
   server: boolean;
-  readOnly: boolean;
-  parallel: boolean;
-  idempotent: boolean;
-  repeatable: boolean;
-  keep: boolean;
-  needsApproval: boolean;
-  background: boolean;
   /** The names of the fields of its input, in the schema's order. */
   inputFields: readonly string[];
   metadata: ToolFlags["metadata"];
-  deferred: boolean;
 }
 
 /** What every tool and hook is given. */
@@ -202,13 +198,8 @@ export function tool(definition: object, flags?: object): object {
 
 const SWITCH = shape("true, false or a function", (value) => typeof value === "boolean" || typeof value === "function");
 
-export const FLAG_SHAPES: Record<keyof ToolFlags, Shape> = {
-  readOnly: BOOLEAN,
-  parallel: BOOLEAN,
-  idempotent: BOOLEAN,
-  keep: BOOLEAN,
-  background: BOOLEAN,
-  deferred: BOOLEAN,
+export const FLAG_SHAPES: Shapes = {
+  ...Object.fromEntries(ON_OR_OFF.map((flag) => [flag, BOOLEAN])),
   strict: BOOLEAN,
   repeatable: SWITCH,
   fingerprint: FUNCTION,
