@@ -1,7 +1,7 @@
 // The root entry: the loop, tools, subagents, the compactor and sessions in memory. It needs no `node:` module.
 export { compactor } from "./compactor/compactor.js";
 export { AgentError } from "./util/errors.js";
-export { memoryStore } from "./sessions/memory-store.js";
+export { memoryStore } from "./sessions/store.js";
 export { createStore } from "./sessions/store.js";
 export { runAgent } from "./run-agent.js";
 export { subagent } from "./subagents/subagent.js";

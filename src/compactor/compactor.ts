@@ -1,8 +1,7 @@
 // The interface that a compactor implements, and the built-in one, which decides what stays.
 import type { CompactionTrigger } from "../log/entries.js";
 import type { Message } from "../messages/messages.js";
-import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
-import { isObject } from "../util/text.js";
+import { checkShape, limit, shape, TEXT } from "../util/shapes.js";
 import { fallbackSummary } from "./summary.js";
 import { cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";
 
@@ -50,19 +49,15 @@ const STUBS_MUST_REACH = 0.3;
 /** A class, so that the Agent SDK adapter can tell it from a compactor of the user's, and read its options. */
 export class BuiltInCompactor implements Compactor {
   readonly maxTokens: number | undefined;
-  readonly #options: CompactorOptions;
+  readonly options: CompactorOptions;
 
   constructor(options: CompactorOptions) {
     this.maxTokens = options.maxTokens;
-    this.#options = options;
-  }
-
-  get options(): CompactorOptions {
-    return this.#options;
+    this.options = options;
   }
 
   // A field and not a method, so that `{ ...compactor(), maxTokens }` keeps it.
-  readonly compact = (job: CompactionJob): Promise<Compacted> => stubOrSummarize(job, this.#options);
+  readonly compact = (job: CompactionJob): Promise<Compacted> => stubOrSummarize(job, this.options);
 }
 
 /**
@@ -74,17 +69,9 @@ export class BuiltInCompactor implements Compactor {
  * ```
  */
 export function compactor(options: CompactorOptions = {}): Compactor {
-  if (!isObject(options)) throw misuse("compactor() takes an object: { maxTokens, instructions, model }.");
-  refuseUnknownKeys("compactor()", options, ["maxTokens", "instructions", "model"]);
-  const { maxTokens, instructions, model } = options as CompactorOptions;
-  checkLimit("compactor's maxTokens", maxTokens, 1);
-  for (const [key, value] of Object.entries({ instructions, model })) {
-    if (value !== undefined && typeof value !== "string") throw misuse(`compactor's ${key} must be a string.`);
-  }
-
-  if (model === "") throw misuse("compactor's model must be a model id.");
-
-  return new BuiltInCompactor({ maxTokens, instructions, model });
+  const model = shape("a model id", (value) => typeof value === "string" && value !== "");
+  checkShape("compactor()", options, { maxTokens: limit(1), instructions: TEXT, model });
+  return new BuiltInCompactor({ ...options });
 }
 
 async function stubOrSummarize(job: CompactionJob, { instructions, model }: CompactorOptions): Promise<Compacted> {

@@ -2,7 +2,7 @@
 import type { Conversation } from "../log/conversation.js";
 import type { Setup } from "../log/entries.js";
 import { imageSize } from "../messages/check-block.js";
-import { blocksOf, isCall, message, type Block, type Message } from "../messages/messages.js";
+import { blocksOf, isCall, type Block, type Message } from "../messages/messages.js";
 import { isCallByCode, sinceServerSummary } from "../messages/server-work.js";
 import { isDeferred, referencesIn } from "../messages/tool-references.js";
 import type { ModelFacts } from "../model/facts.js";
@@ -34,21 +34,11 @@ export async function gauge(
 ): Promise<number> {
   const known = measured?.tokens ?? 0;
   // The last measured reply's calls by code come along, since they tell which of the results the model does not read.
-  const byCode = measured
-    ? messages
-        .slice(measured.length - 1, measured.length)
-        .flatMap(blocksOf)
-        .filter(isCallByCode)
-    : [];
-  const added = [
-    message("assistant", byCode),
-    ...(measured ? messages.slice(measured.length) : sinceServerSummary(messages)),
-  ];
-  const blocks = added.flatMap(blocksOf);
+  const lastReply = (measured ? messages.slice(measured.length - 1, measured.length) : []).flatMap(blocksOf);
+  const added = measured ? messages.slice(measured.length) : sinceServerSummary(messages);
+  const blocks = [...lastReply.filter(isCallByCode), ...added.flatMap(blocksOf)];
   const estimate = (count: TextCounter): number =>
-    estimateBlocks(blocks, count) +
-    estimateLoaded(blocks, deferredTools(setup), count) +
-    (measured ? 0 : estimateSetup(setup, count));
+    estimateRead(blocks, setup, count) + (measured ? 0 : estimateSetup(setup, count));
 
   const rough = estimate(countRoughly);
   // The tokenizer is slow to load, so it is asked only when its answer could change the decision.
@@ -67,16 +57,14 @@ export async function gauge(
 
 /** What to multiply rough counts by, so that they agree with the gauge, which read `tokens`. */
 export function calibrate({ messages, thinkingTokens }: Conversation, setup: Setup, tokens: number): number {
-  const read = sinceServerSummary(messages);
-  const estimate =
-    estimateSetup(setup) + estimateMessages(read) + estimateLoaded(read.flatMap(blocksOf), deferredTools(setup));
+  const estimate = estimateSetup(setup) + estimateRead(sinceServerSummary(messages).flatMap(blocksOf), setup);
   // The gauge counts hidden thinking and the estimate cannot, so it is subtracted. Some models do not keep old thinking,
   // so the subtraction may lower the ratio to 1 and no further.
   const ratio = Math.max((tokens - thinkingTokens) / estimate, Math.min(tokens / estimate, 1));
   return Math.min(Math.max(ratio, 0.3), MAX_SCALE);
 }
 
-export type TextCounter = (text: string) => number;
+type TextCounter = (text: string) => number;
 
 const TOKENS_PER_CALL = 35;
 const TOKENS_FOR_HAVING_TOOLS = 500;
@@ -86,34 +74,34 @@ const PDF_BASE64_CHARS_PER_TOKEN = 30;
 /** Bytes say little about a PDF's pages, and a high guess would remove it unseen. The API's count corrects a low one. */
 const MAX_PDF_TOKENS = 10_000;
 
-export function estimateMessages(messages: readonly Message[], count: TextCounter = countRoughly): number {
+export function estimateMessages(messages: readonly Message[], count = countRoughly): number {
   return estimateBlocks(messages.flatMap(blocksOf), count);
 }
 
 /** Deferred tools count where a reference loads them: see `estimateLoaded`. */
-export function estimateSetup({ system, tools: all }: Setup, count: TextCounter = countRoughly): number {
+export function estimateSetup({ system, tools: all }: Setup, count = countRoughly): number {
   const tools = all.filter((tool) => !isDeferred(tool));
-  return (
-    estimateBlocks(system, count) + (tools.length > 0 ? TOKENS_FOR_HAVING_TOOLS + count(JSON.stringify(tools)) : 0)
-  );
+  const forTools = tools.length > 0 ? TOKENS_FOR_HAVING_TOOLS + count(JSON.stringify(tools)) : 0;
+  return estimateBlocks(system, count) + forTools;
 }
 
 export function deferredTools({ tools }: Setup): Map<string, object> {
   return new Map(tools.flatMap((tool) => (isDeferred(tool) && "name" in tool ? [[tool.name, tool]] : [])));
 }
 
+/** The blocks, and the tools that they load. */
+function estimateRead(blocks: readonly Block[], setup: Setup, count = countRoughly): number {
+  return estimateBlocks(blocks, count) + estimateLoaded(blocks, deferredTools(setup), count);
+}
+
 /** The definitions that the API puts in place of the references in these blocks. */
-export function estimateLoaded(
-  blocks: readonly Block[],
-  deferred: ReadonlyMap<string, object>,
-  count: TextCounter = countRoughly,
-): number {
+export function estimateLoaded(blocks: readonly Block[], deferred: Map<string, object>, count = countRoughly): number {
   if (deferred.size === 0) return 0;
   const loaded = blocks.flatMap(referencesIn).flatMap((name) => deferred.get(name) ?? []);
   return loaded.reduce((sum: number, tool) => sum + count(JSON.stringify(tool)), 0);
 }
 
-export function estimateBlocks(blocks: readonly Block[], count: TextCounter = countRoughly): number {
+export function estimateBlocks(blocks: readonly Block[], count = countRoughly): number {
   // The calls that the model's code makes, and their results, never enter the context.
   const byCode = new Set(blocks.flatMap((block) => (isCall(block) && isCallByCode(block) ? block.id : [])));
   // A stored log may hold a block with fields missing. It then counts as its JSON.
@@ -132,12 +120,9 @@ function estimateBlock(block: Block, count: TextCounter): number {
       return count(String(block.thinking ?? ""));
     case "tool_use":
       return TOKENS_PER_CALL + count(JSON.stringify(block.input ?? {}));
-    case "tool_result": {
-      const { content = "" } = block;
-      return (
-        TOKENS_PER_CALL + (typeof content === "string" ? count(content) : estimateBlocks(content as Block[], count))
-      );
-    }
+    case "tool_result":
+      if (typeof block.content === "string") return TOKENS_PER_CALL + count(block.content);
+      return TOKENS_PER_CALL + estimateBlocks((block.content ?? []) as Block[], count);
     case "image": {
       const size = imageSize(block);
       if (!size) return MAX_IMAGE_TOKENS / 3;

@@ -1,7 +1,6 @@
 // The histories to try, least loss first, when the API rejects one and does not say why.
 import type { Conversation } from "../log/conversation.js";
 import { newestWords, notice, taskOf, userWords } from "../messages/authors.js";
-import { withoutMedia } from "../messages/media.js";
 import {
   afterLastReply,
   blocksOf,
@@ -14,8 +13,8 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
+import { withoutMedia, withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
-import { withoutUnanswered, withResultLeftOut } from "../messages/unanswered.js";
 import type { ToolFlags } from "../tools/tool.js";
 import { isSideEffectList, listSideEffects, sideEffectsIn } from "./side-effects.js";
 import { cutPoints } from "./trim.js";

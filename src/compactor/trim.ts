@@ -3,14 +3,15 @@ import {
   blocksOf,
   contentOf,
   isCall,
+  isResult,
   mapBlocks,
   message,
   textBlock,
   textOf,
-  type Block,
   type Message,
   type ResultBlock,
 } from "../messages/messages.js";
+import { trackServerCalls } from "../messages/server-work.js";
 import { excerpt, resultText } from "../tools/clip.js";
 import { shorten } from "../util/text.js";
 
@@ -20,16 +21,12 @@ const STUB_CHARS = 200;
 
 /** Where the history can be cut: before a reply that depends on no earlier one. */
 export function cutPoints(messages: readonly Message[]): number[] {
-  const points: number[] = [];
-  const openServerCalls = new Set<string>();
-  for (const [index, message] of messages.entries()) {
-    if (message.role === "assistant" && openServerCalls.size === 0) points.push(index);
-    for (const block of blocksOf(message)) {
-      if (block.type === "server_tool_use" || block.type === "mcp_tool_use") openServerCalls.add(block.id);
-      else if ("tool_use_id" in block) openServerCalls.delete(block.tool_use_id);
-    }
-  }
-  return points;
+  const open = new Set<string>();
+  return messages.flatMap((entry, index) => {
+    const isCut = entry.role === "assistant" && open.size === 0;
+    trackServerCalls(blocksOf(entry), open);
+    return isCut ? index : [];
+  });
 }
 
 /** The index from which whole exchanges fit the budget. It is `messages.length` if not even one does. */
@@ -44,12 +41,11 @@ export function latestThatFit(messages: readonly Message[], budget: number, coun
 }
 
 export function stubResults(messages: readonly Message[]): Message[] {
-  return mapResults(messages, (result) => {
-    const isSmall = JSON.stringify(result.content ?? "").length <= STUB_CHARS;
-    return isSmall
-      ? result.content
-      : `[Removed to save space. To read it again, call recall({"id":"${result.tool_use_id}"}).]`;
-  });
+  return mapResults(messages, ({ content, tool_use_id: id }) =>
+    JSON.stringify(content).length <= STUB_CHARS
+      ? content
+      : `[Removed to save space. To read it again, call recall({"id":"${id}"}).]`,
+  );
 }
 
 /** Shortens the results, no more than is needed to fit the budget, then drops the oldest exchanges, and then cuts into the last. */
@@ -78,10 +74,8 @@ function condenseReply(entry: Message, maxChars: number): Message {
     const json = JSON.stringify(call.input ?? {});
     return json.length <= maxChars ? call : { ...call, input: { shortened_to_save_space: shorten(json, maxChars) } };
   });
-  return message("assistant", [
-    ...(text || calls.length === 0 ? [textBlock(text || "[Removed to save space.]")] : []),
-    ...calls,
-  ]);
+  const said = text || calls.length === 0 ? [textBlock(text || "[Removed to save space.]")] : [];
+  return message("assistant", [...said, ...calls]);
 }
 
 /** Undefined if clipping the results is not enough. */
@@ -101,7 +95,7 @@ export function clipToFit(messages: readonly Message[], budget: number, count: C
 }
 
 function mapResults(messages: readonly Message[], change: (result: ResultBlock) => ResultBlock["content"]): Message[] {
-  return mapBlocks(messages, (block): Block =>
-    block.type === "tool_result" && block.content ? { ...block, content: change(block) } : block,
+  return mapBlocks(messages, (block) =>
+    isResult(block) && block.content ? { ...block, content: change(block) } : block,
   );
 }

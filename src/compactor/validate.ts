@@ -1,20 +1,19 @@
 // Checks a compactor's output before it replaces the history, and tells what it took out.
 import type { ContextCompacted } from "../log/entries.js";
 import { looksLikeNotice, notice } from "../messages/authors.js";
-import { normalizeHistory } from "../messages/history.js";
 import {
   blocksOf,
   isCall,
   isMessage,
   keyOf,
+  mapBlocks,
   message,
   textOf,
-  withContent,
   withoutThinking,
   type Block,
   type Message,
 } from "../messages/messages.js";
-import type { OnProblem } from "../messages/normalize.js";
+import { normalizeHistory, type OnProblem } from "../messages/normalize.js";
 import { misuse } from "../util/errors.js";
 import { attempt, isObject } from "../util/text.js";
 import type { Compacted } from "./compactor.js";
@@ -25,31 +24,18 @@ export function validateCompacted(output: Compacted, before: readonly Message[],
   const wasFlawed = Boolean(pairingProblem(before)) || !attempt(() => normalizeHistory(before));
   const problem = shapeProblem(output, before) ?? (wasFlawed ? undefined : pairingProblem(output.messages));
   if (problem) throw misuse(`The compactor's output was refused, and the history is unchanged: ${problem}.`);
-  const { messages, written } = withoutNewUserText(withoutThinking(output.messages), before);
-  const summary = [output.summary ?? "", ...written].join("\n").trim();
-  const wouldPrefill = messages.at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant";
-  if (wouldPrefill) messages.push(message("user", [notice("Go on with the task.")]));
-  return { summary, messages: wasFlawed ? messages : normalizeHistory(messages, undefined, onProblem) };
-}
-
-/** Text that a compactor wrote in the user's role must not pass for the user's words. It belongs in the summary. */
-function withoutNewUserText(output: Message[], before: readonly Message[]): { messages: Message[]; written: string[] } {
-  const known = new Set(
-    before.flatMap((entry) => (entry.role === "assistant" ? [] : blocksOf(entry))).map((block) => textOf([block])),
-  );
-  const written: string[] = [];
-  const messages = output.flatMap((entry) => {
-    const isNew = (block: Block): boolean => block.type === "text" && !known.has(block.text) && !looksLikeNotice(block);
-    const texts = entry.role === "assistant" ? [] : blocksOf(entry).filter(isNew);
-    written.push(...texts.map((block) => textOf([block])));
-    return texts.length === 0
-      ? entry
-      : withContent(
-          entry,
-          blocksOf(entry).filter((block) => !isNew(block)),
-        );
+  // Text that a compactor wrote in the user's role must not pass for the user's words. It belongs in the summary.
+  const userBlocks = before.flatMap((entry) => (entry.role === "assistant" ? [] : blocksOf(entry)));
+  const known = new Set(userBlocks.map((block) => textOf([block])));
+  const summary = [output.summary ?? ""];
+  const messages = mapBlocks(withoutThinking(output.messages), (block, role) => {
+    if (role === "assistant" || block.type !== "text" || known.has(block.text) || looksLikeNotice(block)) return block;
+    summary.push(textOf([block]));
+    return undefined;
   });
-  return { messages, written };
+  if (wouldPrefill(messages, before)) messages.push(message("user", [notice("Go on with the task.")]));
+  const mended = wasFlawed ? messages : normalizeHistory(messages, undefined, onProblem);
+  return { summary: summary.join("\n").trim(), messages: mended };
 }
 
 function shapeProblem(output: Compacted, before: readonly Message[]): string | undefined {
@@ -58,10 +44,11 @@ function shapeProblem(output: Compacted, before: readonly Message[]): string | u
   }
   const { messages, summary } = output as Compacted;
   if (summary !== undefined && typeof summary !== "string") return "its summary must be a string";
-  if (withoutThinking(messages).at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant")
-    return "it must end on the user";
-  return undefined;
+  return wouldPrefill(withoutThinking(messages), before) ? "it must end on the user" : undefined;
 }
+
+const wouldPrefill = (after: readonly Message[], before: readonly Message[]): boolean =>
+  after.at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant";
 
 function pairingProblem(messages: readonly Message[]): string | undefined {
   const seen = new Set<string>();
@@ -97,15 +84,9 @@ const resultsOf = (messages: readonly Message[]): [id: string, content: string][
 export function findGone<T>(before: readonly T[], blocksIn: (item: T) => Block[], after: readonly Message[]): T[] {
   const left = new Map<string, number>();
   for (const key of after.flatMap(blocksOf).map(identityOf)) left.set(key, (left.get(key) ?? 0) + 1);
-  const claim = (key: string): boolean => {
-    const count = left.get(key) ?? 0;
-    left.set(key, count - 1);
-    return count > 0;
-  };
-  return before
-    .toReversed()
-    .filter((one) => !blocksIn(one).map(identityOf).map(claim).includes(true))
-    .reverse();
+  const claim = (key: string): boolean => left.set(key, (left.get(key) ?? 0) - 1).get(key)! >= 0;
+  const isGone = (item: T): boolean => !blocksIn(item).map(identityOf).map(claim).includes(true);
+  return before.toReversed().filter(isGone).reverse();
 }
 
 /** A call or a result is still the same one after it has been shortened. */

@@ -29,84 +29,54 @@ export function eventOf(stored: Entry, error?: unknown): AgentEvent {
   return { ...event, ...(error !== undefined && { error }) };
 }
 
-const MAX_CHARS = 32_000_000;
-/** Progress is stale by the time that a slow reader gets to it, so it has less room, and gives way first. */
-const MAX_PROGRESS_CHARS = 4_000_000;
+/** The one bound of a queue. An event weighs as many characters as it holds, and at least its share of `maxEvents`. */
+const MAX_WEIGHT = 32_000_000;
+/** Progress is stale by the time that a slow reader gets to it, so it counts several times over. */
+const PROGRESS_FACTOR = 8;
 
+/** A full queue frees a tenth of its room, oldest first: of the transient events, and only then of the others. */
 export class EventQueue<Event extends { type: string }> {
-  readonly #maxEvents: number;
-  /** Those before `#next` have been taken. Moving an index is much cheaper than `shift` on a long list. */
-  #events: (Event | undefined)[] = [];
-  /** The size of the event at the same index. */
-  #sizes: number[] = [];
-  #next = 0;
-  #chars = 0;
-  #progressChars = 0;
-  #dropped = 0;
+  /** How many events that are not transient have been dropped. Whoever reports them resets it. */
+  dropped = 0;
+  /** A reader that waits sets this. Each push calls it. */
+  wake = (): void => {};
+  readonly #minWeight: number;
+  #weight = 0;
+  /** Events are pushed on `#newer` and popped off `#older`, which is reversed, since `shift` is slow on a long list. */
+  #newer: { event: Event; weight: number }[] = [];
+  #older: { event: Event; weight: number }[] = [];
 
   constructor(maxEvents: number) {
-    this.#maxEvents = maxEvents;
-  }
-
-  get length(): number {
-    return this.#events.length - this.#next;
+    this.#minWeight = MAX_WEIGHT / maxEvents;
   }
 
   /** `chars` is the memory that only the queue would keep in use. */
   push(event: Event, chars = sizeOf(event)): void {
-    this.#events.push(event);
-    this.#sizes.push(chars);
-    this.#count(event, chars);
-    const isFlooded = event.type === "tool_progress" && this.#progressChars > MAX_PROGRESS_CHARS;
-    if (isFlooded || this.#isFull(1)) this.#makeRoom();
+    if (this.#weight > MAX_WEIGHT) for (const mayGo of [isTransient, () => true]) this.#makeRoom(mayGo);
+    const weight = Math.max(this.#minWeight, event.type === "tool_progress" ? chars * PROGRESS_FACTOR : chars);
+    this.#newer.push({ event, weight });
+    this.#weight += weight;
+    this.wake();
   }
 
   peek(): Event | undefined {
-    return this.#events[this.#next];
+    return (this.#older.at(-1) ?? this.#newer[0])?.event;
   }
 
   shift(): Event | undefined {
-    const event = this.peek();
-    if (!event) return undefined;
-    this.#take(this.#next++);
-    if (this.#next > this.length) this.#closeGaps();
-    return event;
+    if (this.#older.length === 0) [this.#older, this.#newer] = [this.#newer.reverse(), this.#older];
+    const oldest = this.#older.pop();
+    this.#weight -= oldest?.weight ?? 0;
+    return oldest?.event;
   }
 
-  /** How many events other than progress have been dropped since the last time. */
-  takeDropped(): number {
-    const dropped = this.#dropped;
-    this.#dropped = 0;
-    return dropped;
-  }
-
-  /** Drops the older half of the progress, and if that is not enough, the oldest events down to half of the bounds. */
-  #makeRoom(): void {
-    const transient = this.#events.flatMap((event, index) => (event && isTransient(event) ? index : []));
-    for (const index of transient.slice(0, transient.length / 2)) this.#take(index);
-    this.#closeGaps();
-    if (!this.#isFull(0.9)) return;
-    while (this.length > 1 && this.#isFull(0.5)) if (!isTransient(this.shift()!)) this.#dropped++;
-  }
-
-  #isFull(share: number): boolean {
-    return this.length > this.#maxEvents * share || this.#chars > MAX_CHARS * share;
-  }
-
-  #take(index: number): void {
-    this.#count(this.#events[index]!, -this.#sizes[index]!);
-    this.#events[index] = undefined;
-  }
-
-  #closeGaps(): void {
-    this.#sizes = this.#sizes.filter((_, index) => this.#events[index]);
-    this.#events = this.#events.filter(Boolean);
-    this.#next = 0;
-  }
-
-  #count({ type }: Event, chars: number): void {
-    this.#chars += chars;
-    if (type === "tool_progress") this.#progressChars += chars;
+  #makeRoom(mayGo: (event: Event) => boolean): void {
+    this.#newer = [...this.#older.splice(0).reverse(), ...this.#newer].filter(({ event, weight }) => {
+      if (this.#weight <= MAX_WEIGHT * 0.9 || !mayGo(event)) return true;
+      this.#weight -= weight;
+      if (!isTransient(event)) this.dropped++;
+      return false;
+    });
   }
 }
 
@@ -116,18 +86,12 @@ const isTransient = ({ type }: { type: string }): boolean => type === "tool_prog
 /** Most runs are only awaited, so less is kept for a reader who may never come. */
 const MAX_BACKLOG_EVENTS = 2000;
 const MAX_READER_EVENTS = 100_000;
-/** What `sizeOf` gives for the short fields of a delta, roughly. */
-const CHARS_PER_DELTA = 128;
-
-interface Reader {
-  queue: EventQueue<AgentEvent>;
-  wake?: () => void;
-}
 
 /** Hands events to any number of readers, and never waits for one. */
 export class EventStream {
-  readonly #readers = new Set<Reader>();
-  #backlog: EventQueue<AgentEvent> | undefined = new EventQueue(MAX_BACKLOG_EVENTS);
+  readonly #backlog = new EventQueue<AgentEvent>(MAX_BACKLOG_EVENTS);
+  /** One for each reader, or the backlog until the first has come. */
+  readonly #queues = new Set([this.#backlog]);
   #closed = false;
   /** Hears each event at once, and must not keep it unless it is a delta. */
   listener: ((event: AgentEvent) => void) | undefined;
@@ -136,48 +100,40 @@ export class EventStream {
   push(event: AgentEvent, chars = charsOf(event)): void {
     if (this.#closed) return;
     this.listener?.(event);
-    this.#backlog?.push(event, chars);
-    for (const reader of this.#readers) {
-      reader.queue.push(event, chars);
-      reader.wake?.();
-    }
+    for (const queue of this.#queues) queue.push(event, chars);
   }
 
   close(): void {
     this.#closed = true;
-    for (const reader of this.#readers) reader.wake?.();
+    for (const queue of this.#queues) queue.wake();
   }
 
   /** The first reader also gets what happened before it came. After the last event, `outcome` may throw. */
   read(outcome: Promise<unknown>): AsyncGenerator<AgentEvent, void> {
-    const reader: Reader = { queue: new EventQueue(MAX_READER_EVENTS) };
-    for (let event; (event = this.#backlog?.shift());) reader.queue.push(event);
-    this.#backlog = undefined;
-    this.#readers.add(reader);
-    return this.#drain(reader, outcome);
+    const queue = new EventQueue<AgentEvent>(MAX_READER_EVENTS);
+    while (this.#backlog.peek()) queue.push(this.#backlog.shift()!);
+    this.#queues.add(queue).delete(this.#backlog);
+    return this.#drain(queue, outcome);
   }
 
-  async *#drain(reader: Reader, outcome: Promise<unknown>): AsyncGenerator<AgentEvent, void> {
+  async *#drain(queue: EventQueue<AgentEvent>, outcome: Promise<unknown>): AsyncGenerator<AgentEvent, void> {
     try {
-      while (reader.queue.length > 0 || !this.#closed) {
-        const dropped = reader.queue.takeDropped();
-        if (dropped > 0) yield droppedWarning(dropped);
-        const event = reader.queue.shift();
+      while (queue.peek() || !this.#closed) {
+        const event = droppedWarning(queue) ?? queue.shift();
         if (event) yield copyOf(event);
-        else await new Promise<void>((resolve) => (reader.wake = resolve));
+        else await new Promise<void>((resolve) => (queue.wake = resolve));
       }
       await outcome;
     } finally {
-      this.#readers.delete(reader);
+      this.#queues.delete(queue);
     }
   }
 }
 
 /** Most events are small deltas, which are too many to walk field by field. */
 function charsOf(event: AgentEvent): number {
-  if (event.type === "text_streamed" || event.type === "thinking_streamed") return CHARS_PER_DELTA + event.text.length;
-  if (event.type === "tool_input_streamed") return CHARS_PER_DELTA + event.json.length;
-  return event.type === "turn_started" ? CHARS_PER_DELTA : sizeOf(event);
+  if (event.type === "text_streamed" || event.type === "thinking_streamed") return event.text.length;
+  return event.type === "tool_input_streamed" ? event.json.length : sizeOf(event);
 }
 
 /** Entries share their objects with the conversation, which a reader must not be able to edit. */
@@ -189,7 +145,9 @@ function copyOf(event: AgentEvent): AgentEvent {
 }
 
 /** It concerns one reader, so it is not among the run's warnings. */
-function droppedWarning(count: number): AgentEvent {
-  const message = `This reader fell behind, and missed ${plural(count, "event")}. A session's log has the entries among them.`;
+function droppedWarning(queue: EventQueue<AgentEvent>): AgentEvent | undefined {
+  if (queue.dropped === 0) return undefined;
+  const message = `This reader fell behind, and missed ${plural(queue.dropped, "event")}. A session's log has the entries among them.`;
+  queue.dropped = 0;
   return { at: Date.now(), agent: MAIN_AGENT, type: "warning_raised", code: "events_dropped", message };
 }

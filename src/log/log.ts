@@ -1,6 +1,6 @@
 // A run's log: appends entries, stores them, and keeps every fold over them up to date.
-import type { TakenIds } from "../messages/history.js";
 import { blocksOf, isCall } from "../messages/messages.js";
+import type { TakenIds } from "../messages/normalize.js";
 import { corruptAt, messageOf, withStoreErrors } from "../util/errors.js";
 import { sizeOf } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";

@@ -18,6 +18,8 @@ interface Write {
   callId: string | undefined;
 }
 
+const isNotBy = (callId: string | undefined) => (write: Write) => write.callId !== callId;
+
 export class StateWrites {
   readonly #stored: ReadonlyMap<string, unknown>;
   /** By key, oldest first. Everyone reads the newest, so that calls which overlap do not undo each other's updates. */
@@ -45,8 +47,7 @@ export class StateWrites {
   set(key: string, given: unknown, callId?: string): void {
     const value = checkedCopy(key, given);
     if (this.#isClosed) throw misuse(`state.set("${key}") came after the run had ended, so it cannot be stored.`);
-    const others = this.#waiting.get(key)?.filter((write) => write.callId !== callId) ?? [];
-    this.#waiting.set(key, [...others, { value, callId }]);
+    this.#waiting.set(key, [...(this.#waiting.get(key)?.filter(isNotBy(callId)) ?? []), { value, callId }]);
   }
 
   /** The writes for the next entry: those of hooks, and those of the call whose result it holds. */
@@ -64,11 +65,7 @@ export class StateWrites {
 
   /** For a call that will have no result. */
   drop(callId: string): void {
-    for (const [key, writes] of this.#waiting)
-      this.#keep(
-        key,
-        writes.filter((write) => write.callId !== callId),
-      );
+    for (const [key, writes] of this.#waiting) this.#keep(key, writes.filter(isNotBy(callId)));
   }
 
   close(): void {
@@ -89,32 +86,26 @@ function checkedCopy(key: string, value: unknown): unknown {
     if (value === undefined) throw new Error("it is undefined");
     json = JSON.stringify(value, refuseLossy);
   } catch (error) {
-    throw misuse(
-      `state.set("${key}") takes JSON data, but ${messageOf(error).replace(/^Converting circular[^]*/, "it holds itself")}.`,
-    );
+    const why = messageOf(error).replace(/^Converting circular[^]*/, "it holds itself");
+    throw misuse(`state.set("${key}") takes JSON data, but ${why}.`);
   }
   if (json.length > MAX_VALUE_CHARS)
     throw misuse(`state.set("${key}") takes at most ${MAX_VALUE_CHARS} characters of JSON, and got ${json.length}.`);
   return JSON.parse(json);
 }
 
-/** Throws on whatever would read back as something else. A field that is undefined reads back the same. */
 function refuseLossy(this: Record<string, unknown>, field: string): unknown {
-  const value = this[field];
+  const kind = lossyKind(this[field], !Array.isArray(this));
+  if (kind) throw new Error(`${field ? `"${field}"` : "it"} is ${kind}`);
+  return this[field];
+}
+
+/** Names a value that would read back as something else. A field that is undefined reads back the same. */
+function lossyKind(value: unknown, isField: boolean): string | false {
+  if (value === undefined) return !isField && "undefined";
+  if (typeof value === "number") return !Number.isFinite(value) && String(value);
+  if (!isObject(value)) return ["function", "symbol", "bigint"].includes(typeof value) && `a ${typeof value}`;
   // A plain object may come from another realm, as under Jest, so `Object.prototype` is not compared.
-  const isPlain = !isObject(value) || Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null;
-  const fits =
-    typeof value === "object"
-      ? isPlain
-      : value === undefined
-        ? !Array.isArray(this)
-        : ["string", "boolean"].includes(typeof value) || Number.isFinite(value);
-  if (fits) return value;
-  const kind =
-    typeof value === "object"
-      ? `a ${value?.constructor?.name}`
-      : typeof value === "number" || value === undefined
-        ? String(value)
-        : `a ${typeof value}`;
-  throw new Error(`${field ? `"${field}"` : "it"} is ${kind}`);
+  const isPlain = Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null;
+  return !isPlain && `a ${value.constructor?.name}`;
 }

@@ -10,7 +10,7 @@ import { endsRun, MAIN_AGENT, type Entry, type EntryBody, type Sender, type Stam
 import { eventOf, type Delta, type EventStream } from "../log/events.js";
 import type { Log } from "../log/log.js";
 import type { StateWrites } from "../log/state.js";
-import type { CallIds } from "../messages/history.js";
+import type { CallIds } from "../messages/normalize.js";
 import { Thread } from "../model/thread.js";
 import type { Config } from "../options/config.js";
 import { Spans } from "../telemetry/spans.js";

@@ -2,14 +2,14 @@
 // try-smaller.ts.
 import { windowLimitReached } from "../guards/fuses.js";
 import { Stop } from "../guards/stop.js";
+import { blocksOf, isThinking } from "../messages/messages.js";
 import {
   withoutNamedMedia,
   withoutOldMedia,
   withoutResultMedia,
   withoutSuspectMedia,
   type LessMedia,
-} from "../messages/media.js";
-import { blocksOf, isThinking } from "../messages/messages.js";
+} from "../messages/refused.js";
 import { mayBlameHistory, rejectionCause, type RejectionCause } from "../model/rejection.js";
 import type { ModelChoice } from "../model/request.js";
 import { messageOf } from "../util/errors.js";

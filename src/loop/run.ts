@@ -5,9 +5,10 @@ import { MAIN_AGENT } from "../log/entries.js";
 import { EventStream, type AgentEvent } from "../log/events.js";
 import { Log, type LogStorage } from "../log/log.js";
 import { StateWrites } from "../log/state.js";
-import { CallIds } from "../messages/history.js";
+import { CallIds } from "../messages/normalize.js";
 import { agentSetup, configure, type PerformerFor } from "../options/config.js";
 import type { AgentOptions, Prompt } from "../options/options.js";
+import { stoppableStore } from "../sessions/live.js";
 import { Approver } from "../tools/approvals.js";
 import { messageOf } from "../util/errors.js";
 import { onAbort } from "../util/signals.js";
@@ -19,7 +20,6 @@ import { warnOfUntakenDecisions } from "./answers.js";
 import { Inbox } from "./inbox.js";
 import { runLoop, withDeadline } from "./loop.js";
 import { prepareStart } from "./start.js";
-import { stoppableStore } from "./stoppable-store.js";
 import { storedResult } from "./stored-result.js";
 
 /** A promise of the result that can also be iterated for events, and steered. */

@@ -1,11 +1,10 @@
 // The start of a run: checks what the caller brought against the log, and records it.
 import { isSideEffectList } from "../compactor/side-effects.js";
 import type { Conversation } from "../log/conversation.js";
-import { normalizeHistory } from "../messages/history.js";
 import type { Block, Message } from "../messages/messages.js";
-import { normalizePrompt, type UserMessage } from "../messages/normalize.js";
+import { normalizeHistory, normalizePrompt, type UserMessage } from "../messages/normalize.js";
+import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/refused.js";
 import { isPausedReply } from "../messages/server-work.js";
-import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/unanswered.js";
 import { decisionsToLog, lateDecisions } from "../tools/approvals.js";
 import { misuse } from "../util/errors.js";
 import { addUserMessage } from "./add-message.js";

@@ -63,7 +63,7 @@ const SIGNATURES = new Map([
 ]);
 
 /** Why the API would refuse this image. One bad image fails every later request of its conversation. */
-export function imageProblem(image: BetaImageBlockParam): string | undefined {
+function imageProblem(image: BetaImageBlockParam): string | undefined {
   const { source } = image;
   if (source.type !== "base64") return undefined;
   const signature = SIGNATURES.get(source.media_type);

@@ -49,15 +49,14 @@ export function textOf(blocks: readonly Block[]): string {
 export const isBlank = (block: { type: string; text?: unknown }): boolean =>
   block.type === "text" && (typeof block.text !== "string" || block.text.trim() === "");
 
+export const isResult = (block: Block): block is ResultBlock => block.type === "tool_result";
+
 export const isCall = (block: Block): block is CallBlock => block.type === "tool_use";
 
+export type NamedCall = { id: string; name: string; input: unknown; toolset?: string };
+
 /** A call as tools and hooks see it. A toolset is one tool, since a member may share its name with a tool of the caller's. */
-export function callIn({ id, name, input, toolset_name: toolset }: CallBlock): {
-  id: string;
-  name: string;
-  input: unknown;
-  toolset?: string;
-} {
+export function callIn({ id, name, input, toolset_name: toolset }: CallBlock): NamedCall {
   return toolset ? { id, name: toolset, input: { member: name, input }, toolset } : { id, name, input };
 }
 
@@ -71,12 +70,13 @@ export function withoutEmpty(blocks: Block[]): Block[] {
   return blocks.every(isBlank) ? [] : blocks.filter((block) => block.type !== "text" || block.text);
 }
 
+type BlockChange = (block: Block, role: Message["role"]) => Block | undefined;
+
 /** Replaces or drops blocks, and drops the messages that this empties. */
-export function mapBlocks(messages: readonly Message[], change: (block: Block) => Block | undefined): Message[] {
-  return messages.flatMap((original) => {
-    const content = withoutEmpty(blocksOf(original).flatMap((block) => change(block) ?? []));
-    return withContent(original, content);
-  });
+export function mapBlocks(messages: readonly Message[], change: BlockChange): Message[] {
+  return messages.flatMap((original) =>
+    withContent(original, withoutEmpty(blocksOf(original).flatMap((block) => change(block, original.role) ?? []))),
+  );
 }
 
 /** The message with other content, or no message if that is empty. A system message may have only settings. */
@@ -88,7 +88,7 @@ export function withContent(original: Message, content: Block[]): Message[] {
 /** Puts a block in a user's message as early as the API allows, which is after its results. */
 export function withBlockAfterResults(original: Message, block: Block): Message {
   const blocks = blocksOf(original);
-  return message("user", blocks.toSpliced(blocks.findLastIndex(({ type }) => type === "tool_result") + 1, 0, block));
+  return message("user", blocks.toSpliced(blocks.findLastIndex(isResult) + 1, 0, block));
 }
 
 /** Thinking is signed against everything before it, so any edit of the history makes it invalid. */

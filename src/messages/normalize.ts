@@ -1,17 +1,35 @@
-// Makes content valid once, on its way into the log. After that it is sent as it stands.
-import { misuse } from "../util/errors.js";
+// Makes content valid once, on its way into the log: a prompt, a result, or a whole history from outside, such as the
+// `messages` option or a compactor's output. After that it is sent as it stands.
+import { messageOf, misuse } from "../util/errors.js";
 import { attempt, isObject, shorten, wellFormed } from "../util/text.js";
+import { notice } from "./authors.js";
 import { blockProblem } from "./check-block.js";
-import { isBlank, isContent, textBlock, type Block, type ResultBlock, type ResultContent } from "./messages.js";
+import {
+  blocksOf,
+  isBlank,
+  isCall,
+  isContent,
+  isResult,
+  message,
+  textBlock,
+  withContent,
+  withoutEmpty,
+  type Block,
+  type Message,
+  type NamedCall,
+  type ResultBlock,
+  type ResultContent,
+} from "./messages.js";
+import { withoutDeclinedWork } from "./server-work.js";
 import { isReference } from "./tool-references.js";
 
-export const NO_OUTPUT = "(no output)";
+const NO_OUTPUT = "(no output)";
 
 /** Hears, in a sentence, of each thing that had to be left out. */
 export type OnProblem = (problem: string) => void;
 
 /** Takes blank text, invalid blocks and cache markers out of content in the user's role. The loop places its own markers. */
-export function normalizeBlocks(blocks: readonly Block[], onProblem?: OnProblem): Block[] {
+function normalizeBlocks(blocks: readonly Block[], onProblem?: OnProblem): Block[] {
   return blocks.flatMap((given): Block | [] => {
     if (given.type === "text" && typeof (given.text ?? "") === "string" && isBlank(given)) return [];
     if (given.type === "tool_result") return normalizeResultBlock(given, onProblem);
@@ -58,17 +76,12 @@ export function withoutCacheMarker<T extends object>(block: T): T {
 }
 
 export function resultBlock(
-  { id, toolset }: { id: string; toolset?: string },
+  call: Pick<NamedCall, "id" | "toolset">,
   content: ResultContent,
   isError: boolean,
 ): ResultBlock {
-  return {
-    type: "tool_result",
-    tool_use_id: id,
-    ...(toolset && { toolset_name: toolset }),
-    content,
-    ...(isError && { is_error: true }),
-  };
+  const toolset = call.toolset && { toolset_name: call.toolset };
+  return { type: "tool_result", tool_use_id: call.id, ...toolset, content, ...(isError && { is_error: true }) };
 }
 
 /** A prompt or steering, ready for the log, with what had to be left out of it. */
@@ -79,8 +92,98 @@ export interface UserMessage {
 
 export function normalizePrompt(prompt: string | readonly Block[]): UserMessage {
   const problems: string[] = [];
-  const content = normalizeBlocks(typeof prompt === "string" ? [textBlock(prompt)] : prompt, (problem) =>
-    problems.push(problem),
-  );
-  return { content, problems };
+  const blocks = typeof prompt === "string" ? [textBlock(prompt)] : prompt;
+  return { content: normalizeBlocks(blocks, (problem) => problems.push(problem)), problems };
+}
+
+const NO_RESULT = "Outcome unknown: the history holds no result for this call. Check before you repeat it.";
+
+/** Afterwards every call has exactly one result, in call order, and an id that is not in `takenIds`. */
+export function normalizeHistory(history: readonly Message[], takenIds?: TakenIds, onProblem?: OnProblem): Message[] {
+  const callIds = new CallIds(takenIds);
+  const normalized: Message[] = [];
+  let open: { id: string; originalId: string; toolset?: string }[] = [];
+
+  const answerOpenCalls = (offered: Block[]): Block[] => {
+    const results = open.map(({ id, originalId, toolset }) => {
+      const at = offered.findIndex((block) => isResult(block) && block.tool_use_id === originalId);
+      if (at >= 0) return { ...offered.splice(at, 1)[0], tool_use_id: id, ...(toolset && { toolset_name: toolset }) };
+      onProblem?.(`The call "${id}" has no result, so the model is told that its outcome is unknown.`);
+      return resultBlock({ id, toolset }, NO_RESULT, true);
+    });
+    open = [];
+    return [...(results as Block[]), ...offered.map((block) => explainOrphan(block, onProblem))];
+  };
+
+  for (const original of mergeAfterCalls(history)) {
+    let content: Block[];
+    if (original.role === "user") content = answerOpenCalls(normalizeBlocks(blocksOf(original), onProblem));
+    else {
+      if (open.length > 0) normalized.push(message("user", answerOpenCalls([])));
+      content = withoutEmpty(withoutDeclinedWork(asJson(blocksOf(original))).map(withoutCacheMarker)).map((block) => {
+        if (!isCall(block)) return block;
+        const id = callIds.reserve(block.id);
+        open.push({ id, originalId: block.id, toolset: block.toolset_name ?? undefined });
+        return { ...block, id };
+      });
+    }
+    normalized.push(...withContent(original.role === "system" ? original : message(original.role, []), content));
+  }
+  if (open.length > 0) normalized.push(message("user", answerOpenCalls([])));
+  return normalized;
+}
+
+/** The API reads neighbours of one role as one message, so calls and results may be spread over several. */
+function mergeAfterCalls(history: readonly Message[]): Message[] {
+  const merged: Message[] = [];
+  for (const next of history) {
+    const last = merged.at(-1);
+    const joins = last?.role === next.role && (blocksOf(last).some(isCall) || blocksOf(next).some(isResult));
+    merged.push(joins ? message(next.role, [merged.pop()!, next].flatMap(blocksOf)) : next);
+  }
+  return merged;
+}
+
+function explainOrphan(block: Block, onProblem?: OnProblem): Block {
+  if (block.type !== "tool_result") return block;
+  onProblem?.(`The result of "${block.tool_use_id}" follows no such call, so it is passed on as text.`);
+  return notice(`Output of a tool call that is no longer in the history: ${JSON.stringify(block.content ?? "")}`);
+}
+
+function asJson(reply: Block[]): Block[] {
+  try {
+    return wellFormed(reply);
+  } catch (error) {
+    throw misuse(`In \`messages\`, a reply is not JSON data: ${messageOf(error)}.`, error);
+  }
+}
+
+export interface TakenIds {
+  has(id: string): boolean;
+  count(): number;
+}
+
+/** The ids in use: those in the log, and those of calls that are still on their way there. */
+export class CallIds {
+  readonly #logged: TakenIds;
+  readonly #reserved = new Set<string>();
+
+  constructor(logged: TakenIds = { has: () => false, count: () => 0 }) {
+    this.#logged = logged;
+  }
+
+  /** Reserves a free and legal id, as close to the model's own as can be. */
+  reserve(wanted: unknown): string {
+    const base = (typeof wanted === "string" && wanted.slice(0, 128).replaceAll(/[^\w-]/g, "_")) || "call";
+    let id = base;
+    let suffix = this.#logged.count() + this.#reserved.size;
+    while (this.#logged.has(id) || this.#reserved.has(id)) id = `${base}_${suffix++}`;
+    this.#reserved.add(id);
+    return id;
+  }
+
+  /** Ends the reservations of calls that are about to be logged or discarded. */
+  release(ids: readonly string[]): void {
+    for (const id of ids) this.#reserved.delete(id);
+  }
 }

@@ -5,11 +5,11 @@ import { notice } from "./authors.js";
 import {
   blocksOf,
   isCall,
+  isResult,
   isThinking,
   mapBlocks,
   message,
   textBlock,
-  withContent,
   type Block,
   type Message,
 } from "./messages.js";
@@ -20,36 +20,33 @@ export const SERVER_CALL_CUT_OFF = "Your server tool call was cut off. Go on wit
 /** Any other tool that the server runs, such as code execution or one of an MCP server, may have effects. */
 const READ_ONLY_SERVER_TOOLS = /^(web_search|web_fetch|advisor|tool_search_tool_\w+)$/;
 
+export const isServerCall = (block: Block) => block.type === "server_tool_use" || block.type === "mcp_tool_use";
+
 /** A call that the API runs itself, and that may act on the world. */
 export const isServerSideEffect = (block: Block): boolean =>
   block.type === "mcp_tool_use" || (block.type === "server_tool_use" && !READ_ONLY_SERVER_TOOLS.test(block.name));
 
 /** The server's own tools report a failure inside the result's content. */
-export function isFailure({
-  is_error,
-  content,
-}: {
-  tool_use_id: string;
-  is_error?: boolean;
-  content?: unknown;
-}): boolean {
-  return Boolean(is_error || (isObject(content) && (content.error_code || content.return_code)));
-}
+export const isFailure = ({ is_error, content }: { type: string; is_error?: boolean; content?: unknown }): boolean =>
+  Boolean(is_error || (isObject(content) && (content.error_code || content.return_code)));
 
 /** Server tool calls of the running turn that have no result yet. No user text may follow them. */
 export function openServerCalls(messages: readonly Message[]): Set<string> {
-  const open = new Set<string>();
-  const answered = new Set<string>();
-  for (let index = messages.length - 1; index >= 0; index--) {
-    const blocks = blocksOf(messages[index]!);
-    if (messages[index]!.role === "user" && blocks.some((block) => block.type !== "tool_result")) break;
-    for (const block of blocks.toReversed()) {
-      if (block.type === "server_tool_use" || block.type === "mcp_tool_use") {
-        if (!answered.has(block.id)) open.add(block.id);
-      } else if (block.type !== "tool_result" && "tool_use_id" in block) answered.add(block.tool_use_id);
-    }
-    // The server finishes its calls in its next reply, unless its code is still calling our tools.
-    if (messages[index]!.role === "assistant" && !blocks.some(isCallByCode)) break;
+  // The server finishes its calls in its next reply, unless its code is still calling our tools.
+  const start = messages.findLastIndex((one) =>
+    one.role === "assistant"
+      ? !blocksOf(one).some(isCallByCode)
+      : one.role === "user" && !blocksOf(one).every(isResult),
+  );
+  const turn = messages.slice(messages[start]?.role === "assistant" ? start : start + 1);
+  return trackServerCalls(turn.flatMap(blocksOf), new Set());
+}
+
+/** Adds the ids of the server calls among `blocks` to `open`, and takes out those that get a result. */
+export function trackServerCalls(blocks: readonly Block[], open: Set<string>): Set<string> {
+  for (const block of blocks) {
+    if (isServerCall(block)) open.add(block.id);
+    else if ("tool_use_id" in block && !isResult(block)) open.delete(block.tool_use_id);
   }
   return open;
 }
@@ -71,9 +68,7 @@ export function withoutServerCalls(messages: readonly Message[], ids: ReadonlySe
   });
 }
 
-function callerOf({ caller }: { caller?: { type: string; tool_id?: string } }): string | undefined {
-  return caller?.tool_id;
-}
+const callerOf = ({ caller }: { caller?: { type: string; tool_id?: string } }): string | undefined => caller?.tool_id;
 
 /** A call of one of our tools that the model's code made. Its result goes to that code. */
 export const isCallByCode = (block: Block): boolean => isCall(block) && callerOf(block) !== undefined;
@@ -89,10 +84,8 @@ export const isPausedReply = (reply: Message): boolean => PAUSED_ENDING.test(blo
 /** Before a reply's last `fallback` block, the thinking and the unfinished calls of the model that declined are void. */
 export function withoutDeclinedWork(reply: readonly Block[]): Block[] {
   const handover = reply.findLastIndex((block) => block.type === "fallback");
-  const isVoid = (block: Block): boolean =>
-    block.type === "server_tool_use" || block.type === "mcp_tool_use"
-      ? !reply.some((other) => "tool_use_id" in other && other.tool_use_id === block.id)
-      : isThinking(block) || isCall(block);
+  const open = trackServerCalls(reply, new Set());
+  const isVoid = (block: Block): boolean => isThinking(block) || isCall(block) || ("id" in block && open.has(block.id));
   return reply.filter((block, index) => index > handover || !isVoid(block));
 }
 
@@ -101,24 +94,15 @@ export const isServerSummary = (block: Block): boolean => block.type === "compac
 
 /** The part of a history that the model reads: the API ignores all that precedes its own latest summary. */
 export function sinceServerSummary(messages: readonly Message[]): readonly Message[] {
-  return messages.slice(
-    Math.max(
-      0,
-      messages.findLastIndex((one) => blocksOf(one).some(isServerSummary)),
-    ),
-  );
+  const summarized = messages.findLastIndex((one) => blocksOf(one).some(isServerSummary));
+  return summarized < 0 ? messages : messages.slice(summarized);
 }
 
 /** For a history that we have compacted. A `compaction` block would hide the task and the summary that go before it. */
 export function withServerSummariesAsText(messages: readonly Message[]): Message[] {
-  const plain = messages.flatMap((one) => {
-    if (!blocksOf(one).some(isServerSummary)) return one;
-    const asText = one.role === "assistant" ? textBlock : notice;
-    return withContent(
-      one,
-      blocksOf(one).map((block) => (block.type === "compaction" && block.content ? asText(block.content) : block)),
-    );
-  });
+  const plain = mapBlocks(messages, (block, role) =>
+    block.type === "compaction" && block.content ? (role === "assistant" ? textBlock : notice)(block.content) : block,
+  );
   const last = messages.at(-1);
   const wouldPrefill = last?.role === "assistant" && blocksOf(last).slice(-1).some(isServerSummary);
   return wouldPrefill ? [...plain, message("user", [notice("Go on with the task.")])] : plain;

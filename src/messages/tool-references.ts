@@ -3,10 +3,7 @@
 import type { BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { blocksOf, mapBlocks, type Block, type Message } from "./messages.js";
 
-export interface ToolReference {
-  type: "tool_reference";
-  tool_name: string;
-}
+export type ToolReference = { type: "tool_reference"; tool_name: string };
 
 export const toolReference = (name: string): ToolReference => ({ type: "tool_reference", tool_name: name });
 
@@ -21,11 +18,9 @@ export const namesOf = (tools: readonly BetaToolUnion[]): string[] =>
 /** The tools that a block loads: it is the result of a search, ours or the API's, or a `tool_addition`. */
 export function referencesIn(block: Block): string[] {
   if (block.type === "tool_addition") return block.tool?.type === "tool_reference" ? [block.tool.name] : [];
-  const isServers =
-    block.type === "tool_search_tool_result" && block.content?.type === "tool_search_tool_search_result";
-  const parts: unknown = isServers
-    ? (block.content as { tool_references: unknown }).tool_references
-    : block.type === "tool_result" && block.content;
+  let parts: unknown = block.type === "tool_result" && block.content;
+  if (block.type === "tool_search_tool_result" && block.content?.type === "tool_search_tool_search_result")
+    parts = block.content.tool_references;
   return Array.isArray(parts) ? parts.filter(isReference).map((part) => part.tool_name) : [];
 }
 
@@ -42,10 +37,8 @@ export function withReferences(result: Block, names: readonly string[]): Block {
 export function namesEveryTool(tools: readonly BetaToolUnion[], messages: readonly Message[]): boolean {
   const definesTool = (block: Block): boolean =>
     block.type === "tool_addition" && block.tool?.type !== "tool_reference";
-  return (
-    tools.every((tool) => "name" in tool) &&
-    !messages.some((entry) => entry.role === "system" && blocksOf(entry).some(definesTool))
-  );
+  const operators = messages.filter(({ role }) => role === "system");
+  return tools.every((tool) => "name" in tool) && !operators.flatMap(blocksOf).some(definesTool);
 }
 
 /** The history without references to the tools that are gone, and the names of those. Undefined if it has none. */

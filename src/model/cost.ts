@@ -1,6 +1,6 @@
 // Turns the API's usage report into tokens and dollars.
 import type { BetaUsage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { addSpend } from "../log/totals.js";
+import { addSpend, allInputTokens } from "../log/totals.js";
 import { countRoughly } from "../util/text.js";
 import type { Cost, Spend, Usage } from "../util/work.js";
 import { modelFacts, type ModelFacts } from "./facts.js";
@@ -28,19 +28,13 @@ export function spendOf(usage: ApiUsage, facts: ModelFacts, asked: Surcharged = 
   for (const pass of passes) {
     const model = "model" in pass ? pass.model : undefined;
     const wasDeclined = fallback && pass !== fallback && model !== finalModel;
-    if (pass.type === "compaction" || pass.type === "advisor_message" || wasDeclined)
-      spend = addSpend(
-        spend,
-        priceOnePass(
-          pass,
-          pass.type === "advisor_message" ? listedOr(facts, pass.model) : factsOfServing(model, facts),
-        ),
-      );
+    if (pass.type === "advisor_message") spend = addSpend(spend, priceOnePass(pass, listedOr(facts, pass.model)));
+    else if (pass.type === "compaction" || wasDeclined)
+      spend = addSpend(spend, priceOnePass(pass, factsOfServing(model, facts)));
   }
-  const factor = priceFactor({
-    speed: usage.speed ?? asked.speed,
-    inference_geo: usage.inference_geo ?? asked.inference_geo,
-  });
+  const isFast = (usage.speed ?? asked.speed) === "fast";
+  const factor =
+    (isFast ? FAST_FACTOR : 1) * ((usage.inference_geo ?? asked.inference_geo) === "us" ? US_ONLY_FACTOR : 1);
   const fees = (usage.server_tool_use?.web_search_requests ?? 0) * WEB_SEARCH_USD;
   const { cost } = spend;
   return { usage: spend.usage, cost: cost && { billed: cost.billed * factor + fees, raw: cost.raw * factor + fees } };
@@ -67,9 +61,6 @@ export function worstCaseUsd(request: Request, facts: ModelFacts): number {
 const tokensAddedBy = ({ type, max_content_tokens }: ServerTool): number =>
   type?.startsWith("web_search") ? SEARCH_TOKENS : (max_content_tokens ?? Infinity);
 
-const priceFactor = ({ speed, inference_geo }: Surcharged): number =>
-  (speed === "fast" ? FAST_FACTOR : 1) * (inference_geo === "us" ? US_ONLY_FACTOR : 1);
-
 /** A model without known prices is priced as the run's own, or one reply would switch the budget off. */
 function listedOr(own: ModelFacts, model: string): ModelFacts {
   const listed = modelFacts(model, { models: own.models });
@@ -84,37 +75,31 @@ function factsOfServing(model: string | null | undefined, own: ModelFacts): Mode
 }
 
 /** For a sum over requests, which no longer shows which of them had a surcharge or a cache write for an hour. */
-export function priceTotal(usage: Usage, facts: ModelFacts): Cost | undefined {
-  const counters = {
-    input_tokens: usage.inputTokens,
-    output_tokens: usage.outputTokens,
-    cache_read_input_tokens: usage.cacheReadTokens,
-    cache_creation_input_tokens: usage.cacheWriteTokens,
-  };
-  return priceOnePass(counters, { ...facts, surcharge: undefined }).cost;
-}
+export const priceTotal = (usage: Usage, { prices }: ModelFacts): Cost | undefined => price(usage, { prices });
 
 export function promptTokens(usage: ApiUsage): number {
   return (usage.input_tokens ?? 0) + (usage.cache_read_input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0);
 }
 
-function priceOnePass(counters: ApiUsage, { prices, surcharge }: ModelFacts): Spend {
+function priceOnePass(counters: ApiUsage, facts: ModelFacts): Spend {
   const usage = {
     inputTokens: counters.input_tokens ?? 0,
     outputTokens: counters.output_tokens ?? 0,
     cacheReadTokens: counters.cache_read_input_tokens ?? 0,
     cacheWriteTokens: counters.cache_creation_input_tokens ?? 0,
   };
-  if (!prices) return { usage, cost: undefined };
+  return { usage, cost: price(usage, facts, counters.cache_creation?.ephemeral_1h_input_tokens ?? 0) };
+}
 
-  const prompt = promptTokens(counters);
+function price(usage: Usage, { prices, surcharge }: Partial<ModelFacts>, writtenFor1h = 0): Cost | undefined {
+  if (!prices) return undefined;
+  const prompt = allInputTokens(usage);
   const scale = (surcharge && prompt > surcharge.aboveTokens ? surcharge.factor : 1) / 1_000_000;
-  const writtenFor1h = counters.cache_creation?.ephemeral_1h_input_tokens ?? 0;
   const output = usage.outputTokens * prices.output;
   const input =
     usage.inputTokens * prices.input +
     usage.cacheReadTokens * (prices.cacheRead ?? prices.input * 0.1) +
     (usage.cacheWriteTokens - writtenFor1h) * (prices.cacheWrite5m ?? prices.input * 1.25) +
     writtenFor1h * (prices.cacheWrite1h ?? prices.input * 2);
-  return { usage, cost: { billed: (input + output) * scale, raw: (prompt * prices.input + output) * scale } };
+  return { billed: (input + output) * scale, raw: (prompt * prices.input + output) * scale };
 }

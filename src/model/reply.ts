@@ -166,12 +166,8 @@ export class Reply {
     const open: OpenBlock = { block: { ...block }, json: "" };
     if (open.block.type === "tool_use") {
       const id = this.#listener.onCallStart?.(open.block.id) ?? String(open.block.id);
-      open.call = {
-        id,
-        name: String(open.block.name || "unnamed")
-          .slice(0, 128)
-          .toWellFormed(),
-      };
+      const name = String(open.block.name || "unnamed").slice(0, 128);
+      open.call = { id, name: name.toWellFormed() };
       this.callIds.push(id);
     }
     this.#streamed.push(open);

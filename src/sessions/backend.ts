@@ -57,16 +57,13 @@ export interface StoreBackend {
 }
 
 /** Answers a query for a backend that has no index to do it with. */
-export function selectSessions(
-  sessions: StoredSession[],
-  { limit, prefix, tag, after }: SessionQuery,
-): StoredSession[] {
-  const order = (a: { at: number; id: string }, b: { at: number; id: string }): number =>
-    b.at - a.at || Number(a.id > b.id) - Number(a.id < b.id);
-  const keyOf = ({ id, last }: StoredSession): { at: number; id: string } => ({ at: last.at, id });
+export function selectSessions(sessions: StoredSession[], query: SessionQuery): StoredSession[] {
+  const { limit, prefix, tag, after } = query;
+  const order = ({ id, last }: StoredSession, otherAt: number, otherId: string): number =>
+    otherAt - last.at || Number(id > otherId) - Number(id < otherId);
   return sessions
     .filter(({ id, tags }) => id.startsWith(prefix) && (tag === undefined || tags.includes(tag)))
-    .filter((session) => !after || order(after, keyOf(session)) < 0)
-    .sort((a, b) => order(keyOf(a), keyOf(b)))
+    .filter((session) => !after || order(session, after.at, after.id) > 0)
+    .sort((a, b) => order(a, b.last.at, b.id))
     .slice(0, limit);
 }

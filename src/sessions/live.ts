@@ -1,69 +1,114 @@
 // The runs of this process that are writing to a store: they can be followed with their deltas, stopped and waited for.
 import { warningsOf } from "../log/entries.js";
 import { eventOf, EventQueue, type AgentEvent, type Delta } from "../log/events.js";
-import type { LogWriter } from "../log/log.js";
+import type { LogStorage, LogWriter } from "../log/log.js";
 import { AgentError } from "../util/errors.js";
-import { abortable, onAbort } from "../util/signals.js";
+import { abortable, onAbort, sleep } from "../util/signals.js";
+import type { Warn } from "../util/work.js";
 import type { StoreBackend } from "./backend.js";
+import { Listeners } from "./poller.js";
 import type { Session } from "./session.js";
 
 /** A delta, and how many entries came before it. */
-export interface PlacedDelta {
+interface PlacedDelta {
   type: Delta["type"];
   delta: Extract<AgentEvent, Delta>;
   after: number;
 }
 
-/** More than any reply holds, so that only a broken stream is cut short. */
-const MAX_REPLY_DELTAS = 200_000;
-
-export class LocalRun {
-  readonly stop: () => void;
-  readonly #tell: (delta: PlacedDelta | undefined) => void;
-  /** The deltas of each agent's unfinished reply, for a follower who comes late. */
-  readonly #replies = new Map<string, PlacedDelta[]>();
-  #entries = 0;
-
-  constructor(stop: () => void, tell: (delta: PlacedDelta | undefined) => void) {
-    this.stop = stop;
-    this.#tell = tell;
-  }
-
-  get repliesSoFar(): PlacedDelta[] {
-    return [...this.#replies.values()].flat().sort((a, b) => a.after - b.after);
-  }
-
-  /** Followers read entries from the store, and take warnings from the entries. */
-  hear(event: AgentEvent): void {
-    if ("seq" in event) {
-      this.#entries = event.seq + 1;
-      if (event.type === "reply_received" || (event.type === "reply_discarded" && !event.trial))
-        this.#replies.delete(event.agent);
-      return this.#tell(undefined);
-    }
-    if (event.type === "warning_raised") return;
-    const placed = { type: event.type, delta: event, after: this.#entries };
-    const reply = this.#replies.get(event.agent) ?? [];
-    if (event.type !== "tool_progress" && reply.length < MAX_REPLY_DELTAS)
-      this.#replies.set(event.agent, (reply.push(placed), reply));
-    this.#tell(placed);
-  }
-}
-
-export class LocalRuns {
-  readonly running = new Map<string, LocalRun>();
+interface LocalRuns {
+  /** `replies` has the deltas of each agent's unfinished reply, for a follower who comes late. */
+  running: Map<string, { stop(): void; replies: Map<string, PlacedDelta[]> }>;
   /** They hear each delta, and undefined for a new entry or the end of a run. */
-  readonly listeners = new Listeners<PlacedDelta | undefined>();
+  listeners: Listeners<PlacedDelta | undefined>;
   /** For each session, the last of the runs that wait their turn. */
-  readonly queues = new Map<string, Promise<unknown>>();
+  queues: Map<string, Promise<unknown>>;
 }
 
 // A backend may be the user's own object, with no place for a field of ours.
 const byBackend = new WeakMap<StoreBackend, LocalRuns>();
 
 export function localRunsOf(backend: StoreBackend): LocalRuns {
-  if (!byBackend.has(backend)) byBackend.set(backend, new LocalRuns());
+  if (!byBackend.has(backend))
+    byBackend.set(backend, { running: new Map(), listeners: new Listeners(), queues: new Map() });
   return byBackend.get(backend)!;
+}
+
+/** What a session needs of the run that writes to it. */
+export interface WritingRun {
+  /** If it is set, the run waits for a busy session until this is aborted. */
+  waitUntil?: AbortSignal;
+  stop(): void;
+  listen(hear: (event: AgentEvent) => void): void;
+}
+
+/** More than any reply holds, so that only a broken stream is cut short. */
+const MAX_REPLY_DELTAS = 200_000;
+
+/** Until the writer is closed, followers hear the run's events, and a stop reaches it. */
+export async function openForRun(session: Session, backend: StoreBackend, run: WritingRun): Promise<LogWriter> {
+  const { id } = session;
+  const { running, listeners } = localRunsOf(backend);
+  const writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil) : session.open());
+  const stopWatching = backend.watchStop?.(id, run.stop);
+  const replies = new Map<string, PlacedDelta[]>();
+  running.set(id, { stop: run.stop, replies });
+  let entries = 0;
+  // Followers read entries from the store, and take warnings from the entries.
+  run.listen((event) => {
+    if ("seq" in event) {
+      entries = event.seq + 1;
+      if (event.type === "reply_received" || (event.type === "reply_discarded" && !event.trial))
+        replies.delete(event.agent);
+      return listeners.call(id, undefined);
+    }
+    if (event.type === "warning_raised") return;
+    const placed = { type: event.type, delta: event, after: entries };
+    const reply = replies.get(event.agent) ?? [];
+    if (event.type !== "tool_progress" && reply.length < MAX_REPLY_DELTAS) reply.push(placed);
+    replies.set(event.agent, reply);
+    listeners.call(id, placed);
+  });
+  return {
+    append: (batch) => writer.append(batch),
+    async close() {
+      stopWatching?.();
+      await writer.close().finally(() => {
+        if (running.get(id)?.replies === replies) running.delete(id);
+        listeners.call(id, undefined);
+      });
+    },
+  };
+}
+
+/** For a writer in another process. The wait is jittered, so that waiting processes do not all ask at once. */
+const RETRY_MS = 150;
+
+function openWhenFree(session: Session, backend: StoreBackend, signal: AbortSignal): Promise<LogWriter> {
+  const { id } = session;
+  const { queues, listeners, running } = localRunsOf(backend);
+  async function keepTrying(): Promise<LogWriter> {
+    for (;;) {
+      try {
+        return await session.open();
+      } catch (error) {
+        if ((error as AgentError).code !== "busy") throw error;
+      }
+      const woken = new AbortController();
+      const stops = [listeners.add(id, () => running.has(id) || woken.abort()), onAbort(signal, () => woken.abort())];
+      await sleep(RETRY_MS * (0.5 + Math.random()), woken.signal).catch(() => {});
+      for (const stop of stops) stop();
+      signal.throwIfAborted();
+    }
+  }
+
+  const ahead = queues.get(id);
+  const opening = ahead ? abortable(signal, () => ahead).then(keepTrying) : keepTrying();
+  const last: Promise<unknown> = Promise.allSettled([ahead, opening]).then(
+    () => queues.get(id) === last && queues.delete(id),
+  );
+  queues.set(id, last);
+  return opening;
 }
 
 /** For a backend that cannot watch. */
@@ -80,22 +125,23 @@ export async function* followSession(
   const deltas = new EventQueue<PlacedDelta>(MAX_WAITING_DELTAS);
   let next = from;
   let mayHaveEntries = true;
-  let wake = (): void => {};
-  function onNews(delta?: PlacedDelta): void {
-    if (delta) deltas.push(delta);
-    else mayHaveEntries = true;
-    wake();
+  function onEntries(): void {
+    mayHaveEntries = true;
+    deltas.wake();
   }
+  const hasDeltaBefore = (seq: number): boolean => (deltas.peek()?.after ?? Infinity) <= seq;
   function* deltasBefore(seq: number): Generator<AgentEvent> {
-    while ((deltas.peek()?.after ?? Infinity) <= seq) yield structuredClone(deltas.shift()!.delta);
+    while (hasDeltaBefore(seq)) yield structuredClone(deltas.shift()!.delta);
   }
 
   // Listening starts before the first read, so that nothing can fall between the two.
-  for (const delta of running.get(session.id)?.repliesSoFar ?? []) deltas.push(delta);
+  const soFar = [...(running.get(session.id)?.replies.values() ?? [])].flat();
+  for (const delta of soFar.sort((a, b) => a.after - b.after)) deltas.push(delta);
+  const poll = backend.watch ? undefined : setInterval(onEntries, POLL_MS);
   const stops = [
-    listeners.add(session.id, onNews),
-    watch(backend, session.id, () => onNews()),
-    signal && onAbort(signal, () => wake()),
+    listeners.add(session.id, (delta) => (delta ? deltas.push(delta) : onEntries())),
+    backend.watch?.(session.id, onEntries),
+    signal && onAbort(signal, onEntries),
   ];
   try {
     while (!signal?.aborted) {
@@ -108,85 +154,64 @@ export async function* followSession(
           next = entry.seq + 1;
           yield eventOf(entry);
         }
-      } else if ((deltas.peek()?.after ?? Infinity) <= next) yield* deltasBefore(next);
-      else await new Promise<void>((resolve) => (wake = resolve));
+      } else if (hasDeltaBefore(next)) yield* deltasBefore(next);
+      else await new Promise<void>((resolve) => (deltas.wake = resolve));
     }
   } finally {
+    clearInterval(poll);
     for (const stop of stops) stop?.();
   }
 }
 
-function watch(backend: StoreBackend, id: string, onChange: () => void): () => void {
-  if (backend.watch) return backend.watch(id, onChange);
-  const timer = setInterval(onChange, POLL_MS);
-  return () => clearInterval(timer);
-}
+/** How long one step of the store may take once the run is stopped. */
+const PATIENCE_MS = 1000;
+const UNRESPONSIVE = "The store did not answer after the run was stopped, so its last entries may be missing.";
 
-/** For a writer in another process. The wait is jittered, so that waiting processes do not all ask at once. */
-const RETRY_MS = 150;
-
-export function openWhenFree(
-  id: string,
-  { queues, listeners, running }: LocalRuns,
-  open: () => Promise<LogWriter>,
-  signal: AbortSignal,
-): Promise<LogWriter> {
-  async function keepTrying(): Promise<LogWriter> {
-    for (;;) {
-      try {
-        return await open();
-      } catch (error) {
-        if (!(error instanceof AgentError) || error.code !== "busy") throw error;
-      }
-      let stopWaiting = (): void => {};
-      await abortable(
-        signal,
-        () =>
-          new Promise<void>((resolve) => {
-            const timer = setTimeout(resolve, RETRY_MS * (0.5 + Math.random()));
-            const stopListening = listeners.add(id, () => running.has(id) || resolve());
-            stopWaiting = () => (clearTimeout(timer), stopListening());
-          }),
-      ).finally(() => stopWaiting());
-    }
+/**
+ * A store that hangs must not keep a stopped run from returning. Opening and reading throw the `Stop` when they take too
+ * long. A write that does is left to itself, and later ones are skipped, so the log stays as a crash would have left it.
+ * The session is freed once that write has ended.
+ */
+export function stoppableStore(storage: LogStorage, stopped: AbortSignal, warn: Warn): LogStorage {
+  // Reading takes a step for each entry. With this watcher, the steps need not add and remove a listener each.
+  onAbort(stopped, () => {});
+  /** `giveUp` frees what a step that fails or hangs may still hold, such as a file or a connection. */
+  function unlessHung<T>(step: Promise<T>, giveUp?: () => Promise<unknown> | undefined): Promise<T> {
+    return new Promise<T>((resolve, reject) => {
+      let timer: ReturnType<typeof setTimeout> | undefined;
+      const fail = (error: unknown): void => (reject(error), void giveUp?.()?.catch(() => {}));
+      const stopWatching = onAbort(stopped, () => (timer = setTimeout(fail, PATIENCE_MS, stopped.reason)));
+      void step.then(resolve, fail).then(() => (stopWatching(), clearTimeout(timer)));
+    });
   }
 
-  const ahead = queues.get(id);
-  const opening = ahead ? abortable(signal, () => ahead).then(keepTrying) : keepTrying();
-  const last: Promise<unknown> = Promise.allSettled([ahead, opening]).then(
-    () => queues.get(id) === last && queues.delete(id),
-  );
-  queues.set(id, last);
-  return opening;
-}
-
-export class Listeners<Value = void> {
-  readonly #byKey = new Map<string, Set<{ listener: (value: Value) => void }>>();
-
-  /** Returns a function that removes the listener. */
-  add(key: string, listener: (value: Value) => void): () => void {
-    const listeners = this.#byKey.get(key) ?? new Set();
-    const added = { listener };
-    this.#byKey.set(key, listeners.add(added));
-    return () => {
-      if (listeners.delete(added) && listeners.size === 0) this.#byKey.delete(key);
-    };
-  }
-
-  call(key: string, value: Value): void {
-    for (const { listener } of this.#byKey.get(key) ?? []) listener(value);
-  }
-
-  has(key: string): boolean {
-    return this.#byKey.has(key);
-  }
-
-  get isEmpty(): boolean {
-    return this.#byKey.size === 0;
-  }
-
-  /** Those that have a listener. */
-  get keys(): string[] {
-    return [...this.#byKey.keys()];
-  }
+  return {
+    id: storage.id,
+    lastEntry: storage.lastEntry && (() => unlessHung(storage.lastEntry!())),
+    entries(from) {
+      const entries = storage.entries(from)[Symbol.asyncIterator]();
+      const end = entries.return?.bind(entries);
+      return { [Symbol.asyncIterator]: () => ({ next: () => unlessHung(entries.next(), end), return: end }) };
+    },
+    async open() {
+      const opening = storage.open();
+      const writer = await unlessHung(opening, async () => (await opening).close());
+      let hungWrite: Promise<unknown> | undefined;
+      return {
+        async append(entries) {
+          if (hungWrite) return;
+          const write = writer.append(entries);
+          await unlessHung(write).catch((error: unknown) => {
+            if (error !== stopped.reason) throw error;
+            hungWrite = write.catch(() => {});
+            warn("store_unresponsive", UNRESPONSIVE);
+          });
+        },
+        async close() {
+          if (hungWrite) void hungWrite.then(() => writer.close()).catch(() => {});
+          else await unlessHung(writer.close());
+        },
+      };
+    },
+  };
 }

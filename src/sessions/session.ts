@@ -4,10 +4,11 @@ import { endsRun, LOG_VERSION, MAIN_AGENT, type Entry, type RunEnded } from "../
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
+import { checkShape, SIGNAL, wholeNumber } from "../util/shapes.js";
 import { sizeOf } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
 import { areLabels, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
-import { followSession, LocalRun, localRunsOf, openWhenFree } from "./live.js";
+import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
 import { planRewind, type SideEffectCall } from "./rewind.js";
 
 const STOP_WAIT_MS = 2000;
@@ -27,11 +28,8 @@ export class Session {
 
   /** The entries from number `from` on, `limit` at most. It works while a run is writing. */
   async read(options: { from?: number; limit?: number } = {}): Promise<Entry[]> {
-    checkOptions("session.read", options, ["from", "limit"]);
+    checkShape("session.read", options, { from: wholeNumber(0), limit: wholeNumber(1) });
     const { from = 0, limit } = options;
-    if (!Number.isInteger(from) || from < 0) throw misuse("session.read: `from` must be a whole number from 0.");
-    if (limit !== undefined && (!Number.isInteger(limit) || limit < 1))
-      throw misuse("session.read: `limit` must be a whole number from 1.");
     const entries: Entry[] = [];
     for await (const { savedFold, savedFoldAt, ...entry } of this.entries(from))
       if (entries.push(entry) === limit) break;
@@ -43,19 +41,14 @@ export class Session {
    * sends its deltas, starting with the reply so far. It ends only when you leave the loop, or `signal` is aborted.
    */
   follow(options: { from?: number; signal?: AbortSignal } = {}): AsyncGenerator<AgentEvent, void> {
-    checkOptions("session.follow", options, ["from", "signal"]);
-    const { from = 0, signal } = options;
-    if (!Number.isInteger(from) || from < 0) throw misuse("session.follow: `from` must be a whole number from 0.");
-    if (signal !== undefined && typeof signal?.addEventListener !== "function")
-      throw misuse("session.follow: `signal` must be an AbortSignal.");
-    return followSession(this, this.#backend, from, signal);
+    checkShape("session.follow", options, { from: wholeNumber(0), signal: SIGNAL });
+    return followSession(this, this.#backend, options.from ?? 0, options.signal);
   }
 
   /** Whether a run is writing to the session. Undefined if none of this process is, and the backend cannot tell more. */
   async isLive(): Promise<boolean | undefined> {
-    return (
-      localRunsOf(this.#backend).running.has(this.id) || withStoreErrors(async () => this.#backend.isLive?.(this.id))
-    );
+    if (localRunsOf(this.#backend).running.has(this.id)) return true;
+    return withStoreErrors(async () => this.#backend.isLive?.(this.id));
   }
 
   /** Aborts the live run, in whichever process it is, and waits a moment for it to end. False if there is none. */
@@ -131,12 +124,8 @@ export class Session {
       throw misuse("session.update: `title` must be a string, and `tags` a list of strings.");
     }
     await this.#mustExist();
-    await withStoreErrors(() =>
-      this.#backend.update(this.id, {
-        ...(title !== undefined && { title }),
-        ...(tags && { tags: [...new Set(tags)] }),
-      }),
-    );
+    const changes = { ...(title !== undefined && { title }), ...(tags && { tags: [...new Set(tags)] }) };
+    await withStoreErrors(() => this.#backend.update(this.id, changes));
   }
 
   /** Copies the log, up to and including entry `at`, into a new session. What the tools did is not undone. */
@@ -180,34 +169,11 @@ export class Session {
     return withStoreErrors(() => this.#backend.open(this.id));
   }
 
-  /** @internal The session as one run uses it: followers hear the run's events, and `stop` reaches it. */
-  storageFor(run: {
-    waitUntil?: AbortSignal;
-    stop(): void;
-    listen(hear: (event: AgentEvent) => void): void;
-  }): LogStorage {
-    const { id } = this;
-    const locals = localRunsOf(this.#backend);
-    const open = async (): Promise<LogWriter> => {
-      const writer = await this.open();
-      const local = new LocalRun(run.stop, (delta) => locals.listeners.call(id, delta));
-      const stopWatching = this.#backend.watchStop?.(id, run.stop);
-      locals.running.set(id, local);
-      run.listen((event) => local.hear(event));
-      return {
-        append: (entries) => writer.append(entries),
-        async close() {
-          stopWatching?.();
-          await writer.close().finally(() => {
-            if (locals.running.get(id) === local) locals.running.delete(id);
-            locals.listeners.call(id, undefined);
-          });
-        },
-      };
-    };
+  /** @internal The session as one run uses it. */
+  storageFor(run: WritingRun): LogStorage {
     return {
-      id,
-      open: () => (run.waitUntil ? openWhenFree(id, locals, open, run.waitUntil) : open()),
+      id: this.id,
+      open: () => openForRun(this, this.#backend, run),
       entries: (from) => this.entries(from),
       lastEntry: () => this.lastEntry(),
     };
@@ -229,11 +195,8 @@ export class Session {
   }
 
   /** @internal It only saves reading, so a store that cannot give it, as when the labels are damaged, is no failure. */
-  lastEntry(): Promise<Entry | undefined> {
-    return this.#backend.get(this.id).then(
-      (stored) => stored?.last,
-      () => undefined,
-    );
+  async lastEntry(): Promise<Entry | undefined> {
+    return (await this.#backend.get(this.id).catch(() => undefined))?.last;
   }
 
   async #mustExist(): Promise<SessionInfo> {

@@ -1,6 +1,5 @@
 // Rebuilds the conversation's messages from the Agent SDK's events.
 import type { SDKAssistantMessage, SDKCompactBoundaryMessage, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
-import { normalizeHistory } from "../../messages/history.js";
 import {
   blocksOf,
   message,
@@ -10,6 +9,7 @@ import {
   type Message,
   type ResultBlock,
 } from "../../messages/messages.js";
+import { normalizeHistory } from "../../messages/normalize.js";
 import type { Prompt } from "../../options/options.js";
 
 /** The SDK sends each block of a reply on its own, and a tool's result may come between two of them. */
