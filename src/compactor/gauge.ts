@@ -2,7 +2,7 @@
 import type { Conversation } from "../log/conversation.js";
 import type { Setup } from "../log/entries.js";
 import { imageSize } from "../messages/check-block.js";
-import { blocksOf, isCall, type Block, type Message } from "../messages/messages.js";
+import { blocksOf, isCall, type Block } from "../messages/messages.js";
 import { isCallByCode, sinceServerSummary } from "../messages/server-work.js";
 import { isDeferred, referencesIn } from "../messages/tool-references.js";
 import type { ModelFacts } from "../model/facts.js";
@@ -73,10 +73,6 @@ const IMAGE_PATCH_PIXELS = 28;
 const PDF_BASE64_CHARS_PER_TOKEN = 30;
 /** Bytes say little about a PDF's pages, and a high guess would remove it unseen. The API's count corrects a low one. */
 const MAX_PDF_TOKENS = 10_000;
-
-export function estimateMessages(messages: readonly Message[], count = countRoughly): number {
-  return estimateBlocks(messages.flatMap(blocksOf), count);
-}
 
 /** Deferred tools count where a reference loads them: see `estimateLoaded`. */
 export function estimateSetup({ system, tools: all }: Setup, count = countRoughly): number {
