@@ -26,7 +26,8 @@ await build({
       groups: [
         {
           name: "core",
-          test: /src[\\/](util|messages|log|sessions|guards|model|tools|compactor|options|telemetry|loop|subagents|features|run-agent)\b/,
+          // What is loaded with import() keeps a file of its own.
+          test: /src[\\/](util|messages|log|sessions|guards|model|tools|compactor|options|loop|run-agent)\b(?!.smaller-histories)/,
         },
       ],
     },

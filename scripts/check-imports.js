@@ -1,25 +1,23 @@
-// Checks the direction of imports in ./src, type-only and dynamic ones included, with oxlint's no-restricted-imports.
-// Everything not listed is refused. The root entry reaches only these layers, so it can never pull in a Node module
-// or an optional peer.
+// Checks the imports of the root entry, dynamic ones included, with oxlint's no-restricted-imports. Values go one way, and
+// types either way. Everything not listed is refused, so the root entry can never pull in a Node module or an optional peer.
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-/** From the bottom up. A folder may import only from those before it. */
+/** From the bottom up. A folder may import values only from those before it. */
 const LAYERS = [
   "util",
   "messages",
+  "guards",
   "log",
   "sessions",
-  "guards",
   "model",
   "tools",
   "compactor",
   "options",
-  "telemetry",
   "loop",
-  "subagents",
+  "features",
 ];
 /** Neighbours that stay apart, although their order would allow an import. */
 const NEVER = { tools: ["model"] };
@@ -34,14 +32,18 @@ function requiredPackages() {
   );
 }
 
-function allowOnly(files, paths) {
-  const allowed = [...paths, ...requiredPackages().flatMap((name) => [name, `${name}/**`])];
+const filesIn = (layers) => layers.map((name) => `../${name}/*.js`);
+
+function allowOnly(files, paths, typesOnly = []) {
+  const allowed = [...paths, ...filesIn(typesOnly), ...requiredPackages().flatMap((name) => [name, `${name}/**`])];
   const group = ["**", ...allowed.map((pattern) => `!${pattern}`)];
   const message = `${files} may import only ${paths.join(", ")} and the packages that are always installed.`;
+  const regex = `^\\.\\./(${typesOnly.join("|")})/`;
+  const above = { regex, allowTypeImports: true, message: `${files} may import only types from there.` };
   return {
     files: [`**/${files}`],
     rules: {
-      "no-restricted-imports": ["error", { patterns: [{ group, message }] }],
+      "no-restricted-imports": ["error", { patterns: [above, { group, message }] }],
       // The rule above does not see types written as import("...").Name.
       "typescript/consistent-type-imports": ["error", { disallowTypeAnnotations: true }],
     },
@@ -51,9 +53,11 @@ function allowOnly(files, paths) {
 const overrides = [
   ...LAYERS.map((layer, index) => {
     const below = LAYERS.slice(0, index).filter((name) => !NEVER[layer]?.includes(name));
-    return allowOnly(`src/${layer}/**`, ["./*.js", ...below.map((name) => `../${name}/*.js`)]);
+    // The kernel names no feature, not even by a type.
+    const others = LAYERS.filter((name) => ![...below, layer, "features"].includes(name));
+    return allowOnly(`src/${layer}/**`, ["./*.js", ...filesIn(below)], others);
   }),
-  allowOnly("src/ui/**", ["./*.js", "../run-agent.js", ...LAYERS.map((name) => `../${name}/*.js`)]),
+  allowOnly("src/ui/**", ["./*.js", "../run-agent.js", ...filesIn(LAYERS)]),
   allowOnly("src/{index,run-agent}.ts", ["./run-agent.js", ...LAYERS.map((name) => `./${name}/*.js`)]),
 ];
 

@@ -4,11 +4,11 @@ export { AgentError } from "./util/errors.js";
 export { memoryStore } from "./sessions/store.js";
 export { createStore } from "./sessions/store.js";
 export { runAgent } from "./run-agent.js";
-export { subagent } from "./subagents/subagent.js";
+export { subagent } from "./tools/subagent.js";
 export { isCallOf } from "./tools/hooks.js";
 export { tool, ToolError } from "./tools/tool.js";
 
-export type { CompactionJob, Compactor } from "./compactor/compactor.js";
+export type { Compacted, CompactionJob, Compactor, CompactorOptions } from "./compactor/compactor.js";
 export type { Limits } from "./guards/fuses.js";
 export type {
   SessionLabels,
@@ -19,7 +19,7 @@ export type {
 } from "./sessions/backend.js";
 export type { Entry, ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./util/errors.js";
-export type { Message } from "./messages/messages.js";
+export type { Block, Message, ResultContent } from "./messages/messages.js";
 export type { SideEffectCall } from "./sessions/rewind.js";
 export type { State } from "./log/state.js";
 export type { LogWriter } from "./log/log.js";
@@ -28,13 +28,14 @@ export type { SessionInfo } from "./sessions/session.js";
 export type { Session } from "./sessions/session.js";
 export type { SessionPage, Store } from "./sessions/store.js";
 export type { AgentEvent } from "./log/events.js";
-export type { AgentOptions, FallbackModel, Hooks, Plugin, Prompt } from "./options/options.js";
+export type { AgentOptions, FallbackModel, Plugin, Prompt } from "./options/options.js";
+export type { Hooks } from "./tools/hooks.js";
 export type { AgentRun } from "./loop/run.js";
-export type { SubagentOptions } from "./subagents/subagent.js";
+export type { SubagentOptions } from "./tools/subagent.js";
 export type { Client } from "./model/call.js";
 export type { ModelInfo } from "./model/facts.js";
 export type { RequestFields } from "./model/request.js";
-export type { Decision } from "./tools/decision.js";
+export type { Decision } from "./tools/approvals.js";
 export type { OutputOption } from "./tools/output.js";
 export type {
   AnsweredTool,
@@ -46,4 +47,4 @@ export type {
   ToolInfo,
   ToolsetInput,
 } from "./tools/tool.js";
-export type { Cost, Usage, Warning } from "./util/work.js";
+export type { Cost, LimitName, Usage, Warning } from "./util/work.js";

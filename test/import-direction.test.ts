@@ -17,12 +17,11 @@ function check(file: string, source: string): { status: number | null; stdout: s
 }
 
 test.each([
-  ["src/log/a.ts", 'import { a } from "../guards/a.js";'],
-  ["src/util/a.ts", 'import type { A } from "../log/a.js";'],
-  ["src/log/a.ts", 'import type { A } from "../sessions/a.js";'],
-  ["src/options/a.ts", 'import type { A } from "../loop/a.js";'],
-  ["src/loop/a.ts", 'import type { A } from "../subagents/a.js";'],
-  ["src/model/a.ts", 'import type { A } from "../tools/a.js";'],
+  ["src/guards/a.ts", 'import { a } from "../log/a.js";'],
+  ["src/options/a.ts", 'import { a, type A } from "../loop/a.js";'],
+  ["src/loop/a.ts", 'import type { A } from "../features/a.js";'],
+  ["src/loop/a.ts", 'await import("../features/a.js");'],
+  ["src/loop/a.ts", 'import type { A } from "../node/a.js";'],
   ["src/tools/a.ts", 'export * from "../model/a.js";'],
   ["src/tools/a.ts", 'type A = import("../loop/a.js").A;'],
   ["src/compactor/a.ts", 'await import("../loop/a.js");'],
@@ -40,6 +39,7 @@ test.each([
 
 test.each([
   ["src/model/a.ts", 'import "./b.js"; import "../guards/a.js"; import "diff"; import "@anthropic-ai/sdk/core/error";'],
+  ["src/tools/a.ts", 'import type { A } from "../loop/a.js";'],
   ["src/index.ts", 'export * from "./loop/run.js";'],
   ["src/node/a.ts", 'import "node:fs"; import "pg"; import "../loop/run.js";'],
 ])("%s may have: %s", (file, source) => {

@@ -1,6 +1,6 @@
 // Adds up what each agent of a log spent, from its requests. An ending only knows its own run, and a crash leaves none.
+import { isBilled, isUnused } from "../guards/budget.js";
 import type { Entry } from "../log/entries.js";
-import { isBilled, isUnused } from "../log/totals.js";
 
 export interface Bill {
   usd: number;

@@ -1,4 +1,6 @@
 // Carries the task, the user's words and `keep` results through a compaction, whatever the compactor left out.
+import { noticeTest, type Conversation } from "../log/conversation.js";
+import { isSideEffectList, listSideEffects } from "../log/traces.js";
 import { newestWords, notice, taskOf, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
@@ -15,11 +17,9 @@ import {
   type Message,
   type ResultBlock,
 } from "../messages/messages.js";
-import type { ToolFlags } from "../tools/tool.js";
+import type { PreparedTool } from "../tools/prepare.js";
 import type { Compacted } from "./compactor.js";
-import type { Search } from "./loaded-tools.js";
 import { USER_WORDS_ID } from "./recall.js";
-import { isSideEffectList, listSideEffects, sideEffectsIn } from "./side-effects.js";
 import { summaryBlock } from "./summary.js";
 
 const COMPACTED =
@@ -34,16 +34,25 @@ const MAX_SHARE_OF_BLOCK = 0.95;
 const BUDGET_PER_SIDE_EFFECT = 600;
 
 export interface CarryRules {
-  /** The latest prompt. It is always carried, and so is steering that the model has not seen. */
-  prompt: readonly Block[];
-  isNotice(block: Block): boolean;
-  tools: ReadonlyMap<string, ToolFlags>;
+  /** Its latest prompt is always carried, and so is steering that the model has not seen. */
+  conversation: Conversation;
+  tools: ReadonlyMap<string, PreparedTool>;
   /** From `beforeCompact`. */
   carry: readonly string[];
   /** The most that the shortened history may hold. */
   maxTokens: number;
   countTokens(blocks: readonly Block[]): number;
 }
+
+/** A call and its result, to be put in front of what a compactor has kept. */
+export interface Pair {
+  call: Block & { id: string };
+  result: Block;
+}
+
+/** How much a feature may add to what a compactor has kept, and what it makes of that. */
+export type Room = { budget: number } & Pick<CarryRules, "countTokens">;
+export type Kept = { messages: Message[]; pairs: Pair[] };
 
 interface KeepResult {
   call: CallBlock;
@@ -64,13 +73,14 @@ export class Carried {
   /** Those of `#words` that are carried whatever the budget. */
   readonly #required: Set<Block>;
   readonly #results: KeepResult[];
-  readonly #sideEffects: ReturnType<typeof sideEffectsIn>;
+  readonly #isNotice: (block: Block) => boolean;
   readonly #wordsWereLeftOut: boolean;
 
   constructor(messages: readonly Message[], rules: CarryRules) {
-    const { isNotice, countTokens } = rules;
+    const { conversation, countTokens } = rules;
+    const isNotice = (this.#isNotice = noticeTest(conversation));
     const task = taskOf(messages, isNotice);
-    const newest = newestWords(messages, rules.prompt, isNotice);
+    const newest = newestWords(messages, conversation.prompt, isNotice);
     const unseen = userWords(messages.slice(afterLastReply(messages)), isNotice);
     this.#rules = rules;
     this.#unseen = unseen;
@@ -91,7 +101,6 @@ export class Carried {
     this.#required = new Set(this.#words.filter((word) => required.has(word)));
 
     this.#results = keepResults(messages.flatMap(blocksOf), rules);
-    this.#sideEffects = sideEffectsIn(messages, rules.tools, isNotice);
     const notices = messages.flatMap((entry) => (entry.role === "user" ? blocksOf(entry).filter(isNotice) : []));
     this.#wordsWereLeftOut = notices.some((block) => keyOf(block).includes(WORDS_LEFT_OUT));
   }
@@ -116,19 +125,22 @@ export class Carried {
 
   /** How many blocks of the task, or of messages that the model has not seen, are not in the shortened history. */
   lostIn(shortened: readonly Message[]): number {
-    return withoutThoseIn(userWords(shortened, this.#rules.isNotice), this.#expected).length;
+    return withoutThoseIn(userWords(shortened, this.#isNotice), this.#expected).length;
   }
 
   /**
    * Puts what is missing from a compactor's output in front of it. `budget` is for later words and `keep` results.
    * `searches` load deferred tools again.
    */
-  addTo({ summary, messages }: Compacted, budget: number, searches: readonly Search[] = []): Message[] {
+  addTo({ summary, messages }: Compacted, budget: number, searches: readonly Pair[] = []): Message[] {
     const chosen = this.#choose(budget);
     const body = this.#withoutCarried(messages, chosen);
+    // What was taken out may have been all that followed the last reply, which would then be a prefill.
+    if (body.at(-1)?.role === "assistant" && messages.at(-1)?.role === "user")
+      body.push(message("user", [notice("Go on with the task.")]));
     const present = new Set(body.flatMap(blocksOf).flatMap((block) => (isCall(block) ? block.id : [])));
     const missingResults = this.#results.filter(({ call }) => !present.has(call.id));
-    const missingWords = withoutThoseIn(userWords(body, this.#rules.isNotice), this.#words);
+    const missingWords = withoutThoseIn(userWords(body, this.#isNotice), this.#words);
     const results = missingResults.filter((item) => chosen.has(item));
     const words = missingWords.filter((word) => chosen.has(word));
 
@@ -146,9 +158,14 @@ export class Carried {
       ...ours.map(({ call }) => call),
     ];
     const maxListed = Math.floor(budget / BUDGET_PER_SIDE_EFFECT);
-    const sideEffects = listSideEffects(this.#sideEffects, [message("assistant", assistantBlocks), ...body], {
-      maxListed,
-    });
+    const sideEffects = listSideEffects(
+      this.#rules.conversation,
+      this.#rules.tools,
+      [message("assistant", assistantBlocks), ...body],
+      {
+        maxListed,
+      },
+    );
     const userBlocks = [
       ...ours.map(({ result }) => result),
       notice(explanation + sideEffects),
@@ -190,8 +207,7 @@ export class Carried {
     return mapBlocks([...opening, ...rest], (block) => {
       if (block.type === "tool_result") return whole.get(block.tool_use_id) ?? block;
       const isOurs = noticePrefixes.some((start) => textOf([block]).startsWith(start));
-      const { isNotice } = this.#rules;
-      return (isOurs && isNotice(block)) || isSideEffectList(block, isNotice) ? undefined : block;
+      return this.#isNotice(block) && (isOurs || isSideEffectList(block)) ? undefined : block;
     });
   }
 

@@ -2,6 +2,8 @@
 import { windowLimitReached } from "../guards/fuses.js";
 import { isStallStop, runUserCode, Stop } from "../guards/stop.js";
 import type { CompactionTrigger } from "../log/entries.js";
+import { asTheyRan } from "../log/traces.js";
+import type { Agent } from "../loop/agent.js";
 import { notice } from "../messages/authors.js";
 import {
   afterLastReply,
@@ -25,8 +27,6 @@ import { plural, safeSlice } from "../util/text.js";
 import { Carried } from "./carry.js";
 import type { Compacted, CompactionJob, Compactor } from "./compactor.js";
 import { calibrate, deferredTools, estimateBlocks, estimateLoaded, estimateSetup } from "./gauge.js";
-import type { CompactionHost } from "./host.js";
-import { reloadTools } from "./loaded-tools.js";
 import { earlierSummary, summarize } from "./summary.js";
 import { clipToFit, cutPoints, shrink } from "./trim.js";
 import { validateCompacted, whatWasDropped } from "./validate.js";
@@ -35,8 +35,8 @@ import { validateCompacted, whatWasDropped } from "./validate.js";
 export const MAX_SHARE_AFTER = 0.8;
 /** Shares of the token budget that is left after the system prompt, tools and task. */
 const SHARES = { messages: 0.42, carried: 0.3, summary: 0.2 };
-/** Deferred tools that were loaded get what the others leave of that budget, up to this share. */
-const MAX_SHARE_LOADED_TOOLS = 0.4;
+/** What a feature carries, such as the deferred tools that were loaded, gets what the others leave of that budget, up to this share. */
+const MAX_SHARE_OF_FEATURE = 0.4;
 const MAX_SUMMARY_WORDS = 1200;
 
 export interface CompactionPlan {
@@ -50,12 +50,11 @@ export interface CompactionPlan {
   wasPostponed: boolean;
 }
 
-export async function compact(host: CompactionHost, compactor: Compactor, plan: CompactionPlan): Promise<void> {
-  const { conversation, config } = host;
-  const { prompt, isNotice } = conversation;
+export async function compact(agent: Agent, compactor: Compactor, plan: CompactionPlan): Promise<void> {
+  const { conversation, config } = agent;
   const { trigger, choice, tokens, triggerTokens } = plan;
-  const messages = withoutOpenServerCalls(conversation.messages);
-  const { instructions, carry } = await runBeforeCompact(host, plan, messages);
+  const messages = withoutOpenServerCalls(asTheyRan(conversation));
+  const { instructions, carry } = await runBeforeCompact(agent, plan, messages);
 
   const scale = calibrate(conversation, config.setup, tokens);
   const deferred = deferredTools(config.setup);
@@ -66,8 +65,7 @@ export async function compact(host: CompactionHost, compactor: Compactor, plan: 
   const setupTokens = Math.ceil(estimateSetup(config.setup) * scale);
   const maxTokens = triggerTokens * MAX_SHARE_AFTER - setupTokens;
   const carried = new Carried(messages, {
-    prompt,
-    isNotice,
+    conversation,
     carry,
     tools: config.tools,
     maxTokens,
@@ -84,13 +82,14 @@ export async function compact(host: CompactionHost, compactor: Compactor, plan: 
 
   // The last results are in no prompt cache yet, so clipping them for the summary request costs no cache hit.
   // Clipping any earlier result would also void the thinking that follows it.
-  const lastReply = Math.max(0, afterLastReply(messages) - 1);
-  const clipped = clipToFit(messages.slice(lastReply), triggerTokens / 2, countTokens);
-  const toSummarize = clipped ? [...messages.slice(0, lastReply), ...clipped] : messages;
+  const asSent = withoutOpenServerCalls(conversation.messages);
+  const lastReply = Math.max(0, afterLastReply(asSent) - 1);
+  const clipped = clipToFit(asSent.slice(lastReply), triggerTokens / 2, countTokens);
+  const toSummarize = clipped ? [...asSent.slice(0, lastReply), ...clipped] : asSent;
   const summaryJob = {
     choice,
     messages: toSummarize,
-    tokens: tokens - (countTokens(messages) - countTokens(toSummarize)),
+    tokens: tokens - (countTokens(asSent) - countTokens(toSummarize)),
     overflowed: trigger === "overflow",
     maxWords: Math.min(MAX_SUMMARY_WORDS, Math.ceil((freeTokens * SHARES.summary) / 2)),
     shrinkTo(budget: number): Message[] {
@@ -111,30 +110,29 @@ export async function compact(host: CompactionHost, compactor: Compactor, plan: 
     // The newest words have room of their own, so they do not crowd out the exchange that they end.
     targetTokens: Math.floor(freeTokens * SHARES.messages) + carried.unseenTokens,
     countTokens,
-    signal: host.signal,
+    signal: agent.signal,
     async summarize(options) {
-      const summary = await summarize(host, summaryJob, options?.instructions ?? instructions, options?.model).catch(
+      const summary = await summarize(agent, summaryJob, options?.instructions ?? instructions, options?.model).catch(
         (error: unknown) => {
           if (goesOnWithoutSummary(plan, error)) return undefined;
           throw error;
         },
       );
-      if (!summary) host.warn("summary_failed", "No usable summary came, so the history is shortened without one.");
+      if (!summary) agent.warn("summary_failed", "No usable summary came, so the history is shortened without one.");
       return summary;
     },
   };
 
   const output = validateCompacted(await runCompactor(compactor, job), messages, (problem) =>
-    host.warn("invalid_content", `In the compacted history: ${problem}`),
+    agent.warn("invalid_content", `In the compacted history: ${problem}`),
   );
   const summary = fitSummary(output, freeTokens * SHARES.summary, count);
   const kept = withServerSummariesAsText(output.messages);
   let shortened = carried.addTo({ messages: kept, summary }, freeTokens * SHARES.carried);
-  if (deferred.size > 0) {
-    const budget = Math.min(maxTokens - countTokens(shortened), freeTokens * MAX_SHARE_LOADED_TOOLS);
-    const rules = { deferred, called: conversation.calledTools, budget, countTokens: count };
-    const reloaded = reloadTools(messages, kept, rules);
-    shortened = carried.addTo({ messages: reloaded.messages, summary }, freeTokens * SHARES.carried, reloaded.searches);
+  for (const feature of config.features.filter((one) => one.carry)) {
+    const budget = Math.min(maxTokens - countTokens(shortened), freeTokens * MAX_SHARE_OF_FEATURE);
+    const added = feature.carry!(messages, kept, { budget, countTokens: count }, agent);
+    shortened = carried.addTo({ messages: added.messages, summary }, freeTokens * SHARES.carried, added.pairs);
   }
   const tokensAfter = setupTokens + countTokens(shortened);
   if (tokensAfter > triggerTokens * MAX_SHARE_AFTER && tokens >= triggerTokens) {
@@ -146,11 +144,11 @@ export async function compact(host: CompactionHost, compactor: Compactor, plan: 
   }
   const lost = carried.lostIn(shortened);
   if (lost > 0)
-    host.warn(
+    agent.warn(
       "message_too_large",
       `The task, or a message that the model has not seen, did not fit the context (${plural(lost, "block")}). The model can read it with recall.`,
     );
-  await host.record({
+  await agent.record({
     type: "context_compacted",
     trigger,
     tokensBefore: tokens,
@@ -191,13 +189,13 @@ function withoutOpenServerCalls(history: readonly Message[]): Message[] {
 }
 
 async function runBeforeCompact(
-  host: CompactionHost,
+  agent: Agent,
   { trigger, instructions }: CompactionPlan,
   messages: Message[],
 ): Promise<{ instructions: string | undefined; carry: string[] }> {
   const allInstructions = [instructions];
   const carry: string[] = [];
-  for await (const returned of host.hooks.run("beforeCompact", () => withMessages({ trigger }, messages))) {
+  for await (const returned of agent.hooks.run("beforeCompact", () => withMessages({ trigger }, messages))) {
     if (![returned?.instructions, returned?.carry].every((text) => text == null || typeof text === "string")) {
       throw misuse("beforeCompact's `instructions` and `carry` must be strings.");
     }

@@ -1,8 +1,9 @@
 // Decides when one agent's history is compacted. compact.ts does the work.
 import { windowLimitReached } from "../guards/fuses.js";
 import { Stop } from "../guards/stop.js";
-import type { Conversation, Measurement } from "../log/conversation.js";
+import { noticeTest, type Conversation, type Measurement } from "../log/conversation.js";
 import type { CompactionTrigger, Setup } from "../log/entries.js";
+import type { Agent } from "../loop/agent.js";
 import { newestWords, taskOf } from "../messages/authors.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { Overflow } from "../model/api-errors.js";
@@ -10,7 +11,6 @@ import { mayBlameHistory } from "../model/rejection.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
 import { compact, isOutage, MAX_SHARE_AFTER } from "./compact.js";
 import { calibrate, estimateBlocks, estimateSetup, gauge, MAX_SCALE, triggerTokensFor } from "./gauge.js";
-import type { CompactionHost } from "./host.js";
 
 /** Compactions in a row after which the API may still report a full context. */
 const MAX_USELESS_COMPACTIONS = 2;
@@ -30,7 +30,7 @@ interface Requested {
 }
 
 export class Compaction {
-  readonly #host: CompactionHost;
+  readonly #agent: Agent;
   /** The windows that the API has named or implied in its rejections, by model. */
   readonly #reportedWindows = new Map<string, number>();
   #requested: Requested | undefined;
@@ -39,15 +39,19 @@ export class Compaction {
   #uselessCompactions = 0;
 
   /** `manual` is the run's `compact` option. */
-  constructor(host: CompactionHost, manual: boolean | { instructions?: string } = false) {
-    this.#host = host;
+  constructor(agent: Agent, manual: boolean | { instructions?: string } = false) {
+    this.#agent = agent;
     if (manual) this.#requested = { trigger: "manual", ...(manual !== true && manual) };
+  }
+
+  get isPossible(): boolean {
+    return this.#agent.config.compactor !== undefined && this.#agent.conversation.messages.length > 1;
   }
 
   /** Notes that the API refused the conversation as too large. Returns whether compacting can help. */
   noteOverflow(report?: { model: string; tokens?: number; window?: number }): boolean {
-    const { conversation, config } = this.#host;
-    if (!config.compactor || !this.#hasHistory()) return false;
+    const { conversation } = this.#agent;
+    if (!this.isPossible) return false;
     if (report?.window) this.#reportedWindows.set(report.model, report.window);
     const measured = report?.tokens ? { length: conversation.messages.length, tokens: report.tokens } : undefined;
     this.#requested = { trigger: "overflow", measured };
@@ -62,7 +66,7 @@ export class Compaction {
 
   /** Some servers count `max_tokens` toward the window. Its default shrinks with the window, which may be enough. */
   async fitsWithShorterReply(choice: ModelChoice, report: Overflow): Promise<boolean> {
-    const { conversation, config } = this.#host;
+    const { conversation, config } = this.#agent;
     const before = maxTokensOf(this.withReportedWindow(choice));
     const tokens = report.tokens ?? (await gauge(conversation, config.setup, choice.facts, Infinity));
     // A window that is not named is at most what was asked for. That is worth a try if most of it was for the reply.
@@ -86,7 +90,7 @@ export class Compaction {
     wanted: ModelChoice,
     { mayPostpone = true } = {},
   ): Promise<{ contextTokens: number; contextLimit: number }> {
-    const { conversation, config } = this.#host;
+    const { conversation, config } = this.#agent;
     const choice = this.withReportedWindow(wanted);
     const requested = this.#requested;
     const measured = requested?.measured ?? conversation.measured;
@@ -97,10 +101,10 @@ export class Compaction {
     const isFull = tokens >= triggerTokens && openServerCalls(conversation.messages).size === 0;
     const due: Requested | undefined = requested ?? (isFull ? { trigger: "auto" } : undefined);
     this.#requested = undefined;
-    if (!due || !config.compactor || !this.#hasHistory()) return sizes;
+    if (!due || !this.isPossible) return sizes;
 
     try {
-      await compact(this.#host, config.compactor, {
+      await compact(this.#agent, config.compactor!, {
         ...due,
         choice,
         tokens,
@@ -126,7 +130,7 @@ export class Compaction {
   /** For the end of a run. */
   warnIfStillRequested(): void {
     if (this.#requested?.trigger === "manual")
-      this.#host.warn("compaction_skipped", "The run ended before it could do what `compact` asked for.");
+      this.#agent.warn("compaction_skipped", "The run ended before it could do what `compact` asked for.");
     this.#requested = undefined;
   }
 
@@ -134,7 +138,7 @@ export class Compaction {
     choice: ModelChoice,
     measured: Measurement | undefined,
   ): Promise<{ tokens: number; triggerTokens: number }> {
-    const { conversation, config } = this.#host;
+    const { conversation, config } = this.#agent;
     const { facts } = choice;
     const triggerAt = (wanted?: number): number => triggerTokensFor(facts, maxTokensOf(choice), wanted);
     const gaugeNear = (size: number): Promise<number> =>
@@ -145,10 +149,6 @@ export class Compaction {
     if (extra === 0) return { tokens, triggerTokens: usual };
     const raised = triggerAt(usual + extra);
     return { tokens: await gaugeNear(raised), triggerTokens: raised };
-  }
-
-  #hasHistory(): boolean {
-    return this.#host.conversation.messages.length > 1;
   }
 
   /** The API counts some content that we cannot see, such as a document given by URL. Compacting does not shrink it. */
@@ -165,7 +165,8 @@ export class Compaction {
 
 /** The task and the newest words cannot be compacted, so if they all but fill the trigger, it rises by their size. */
 function roomForLargeTask(conversation: Conversation, setup: Setup, tokens: number, triggerTokens: number): number {
-  const { messages, prompt, isNotice } = conversation;
+  const { messages, prompt } = conversation;
+  const isNotice = noticeTest(conversation);
   const words = estimateBlocks([
     ...new Set([...taskOf(messages, isNotice), ...newestWords(messages, prompt, isNotice)]),
   ]);

@@ -1,6 +1,7 @@
 // The `recall` tool, with which the model reads from the log what has left its context.
 import { endsCall, type Entry } from "../log/entries.js";
 import type { Log } from "../log/log.js";
+import { asTheyRan, tracesIn } from "../log/traces.js";
 import { looksLikeNotice, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
@@ -13,7 +14,6 @@ import {
 } from "../messages/messages.js";
 import { isReference } from "../messages/tool-references.js";
 import { mediaOf, resultText } from "../tools/clip.js";
-import { functionPerformer } from "../tools/execute.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { ToolError } from "../tools/tool.js";
 import { characterBoundary, safeSlice, shorten } from "../util/text.js";
@@ -56,16 +56,16 @@ const DEFINITION = {
 };
 
 /** Whatever leaves the context stays in the log. An agent can recall only its own entries. */
-export function recallTool(log: Log, resultChars: number): PreparedTool {
+export function recallTool(resultChars: number): PreparedTool {
   const pageChars = Math.max(Math.min(resultChars, MAX_PAGE_CHARS) - HEADER_CHARS, HEADER_CHARS);
   return {
     name: DEFINITION.name,
     definition: DEFINITION,
     readOnly: true,
-    performer: functionPerformer({ readOnly: true }),
     resultChars: Infinity,
     parse: async (input) => checkQuery(input as Query),
-    async run(input, { agent }) {
+    async run(input, { agent }, host) {
+      const { log } = host!.run;
       const { id, query, offset = 0 } = input as Query;
       const one = id ? await find(log, agent, id) : undefined;
       if (one && !query) return page(one, offset, pageChars);
@@ -90,9 +90,13 @@ async function find(log: Log, agent: string, id: string): Promise<Stored> {
   if (id === USER_WORDS_ID) {
     for await (const stored of everything(log, agent)) if (stored.id === id) return stored;
   }
-  const entry = await log.entryWithResult(id);
-  const found = entry?.agent === agent && resultsIn(entry).find((stored) => stored.id === id);
-  if (found) return found;
+  // An id that the fold has no place for may be in an imported history, or lie before a saved fold.
+  const seq = log.fold.resultSeqs.get(id);
+  for await (const entry of log.fold.withheld.has(id) ? [] : log.entries(seq)) {
+    const found = entry.agent === agent && resultsIn(entry).find((stored) => stored.id === id);
+    if (found) return found;
+    if (seq !== undefined) break;
+  }
   throw new ToolError(
     `No result with the id "${shorten(id, 140)}" is stored. Call recall without arguments for a list.`,
   );
@@ -115,7 +119,7 @@ async function* everything(log: Log, agent: string): AsyncGenerator<Stored> {
     if (entry.type === "tool_started")
       inputs.set(entry.callId, shorten(JSON.stringify(entry.input ?? {}), CONTEXT_CHARS));
     for (const stored of resultsIn(entry)) {
-      if (stored.label !== DEFINITION.name && log.canRecall(stored.id))
+      if (stored.label !== DEFINITION.name && !log.fold.withheld.has(stored.id))
         yield { ...stored, label: `${stored.label} ${inputs.get(stored.id) ?? ""}`.trim() };
       inputs.delete(stored.id);
     }
@@ -135,7 +139,8 @@ function resultsIn(entry: Entry): Stored[] {
       },
     ];
   }
-  const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
+  const blocks =
+    entry.type === "history_imported" ? asTheyRan({ ...entry, ...tracesIn(entry.messages) }).flatMap(blocksOf) : [];
   const names = new Map(blocks.filter(isCall).map(({ id, name }) => [id, name]));
   return blocks.flatMap((block) => {
     if (block.type !== "tool_result") return [];

@@ -1,5 +1,6 @@
 // The histories to try, least loss first, when the API rejects one and does not say why.
-import type { Conversation } from "../log/conversation.js";
+import { noticeTest, type Conversation } from "../log/conversation.js";
+import { asTheyRan, isSideEffectList, listSideEffects } from "../log/traces.js";
 import { newestWords, notice, taskOf, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
@@ -15,8 +16,7 @@ import {
 } from "../messages/messages.js";
 import { withoutMedia, withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
-import type { ToolFlags } from "../tools/tool.js";
-import { isSideEffectList, listSideEffects, sideEffectsIn } from "./side-effects.js";
+import type { PreparedTool } from "../tools/prepare.js";
 import { cutPoints } from "./trim.js";
 
 export interface SmallerHistory {
@@ -31,15 +31,14 @@ const ANSWERED = "The messages above were answered already.";
 /** Each is valid, differs from the others, and holds the newest prompt and what the user has said since. */
 export function* smallerHistories(
   conversation: Conversation,
-  tools: ReadonlyMap<string, ToolFlags>,
+  tools: ReadonlyMap<string, PreparedTool>,
 ): Generator<SmallerHistory> {
-  const { isNotice } = conversation;
-  const whole = withoutThinking(withoutServerCalls(conversation.messages, openServerCalls(conversation.messages)));
+  const isNotice = noticeTest(conversation);
+  const whole = withoutThinking(withoutServerCalls(asTheyRan(conversation), openServerCalls(conversation.messages)));
   const newest = newestWords(whole, conversation.prompt, isNotice);
   const isNewest = (block: Block): boolean => newest.has(block);
-  const isList = (block: Block): boolean => isSideEffectList(block, isNotice);
+  const isList = (block: Block): boolean => isNotice(block) && isSideEffectList(block);
   const mustStay = (block: Block): boolean => isNewest(block) || isList(block);
-  const sideEffects = sideEffectsIn(conversation.messages, tools, isNotice);
 
   const noMedia = withoutMedia(whole, isNewest)?.messages ?? whole;
   const noResults = withoutResults(noMedia);
@@ -54,7 +53,7 @@ export function* smallerHistories(
     const own = words.filter((block) => !task.includes(block) && isNewest(block));
     const rest = mapBlocks(answered.slice(point), (block) => (isList(block) ? undefined : block));
     // The list leaves out the calls' inputs, because one of those may be what the API rejects.
-    const list = listSideEffects(sideEffects, rest, { withInputs: false });
+    const list = listSideEffects(conversation, tools, rest, { withInputs: false });
     // Whatever stands before the first notice counts as the task from then on.
     const later = earlier.length > 0 ? [...earlier, notice(ANSWERED), ...own] : own;
     return [message("user", [...opening, notice(LEFT_OUT + list), ...later]), ...rest];
@@ -63,7 +62,7 @@ export function* smallerHistories(
   /** The server's calls cannot stay without their results, so they go on the list. */
   const withOnlyOurCalls = (): Message[] => {
     const rest = answered.map(withOnlyCalls);
-    const list = listSideEffects(sideEffects, rest, { withInputs: false });
+    const list = listSideEffects(conversation, tools, rest, { withInputs: false });
     if (!list) return rest;
     const unlisted = mapBlocks(rest, (block) => (isList(block) ? undefined : block));
     const last = unlisted.at(-1)!;

@@ -1,6 +1,7 @@
 // Gets a summary of the history from a model, and places it in the shortened history.
 import { sanitizeError } from "../guards/sanitize.js";
 import { Stop } from "../guards/stop.js";
+import type { Agent } from "../loop/agent.js";
 import { notice } from "../messages/authors.js";
 import {
   blocksOf,
@@ -12,12 +13,11 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
-import { callModel } from "../model/call.js";
+import { callModel, retry, withRemedies, type Attempt, type Fault } from "../model/call.js";
 import { rejectionCause } from "../model/rejection.js";
 import type { Reply } from "../model/reply.js";
 import { accountFields, buildRequest, maxTokensOf, withTaskBudget, type ModelChoice } from "../model/request.js";
 import { safeSlice, shorten } from "../util/text.js";
-import type { CompactionHost } from "./host.js";
 
 const MIN_REPLY_TOKENS = 8000;
 
@@ -35,26 +35,26 @@ export interface SummaryJob {
 
 /** Tries the model that was asked for, and then the run's own. It throws only what the run could not survive either. */
 export async function summarize(
-  host: CompactionHost,
+  agent: Agent,
   job: SummaryJob,
   instructions?: string,
   model?: string,
 ): Promise<string | undefined> {
-  const other = model && model !== job.choice.model ? host.config.chooseModel(model) : undefined;
+  const other = model && model !== job.choice.model ? agent.config.chooseModel(model) : undefined;
   // A budget cannot count a model without prices.
-  if (other && (other.facts.prices || !host.budget.limit)) {
+  if (other && (other.facts.prices || !agent.budget.limit)) {
     // The run's other request fields may not suit this model, and writing to its cache would be wasted.
     const choice = { ...other, fields: { ...accountFields(job.choice.fields), cache_control: null } };
     const messages = withoutThinking(job.messages);
-    const summary = await tryModel(host, { ...job, choice, messages }, instructions).catch(unlessStop);
+    const summary = await tryModel(agent, { ...job, choice, messages }, instructions).catch(unlessStop);
     if (summary) return summary;
   }
   if (other)
-    host.warn(
+    agent.warn(
       "summary_model_skipped",
       `"${other.model}" gave no summary, or has no prices to count toward limits.usd. The run's own model is asked.`,
     );
-  return tryModel(host, job, instructions);
+  return tryModel(agent, job, instructions);
 }
 
 function unlessStop(error: unknown): undefined {
@@ -62,23 +62,25 @@ function unlessStop(error: unknown): undefined {
   return undefined;
 }
 
-async function tryModel(host: CompactionHost, job: SummaryJob, instructions?: string): Promise<string | undefined> {
+/** If the API finds the history too large, it gets one more try with less. Undefined if no usable summary came. */
+async function tryModel(agent: Agent, job: SummaryJob, instructions?: string): Promise<string | undefined> {
   const choice = forSummary(job.choice);
+  const attempt = { retries: 0 };
   let window = choice.facts.window;
   let fits = !job.overflowed && job.tokens + Math.min(maxTokensOf(choice), window / 8) <= window;
-  for (let attempt = 0; attempt < 2; attempt++) {
-    const messages = fits ? job.messages : withoutThinking(job.shrinkTo(Math.min(window, job.tokens) * 0.6));
-    try {
-      return await requestSummary(host, choice, askForSummary(messages, job.maxWords, instructions));
-    } catch (error) {
-      const rejection = rejectionCause(error);
-      if (!rejection) throw error;
-      window = (rejection.cause === "tooManyTokens" && rejection.window) || window;
-      if (!fits) window = Math.min(window, job.tokens) / 2;
-      fits = false;
-    }
+  let rejections = 0;
+  function sendLess({ error }: Fault): boolean {
+    const rejection = rejectionCause(error);
+    if (!rejection || ++rejections > 1) return false;
+    window = (rejection.cause === "tooManyTokens" && rejection.window) || window;
+    if (!fits) window = Math.min(window, job.tokens) / 2;
+    fits = false;
+    return true;
   }
-  return undefined;
+  return withRemedies(agent, attempt, [retry, sendLess], () => {
+    const messages = fits ? job.messages : withoutThinking(job.shrinkTo(Math.min(window, job.tokens) * 0.6));
+    return requestSummary(agent, choice, askForSummary(messages, job.maxWords, instructions), attempt);
+  }).catch((error: unknown) => (rejections > 1 ? undefined : Promise.reject(error)));
 }
 
 /** Drops the fields that would keep the model from writing prose. Any other change would lose the prompt cache. */
@@ -99,12 +101,13 @@ function forSummary(choice: ModelChoice): ModelChoice {
 }
 
 async function requestSummary(
-  host: CompactionHost,
+  agent: Agent,
   choice: ModelChoice,
   messages: Message[],
+  { retries }: Attempt,
 ): Promise<string | undefined> {
   const bill = (reply: Reply, problem?: string): Promise<void> =>
-    host.record({
+    agent.record({
       type: "summary_received",
       model: choice.model,
       ...(problem && { problem }),
@@ -112,10 +115,11 @@ async function requestSummary(
     });
 
   // Thinking and the cache are bound to the setup in the log, which a run that only compacts leaves as it is.
-  const setup = host.conversation.setup ?? host.config.setup;
-  const reply = await callModel(host, {
+  const setup = agent.conversation.setup ?? agent.config.setup;
+  const reply = await callModel(agent, {
     facts: choice.facts,
-    request: () => buildRequest(withTaskBudget(choice, host.conversation), setup, messages, { isLast: true }),
+    retries,
+    request: buildRequest(withTaskBudget(choice, agent.conversation), setup, messages, { isLast: true }),
     onFailure: (partial, error) => bill(partial, sanitizeError(error)),
   });
   const outcome = readSummary(reply.stopReason, reply.content, earlierSummary(messages));

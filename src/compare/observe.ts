@@ -3,8 +3,8 @@ import { MAIN_AGENT } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import { allTools } from "../options/config.js";
 import type { AgentOptions, Plugin } from "../options/options.js";
-import { subagentOptionsOf } from "../subagents/subagent.js";
 import { finalTool } from "../tools/output.js";
+import { subagentOptionsOf } from "../tools/subagent.js";
 import { copyTool, type AnyTool } from "../tools/tool.js";
 
 /** The same options, with tools that count their calls. Those of plugins count too. */

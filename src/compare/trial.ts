@@ -1,7 +1,7 @@
 // Runs, measures and scores one task with one runner.
+import { addSpend } from "../guards/budget.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import { Deadline } from "../guards/stop.js";
-import { addSpend } from "../log/totals.js";
 import { priceTotal } from "../model/cost.js";
 import { chooseModel } from "../options/config.js";
 import type { AgentOptions } from "../options/options.js";

@@ -1,7 +1,6 @@
 // The built-in tool with which the model loads deferred tools, and the search behind it.
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { toolReference } from "../messages/tool-references.js";
-import { functionPerformer } from "../tools/execute.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { isObject } from "../util/text.js";
 
@@ -13,18 +12,12 @@ const MAX_QUERY_CHARS = 1000;
 const MAX_LIST_CHARS = 4000;
 const MAX_WORDS_LISTED = 100;
 
-interface Search {
-  query: string;
-  /** The tools that `activeTools` allows. Undefined for all. */
-  active?: readonly string[];
-}
-
 export function findToolsTool(tools: readonly Searchable[]): PreparedTool {
   const names = new Set(tools.map(({ name }) => name));
-  const performer = functionPerformer({ readOnly: true });
   let index: Promise<ToolIndex> | undefined;
 
-  async function find({ query, active }: Search): Promise<string[]> {
+  /** `active` are the tools that `activeTools` allows. Undefined for all. */
+  async function find(query: string, active?: readonly string[]): Promise<string[]> {
     const isActive = (name: string): boolean => !active || active.includes(name);
     const words = [...new Set(query.match(/[^\s,;"'`]+/g))];
     if (words.every((word) => names.has(word))) return words.filter(isActive);
@@ -51,17 +44,10 @@ export function findToolsTool(tools: readonly Searchable[]): PreparedTool {
       isObject(input) && typeof input.query === "string" && input.query.trim() && input.query.length <= MAX_QUERY_CHARS
         ? { value: { query: input.query } }
         : { problem: `query: must be a string of 1 to ${MAX_QUERY_CHARS} characters` },
-    async run(search) {
-      const found = await find(search as Search);
+    async run(input, _context, agent) {
+      const told = agent?.conversation.toldTools;
+      const found = await find((input as { query: string }).query, Array.isArray(told) ? told : undefined);
       return found.length > 0 ? found.map(toolReference) : "No tool that you may use matches. Try other words.";
-    },
-    performer: {
-      ...performer,
-      perform(host, call, checked, signal) {
-        const { toldTools } = host.conversation;
-        const value = { ...(checked.value as Search), active: Array.isArray(toldTools) ? toldTools : undefined };
-        return performer.perform(host, call, { ...checked, value }, signal);
-      },
     },
   };
 }

@@ -1,9 +1,9 @@
-// Counts what one agent uses in a run, and holds it to its own budget and to those of the agents above it.
+// Adds up turns, tokens and cost from entries, and holds each agent to its own budget and to those of the agents above it.
 import type { EntryBody } from "../log/entries.js";
-import type { Tally } from "../log/tally.js";
-import { addSpend, addToSpend, addToTotals, isBilled, isCodeRound, isUnused } from "../log/totals.js";
+import type { Fold } from "../log/fold.js";
+import { isFromCode } from "../messages/server-work.js";
 import { abortable } from "../util/signals.js";
-import { noTotals, type Cost, type Ending, type Totals } from "../util/work.js";
+import { noTotals, type Cost, type Ending, type Spend, type Totals, type Usage } from "../util/work.js";
 import { budgetLimit, checkSpend, type BudgetLimit, type Limits } from "./fuses.js";
 import { Stop, type Clock } from "./stop.js";
 
@@ -18,7 +18,7 @@ export class Budget {
   /** The replies that only passed on calls of the model's code. */
   codeRounds = 0;
   readonly #limits: Limits;
-  readonly #tally: Tally;
+  readonly #fold: Fold;
   /** On it, an agent's deadlines are owned by its budget. */
   readonly #clock: Clock;
   /** This budget and those above it. */
@@ -28,9 +28,9 @@ export class Budget {
   /** The costs of requests that have ended, and whose entries are not in the log yet. */
   readonly #unlogged = new Set<Cost>();
 
-  constructor(limits: Limits, tally: Tally, clock: Clock, hasPrices: boolean, parent?: Budget) {
+  constructor(limits: Limits, fold: Fold, clock: Clock, hasPrices: boolean, parent?: Budget) {
     this.#limits = limits;
-    this.#tally = tally;
+    this.#fold = fold;
     this.#clock = clock;
     this.#chain = [this, ...(parent ? parent.#chain : [])];
     if (!hasPrices) this.totals.cost = undefined;
@@ -105,7 +105,43 @@ export class Budget {
     const pending = [...this.#unlogged].reduce((sum, { billed }) => sum + billed, extraUsd);
     return (
       checkSpend("usd", (this.totals.cost?.billed ?? 0) + pending, this.#limits) ??
-      checkSpend("sessionUsd", this.#tally.billedUsd + pending, this.#limits)
+      checkSpend("sessionUsd", this.#fold.billedUsd + pending, this.#limits)
     );
   }
+}
+
+export function addToTotals(totals: Totals, entry: EntryBody): void {
+  if (entry.type === "context_compacted") totals.compactions++;
+  if ("stopReason" in entry && !isCodeRound(entry)) totals.turns++;
+  addToSpend(totals, entry);
+}
+
+/** A round of calls by the model's code is no turn of the model. */
+export const isCodeRound = (entry: EntryBody): boolean => entry.type === "reply_received" && isFromCode(entry.content);
+
+/** An ending only repeats what its run's requests spent. */
+export const isBilled = <T extends EntryBody>(entry: T): entry is T & Spend =>
+  "usage" in entry && entry.type !== "run_ended";
+
+/** A parent pays for its subagents, but their turns and compactions are their own. */
+export function addToSpend(totals: Totals, entry: EntryBody): void {
+  // A request that failed before it used anything is free, even if its model has no known prices.
+  if (isBilled(entry) && (entry.cost || !isUnused(entry.usage))) Object.assign(totals, addSpend(totals, entry));
+}
+
+export const allInputTokens = (usage: Usage): number =>
+  usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+
+export const isUnused = (usage: Usage): boolean => allInputTokens(usage) + usage.outputTokens === 0;
+
+export function addSpend(a: Spend, b: Spend): Spend {
+  return {
+    usage: {
+      inputTokens: a.usage.inputTokens + b.usage.inputTokens,
+      outputTokens: a.usage.outputTokens + b.usage.outputTokens,
+      cacheReadTokens: a.usage.cacheReadTokens + b.usage.cacheReadTokens,
+      cacheWriteTokens: a.usage.cacheWriteTokens + b.usage.cacheWriteTokens,
+    },
+    cost: a.cost && b.cost && { billed: a.cost.billed + b.cost.billed, raw: a.cost.raw + b.cost.raw },
+  };
 }

@@ -1,5 +1,5 @@
 // The fuses: the limits of a run, their defaults, and the ending that each one gives.
-import type { Tally } from "../log/tally.js";
+import type { Fold } from "../log/fold.js";
 import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject, plural } from "../util/text.js";
 import type { Ending, LimitName, Totals } from "../util/work.js";
@@ -95,7 +95,7 @@ export const budgetLimit = (limits: Limits): BudgetLimit | undefined =>
 const MAX_CRASHES = 5;
 const MAX_CRASHES_IN_CALLS = 8;
 
-export function checkCrashes({ crashes, crashesInCalls }: Tally): Ending | undefined {
+export function checkCrashes({ crashes, crashesInCalls }: Fold): Ending | undefined {
   if (crashes < MAX_CRASHES && crashesInCalls < MAX_CRASHES_IN_CALLS) return undefined;
   const what =
     crashes >= MAX_CRASHES
@@ -126,7 +126,7 @@ export const MAX_NUDGES = {
 };
 
 /** `stopRejected` is an objection of `beforeStop`. It counts from the user's last message, up to `limits.stopChecks`. */
-type NudgeCause = keyof typeof MAX_NUDGES | "stopRejected";
+export type NudgeCause = keyof typeof MAX_NUDGES | "stopRejected";
 
 export class Nudges {
   readonly #used = new Map<NudgeCause, number>();
@@ -136,11 +136,12 @@ export class Nudges {
     this.#max = { ...MAX_NUDGES, stopRejected: stopChecks };
   }
 
-  /** Uses up one nudge. Returns false if none was left. */
-  tryUse(cause: NudgeCause): boolean {
-    const used = (this.#used.get(cause) ?? 0) + 1;
-    this.#used.set(cause, used);
-    return used <= this.#max[cause];
+  hasLeft(cause: NudgeCause): boolean {
+    return (this.#used.get(cause) ?? 0) < this.#max[cause];
+  }
+
+  use(cause: NudgeCause): void {
+    this.#used.set(cause, (this.#used.get(cause) ?? 0) + 1);
   }
 
   /** A useful reply starts the counts that are "in a row" again. */

@@ -1,164 +1,181 @@
-// The fuse against a model that repeats itself.
+// The fuse against a model that repeats itself: calls, or whole replies of any width, whose inputs and results come back
+// unchanged. The counts are plain data in the fold, so they go on across pauses and crashes.
 import { stringify } from "safe-stable-stringify";
-import { callKey, type Call, type PastCall } from "../log/calls.js";
-import type { ToolFinished } from "../log/entries.js";
-import { hashText } from "../util/text.js";
+import type { Call } from "../log/calls.js";
+import { textOf, type Block } from "../messages/messages.js";
+import { hashText, shorten } from "../util/text.js";
 
 const MAX_CYCLE = 5;
-
-type Failed = Pick<ToolFinished, "name" | "outcome" | "content">;
-
-export interface Repeat {
-  verdict: "warn" | "stop";
-  rounds: number;
-  /** The tools of one round. */
-  names: string[];
-  /** One of its results that was not "ok". */
-  failure: Failed | undefined;
-}
+const MAX_QUOTED_CHARS = 200;
 
 /** What is kept of a call to compare it with later ones. */
-interface Seen {
-  name: string;
-  input: unknown;
-  result: unknown;
-  failure: Failed | undefined;
+interface Seen extends Pick<Call, "name" | "polling"> {
+  /** A hash of its tool and input. */
+  key: number;
+  hasActed: boolean;
+  /** Its id, for as long as it is a task whose result the model has not been told. Until then it is like any result. */
+  taskId?: string;
+  result?: Call["result"];
 }
 
-/** Counts the rounds of a cycle of up to five steps, with nothing new between. A step is one call, or a whole reply. */
-class Cycle {
-  readonly #warnOnRound: number;
+/** The rounds of a cycle of up to five steps, with nothing new between. A step is one call, or a whole reply. */
+interface Cycle {
   /** Newest first. */
-  #recent: Seen[][] = [];
+  recent: Seen[][];
   /** At index n: how many steps in a row were the same as the step n + 1 before them. */
-  #streaks: number[] = [];
-  #rounds = 1;
-  #stepsPerRound = 1;
-  #warnedOnRound: number | undefined;
-
-  constructor(warnOnRound: number) {
-    this.#warnOnRound = warnOnRound;
-  }
-
+  streaks: number[];
+  rounds: number;
   /** The calls of one round, in order. */
-  get #round(): Seen[] {
-    return this.#recent.slice(0, this.#stepsPerRound).reverse().flat();
-  }
+  round: Seen[];
+  /** Set once the model has been warned: the last round that it has had the chance to break off. */
+  warnedOnRound?: number;
+}
 
-  /** The calls that the model has been warned not to repeat. */
-  get warnedCalls(): Seen[] {
-    return this.#warnedOnRound === undefined ? [] : this.#round;
-  }
+export interface Repeats {
+  ofCalls: Cycle;
+  ofReplies: Cycle;
+  /** The replies whose last result the model has just been given. */
+  news: Seen[][];
+  /** The replies that started tasks, until all their results are told. */
+  held: { calls: Seen[]; isCounted?: true }[];
+}
 
-  add(step: Seen[]): void {
-    const isSameStep = (earlier: Seen[]): boolean =>
-      earlier.length === step.length && step.every((call, at) => isSame(call, earlier[at]!));
-    this.#streaks = this.#recent.map((earlier, n) => (isSameStep(earlier) ? (this.#streaks[n] ?? 0) + 1 : 0));
-    this.#recent = [step, ...this.#recent.slice(0, MAX_CYCLE - 1)];
-    const roundsByLength = this.#streaks.map((streak, n) => 1 + Math.floor(streak / (n + 1)));
-    this.#rounds = Math.max(1, ...roundsByLength);
-    this.#stepsPerRound = roundsByLength.indexOf(this.#rounds) + 1;
-    if (this.#rounds < this.#warnOnRound) this.#warnedOnRound = undefined;
-  }
+const NO_CYCLE: Cycle = { recent: [], streaks: [], rounds: 1, round: [] };
 
-  /** Is asked once a reply, so nobody is stopped who has not had the chance to read a warning. */
-  judge(): Repeat | undefined {
-    const rounds = this.#rounds;
-    if (rounds < this.#warnOnRound || rounds === this.#warnedOnRound) return undefined;
-    const verdict = this.#warnedOnRound === undefined ? "warn" : "stop";
-    this.#warnedOnRound = rounds;
-    const calls = this.#round;
-    const failure = calls.find((call) => call.failure)?.failure;
-    return { verdict, rounds, names: calls.map(({ name }) => name), failure };
+export const noRepeats = (): Repeats => ({ ofCalls: NO_CYCLE, ofReplies: NO_CYCLE, news: [], held: [] });
+
+/** Equal for calls of one tool with equal input, whatever the order of its keys. */
+export const callKey = (name: string, input: unknown): string => `${name} ${stringify(input)}`;
+
+/** Validation may add a default that differs each time, so it is the input before validation that counts. */
+const keyOfCall = ({ name, decision, sent }: Call): number => hashText(callKey(name, decision?.input ?? sent));
+
+function seen(call: Call, isTold: boolean): Seen {
+  const { id, name, polling, hasStarted, readOnly, result } = call;
+  const told = isTold ? { result } : { taskId: id };
+  return { name, polling, key: keyOfCall(call), hasActed: Boolean(hasStarted && !readOnly), ...told };
+}
+
+/** A reply has got its results. It counts once the real ones are in, or if it starts a task again without waiting for them. */
+export function noteReply({ news, held }: Repeats, all: readonly Call[], untold: ReadonlyMap<string, Call>): void {
+  const calls: Seen[] = [];
+  // The calls that the model's code makes are not of its choosing.
+  for (const call of all.filter(({ byCode, supersededAt }) => !byCode && supersededAt === undefined)) {
+    const latest = seen(call, !untold.has(call.id));
+    // A call that was not run because it repeated another counts as that one again.
+    const isExcess = call.result?.outcome === "not_run";
+    calls.push((isExcess && calls.slice(-MAX_CYCLE).findLast(({ key }) => key === latest.key)) || latest);
+  }
+  const tasks = new Set(calls.flatMap(({ taskId, key }) => (taskId ? key : [])));
+  if (tasks.size === 0) return void (calls.length > 0 && news.push(calls));
+  held.push({ calls });
+  const starts = held.filter((reply) => reply.calls.some(({ taskId, key }) => taskId && tasks.has(key)));
+  for (const reply of starts.length > 1 ? starts : []) {
+    if (!reply.isCounted) news.push(reply.calls);
+    reply.isCounted = true;
   }
 }
 
-/** Finds calls, or whole replies of any width, whose inputs and results come back unchanged. */
-export class RepeatDetector {
-  readonly #warnOnRound: number;
-  #ofCalls!: Cycle;
-  #ofReplies!: Cycle;
-
-  constructor(warnOnRound: number) {
-    this.#warnOnRound = warnOnRound;
-    this.reset();
-  }
-
-  /** The calls of a reply that follow too many equal ones, with no new call between. The model saw no result between them. */
-  excessCalls(calls: readonly Call[]): Set<Call> {
-    const excess = new Set<Call>();
-    if (calls.length < 2) return excess;
-    // After a warning, one more call is all that a round takes.
-    const warned = new Set([...this.#ofCalls.warnedCalls, ...this.#ofReplies.warnedCalls].map(keyOfCall));
-    if (warned.size === 0 && calls.length <= this.#warnOnRound) return excess;
-    const known = new Set<string>();
-    const counts = new Map<string, number>();
-    for (const call of calls) {
-      const key = keyOfCall(call);
-      if (!known.has(key)) counts.clear();
-      known.add(key);
-      counts.set(key, (counts.get(key) ?? 0) + 1);
-      if (counts.get(key)! > (warned.has(key) ? 1 : this.#warnOnRound)) excess.add(call);
-    }
-    return excess;
-  }
-
-  reset(): void {
-    this.#ofCalls = new Cycle(this.#warnOnRound);
-    this.#ofReplies = new Cycle(this.#warnOnRound);
-  }
-
-  /**
-   * Takes the finished calls of one reply. A call that is polling starts the count again, unless the reply also has a
-   * side effect: it is then compared as a whole, with what the poll saw.
-   */
-  check(
-    calls: readonly PastCall[],
-    isRepeatableTool: (name: string) => boolean,
-    isReadOnlyTool: (name: string) => boolean = () => false,
-  ): Repeat | undefined {
-    const isPoll = ({ name, started }: PastCall): boolean => started?.repeatable || isRepeatableTool(name);
-    const lastPoll = calls.findLastIndex(isPoll);
-    const onlyWatches = lastPoll >= 0 && calls.every((call) => isPoll(call) || isReadOnlyTool(call.name));
-    if (onlyWatches) this.reset();
-    else if (lastPoll >= 0) this.#ofCalls = new Cycle(this.#warnOnRound);
-    const reply: Seen[] = [];
-    for (const call of calls) reply.push(seen(call, reply));
-    for (const call of reply.slice(lastPoll + 1)) this.#ofCalls.add([call]);
-    if (!onlyWatches) this.#ofReplies.add(reply.length > 1 ? inFixedOrder(reply) : reply);
-
-    const repeats = [this.#ofCalls.judge(), this.#ofReplies.judge()];
-    return repeats.find((repeat) => repeat?.verdict === "stop") ?? repeats.find(Boolean);
-  }
+export function noteTaskResult({ news, held }: Repeats, { id, result }: Call): void {
+  const reply = held.find(({ calls }) => calls.some(({ taskId }) => taskId === id));
+  if (!reply) return;
+  reply.calls = reply.calls.map((call) => (call.taskId === id ? { ...call, taskId: undefined, result } : call));
+  if (reply.calls.some(({ taskId }) => taskId)) return;
+  held.splice(held.indexOf(reply), 1);
+  if (!reply.isCounted) news.push(reply.calls);
 }
 
-/** A clipped result names its own call id, so the whole text counts. It can be megabytes, so only a hash is kept. */
-function seen({ name, input, result }: PastCall, earlier: readonly Seen[]): Seen {
-  // A call that was not run because it repeated another counts as that one again.
-  const original =
-    result?.outcome === "not_run" &&
-    earlier.slice(-MAX_CYCLE).findLast((call) => call.name === name && isEqual(call.input, input));
-  if (original) return original;
-  const failure =
-    result && result.outcome !== "ok" ? { name, outcome: result.outcome, content: result.content } : undefined;
-  return {
-    name,
-    input,
-    failure,
-    result: result?.fingerprint ?? (result?.full === undefined ? result?.content : hashText(result.full)),
-  };
+/** `warnedOnRound` says that the model has just been warned. */
+export function withNewsCounted(repeats: Repeats, warnedOnRound = Infinity): Repeats {
+  if (repeats.news.length === 0) return repeats;
+  let { ofCalls, ofReplies } = repeats;
+  for (const calls of repeats.news) {
+    // A poll starts the count again, unless its reply also has a side effect: that is then compared as a whole.
+    const lastPoll = calls.findLastIndex(({ polling }) => polling);
+    const onlyWatches = lastPoll >= 0 && calls.every(({ polling, hasActed }) => polling || !hasActed);
+    if (lastPoll >= 0) ofCalls = NO_CYCLE;
+    for (const call of calls.slice(lastPoll + 1)) ofCalls = withStep(ofCalls, [call]);
+    // The same calls in another order are the same reply.
+    const sorted = calls.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name) || a.key - b.key);
+    ofReplies = onlyWatches ? NO_CYCLE : withStep(ofReplies, sorted);
+  }
+  const judged = (cycle: Cycle): Cycle =>
+    cycle.warnedOnRound || cycle.rounds >= warnedOnRound ? { ...cycle, warnedOnRound: cycle.rounds } : cycle;
+  return { ...repeats, ofCalls: judged(ofCalls), ofReplies: judged(ofReplies), news: [] };
 }
 
-const keyOfCall = ({ name, input }: { name: string; input: unknown }): string => callKey(name, input);
-
-/** The same calls in another order are the same reply. */
-function inFixedOrder(calls: readonly Seen[]): Seen[] {
-  const keyed = calls.map((call) => ({ call, key: keyOfCall(call) }));
-  return keyed.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key)).map(({ call }) => call);
+function withStep(cycle: Cycle, step: Seen[]): Cycle {
+  const isSameStep = (earlier: Seen[]): boolean =>
+    earlier.length === step.length && step.every((call, at) => isSame(call, earlier[at]!));
+  const streaks = cycle.recent.map((earlier, n) => (isSameStep(earlier) ? (cycle.streaks[n] ?? 0) + 1 : 0));
+  const recent = [step, ...cycle.recent.slice(0, MAX_CYCLE - 1)];
+  const roundsByLength = streaks.map((streak, n) => 1 + Math.floor(streak / (n + 1)));
+  const rounds = Math.max(1, ...roundsByLength);
+  const round =
+    rounds === 1
+      ? []
+      : recent
+          .slice(0, roundsByLength.indexOf(rounds) + 1)
+          .reverse()
+          .flat();
+  return { recent, streaks, rounds, round, warnedOnRound: rounds < cycle.rounds ? undefined : cycle.warnedOnRound };
 }
 
 function isSame(a: Seen, b: Seen): boolean {
-  return a.name === b.name && isEqual(a.result, b.result) && isEqual(a.input, b.input);
+  if (a.key !== b.key || a.taskId || b.taskId) return a.key === b.key;
+  const [first, second] = [a, b].map(({ result }) => result?.fingerprint ?? result?.content);
+  return typeof first === "object" ? stringify(first) === stringify(second) : first === second;
 }
 
-const isEqual = (a: unknown, b: unknown): boolean => (typeof a === "object" ? stringify(a) === stringify(b) : a === b);
+export interface Repeat {
+  /** The model was warned, has had the chance to read that, and has gone round again. */
+  wasWarned: boolean;
+  rounds: number;
+  round: Seen[];
+}
+
+/** The cycle that the newest results have taken to round `warnOnRound`, or to a further one after a warning. */
+export function findRepeat(before: Repeats, warnOnRound: number): Repeat | undefined {
+  if (before.news.length === 0) return undefined;
+  const now = withNewsCounted(before);
+  const found = (["ofCalls", "ofReplies"] as const).flatMap((kind) => {
+    const { rounds, round, warnedOnRound } = now[kind];
+    const isNew = rounds >= warnOnRound && (!warnedOnRound || rounds !== before[kind].warnedOnRound);
+    return isNew ? { wasWarned: warnedOnRound !== undefined, rounds, round } : [];
+  });
+  return found.find(({ wasWarned }) => wasWarned) ?? found[0];
+}
+
+const describe = ({ round, rounds }: Repeat): string =>
+  `${shorten(round.map(({ name }) => name).join(", "), 4 * MAX_QUOTED_CHARS)} ${rounds} times in a row with the same input and the same result`;
+
+export const repeatWarning = (repeat: Repeat): string =>
+  `You have called ${describe(repeat)}. Repeating it again will stop the run. Try something else, or give your answer.`;
+
+export function repeatReason(repeat: Repeat): string {
+  const { name, result } = repeat.round.find(({ result }) => result && result.outcome !== "ok") ?? {};
+  const text = typeof result?.content === "string" ? result.content : textOf((result?.content ?? []) as Block[]);
+  const remedy = result
+    ? `That is past limits.repeats. Find out why ${name} keeps failing (${result.outcome}): ${shorten(text, MAX_QUOTED_CHARS).replaceAll(/\s+/g, " ")}`
+    : "If that is polling, mark the tool `repeatable`, or raise limits.repeats.";
+  return `The model called ${describe(repeat)}. ${remedy}`;
+}
+
+/** The calls of a reply that follow too many equal ones, with no new call between. The model saw no result between them. */
+export function excessCalls({ ofCalls, ofReplies }: Repeats, calls: readonly Call[], warnOnRound: number): Set<Call> {
+  const excess = new Set<Call>();
+  // After a warning, one more call is all that a round takes.
+  const warned = [ofCalls, ofReplies].flatMap(({ round, warnedOnRound }) => (warnedOnRound ? round : []));
+  if (calls.length <= (warned.length > 0 ? 1 : warnOnRound)) return excess;
+  const warnedKeys = new Set(warned.map(({ key }) => key));
+  const known = new Set<string>();
+  const counts = new Map<string, number>();
+  for (const call of calls) {
+    const key = callKey(call.name, call.sent);
+    if (!known.has(key)) counts.clear();
+    known.add(key);
+    counts.set(key, (counts.get(key) ?? 0) + 1);
+    if (counts.get(key)! > (warnedKeys.has(hashText(key)) ? 1 : warnOnRound)) excess.add(call);
+  }
+  return excess;
+}

@@ -1,6 +1,6 @@
 // Stops a run at once, wherever it is waiting: on request, or when a run, turn or tool deadline has passed.
 import { AgentError, messageOf } from "../util/errors.js";
-import { abortable, onAbort } from "../util/signals.js";
+import { abortable, onAbort, ownController } from "../util/signals.js";
 import type { Ending } from "../util/work.js";
 
 /** Unwinds a run from wherever it is waiting. It is also the `reason` of the signals that the loop aborts. */
@@ -12,6 +12,14 @@ export class Stop extends Error {
     super("reason" in ending ? ending.reason : "The run has ended.");
     this.ending = ending;
   }
+}
+
+export const STOPPED_ON_REQUEST: Ending = { status: "aborted", reason: "It was stopped on request." };
+
+/** A controller that is also aborted when `parent` is, until it is released. */
+export function controllerBelow(parent: AbortSignal): AbortController & { release(): void } {
+  const controller = ownController();
+  return Object.assign(controller, { release: onAbort(parent, () => controller.abort(parent.reason)) });
 }
 
 /** Runs code that the caller gave. A stop does not wait for it, and what it throws fails the run under its `name`. */
@@ -67,14 +75,11 @@ export class Clock {
   readonly #deadlines = new Map<Deadline, object>();
   readonly #pauses = new Set<{ owners: readonly object[] | undefined }>();
 
-  async within<T>(owner: object, ms: number, expire: () => void, work: () => Promise<T>): Promise<T> {
+  /** Returns a function that ends the deadline. */
+  start(owner: object, ms: number, expire: () => void): () => void {
     const deadline = new Deadline(ms, expire);
     this.#deadlines.set(this.#isPaused(owner) ? deadline : deadline.start(), owner);
-    try {
-      return await work();
-    } finally {
-      this.#deadlines.delete(deadline.stop());
-    }
+    return () => void this.#deadlines.delete(deadline.stop());
   }
 
   /** Stops the deadlines of `owners`, or of all. */

@@ -1,20 +1,30 @@
-// What the fold knows of the model's tool calls.
-import { stringify } from "safe-stable-stringify";
-import type {
-  AnswerRequested,
-  ApprovalDecided,
-  ApprovalRequested,
-  Stamp,
-  TaskFinished,
-  ToolFinished,
-  ToolStarted,
-} from "./entries.js";
+// The one record of a call. The loop, the compactor, a rewind and every view read here what became of it.
+import type { callIn, ResultContent } from "../messages/messages.js";
+import { hashText } from "../util/text.js";
+import type { ApprovalDecided, Entry, Stamp, ToolFinished, ToolOutcome } from "./entries.js";
 
-/** A tool call, and the entries that it has gathered so far. */
+/**
+ * new ──► waiting ──► ready ──► running ──► done
+ *
+ * A call may skip any of the three in the middle. It is `waiting` for an approval, and `ready` once that is decided,
+ * either way. A tool that is answered from outside is `waiting` for its answer where any other is `running`. A call that
+ * is `running` when a run begins was cut off.
+ */
+export type Phase = "new" | "waiting" | "ready" | "running" | "done";
+
 export interface Call {
   id: string;
   name: string;
+  /** The path of the agent that made it. */
+  agent: string;
+  phase: Phase;
+  waitsFor?: "approval" | "answer";
+  /** The input as the model sent it. */
+  sent: unknown;
+  /** The input that ran, or is to run: validated, and as guards and an approval left it. It is `sent` while the call is new. */
   input: unknown;
+  /** What a guard or an approval put in place of `sent`, before validation. */
+  replacement?: unknown;
   /** The family of its toolset, which its result must name too. */
   toolset?: string;
   /** The model's code made it, and gets its result. */
@@ -22,42 +32,65 @@ export interface Call {
   malformed?: boolean;
   /** Its tool was not among the `activeTools` of its turn. */
   inactive?: boolean;
-  asked?: ApprovalRequested;
+  /** Why a guard asked for approval, if it said. */
+  reason?: string;
   decision?: Stamp & ApprovalDecided;
-  /** Set while, and after, it waits for an answer from outside. */
-  question?: AnswerRequested;
-  started?: ToolStarted;
-  result?: ToolFinished;
-}
-
-/** What repeat detection needs of a finished call. */
-export type PastCall = Pick<Call, "name" | "input"> & {
-  started?: Pick<ToolStarted, "repeatable">;
-  result?: Pick<ToolFinished, "outcome" | "content" | "full" | "fingerprint">;
-};
-
-/** The latest reply and what became of its calls. */
-export interface Exchange {
-  stopReason: string;
-  text: string;
-  calls: Call[];
-  /** Why the reply was discarded, if it was. */
-  discarded?: string;
-  /** A new prompt arrived while calls were open: the seq at which its run started. */
+  /** Its intent is logged, so it may have done its work. */
+  hasStarted?: boolean;
+  readOnly?: boolean;
+  polling?: boolean;
+  /** How many runs have died while it was running. */
+  crashes: number;
+  /** A new prompt came while it was open: the seq at which that prompt's run started. */
   supersededAt?: number;
-  /** Its unfinished server calls were taken out, so the server cannot resume it. */
-  abandoned?: boolean;
+  /**
+   * Set once the call is detached from its reply, as a background call is: the words that the model got in place of a
+   * result. The call goes through its phases all the same, and its result reaches the model in a notice.
+   */
+  standIn?: ResultContent;
+  /** The real result, and never the stand-in. */
+  result?: Pick<ToolFinished, "outcome" | "content" | "fingerprint">;
 }
 
-/** A call that goes on in the background, from its start until the model has been told how it went. */
-export interface Task {
-  call: Call;
-  result?: TaskFinished;
+export function newCall(agent: string, { id, name, input, toolset }: ReturnType<typeof callIn>): Call {
+  return { id, name, agent, phase: "new", sent: input, input, toolset, crashes: 0 };
 }
 
-/** Whether an open call waits for a person or for another process. */
-export const waitsForOutside = ({ asked, question, started }: Call): boolean =>
-  Boolean((asked && !started) || question);
+/** Gives a call the phase that an entry about it leads to. */
+export function applyToCall(call: Call, entry: Extract<Entry, { callId: string }>): void {
+  if (call.phase === "done") return;
+  if (entry.type === "tool_finished" && entry.background) return void (call.standIn = entry.content);
+  call.waitsFor = undefined;
+  if (entry.type === "approval_decided") {
+    Object.assign(call, { phase: "ready", decision: entry });
+  } else if (entry.type === "approval_requested") {
+    const { input, replacement, reason } = entry;
+    Object.assign(call, { phase: "waiting", waitsFor: "approval", input, replacement, reason });
+  } else if (entry.type === "tool_started" || entry.type === "answer_requested") {
+    const { input, replacement, readOnly, repeatable: polling } = entry;
+    Object.assign(call, { phase: "running", hasStarted: true, input, replacement, readOnly, polling });
+    if (entry.type === "answer_requested") Object.assign(call, { phase: "waiting", waitsFor: "answer" });
+  } else {
+    // A clipped result names its own call, so only its whole text can be compared with another.
+    const { outcome, content, full, fingerprint = full === undefined ? undefined : hashText(full) } = entry;
+    Object.assign(call, { phase: "done", result: { outcome, content, fingerprint } });
+  }
+}
 
-/** Equal for calls of one tool with equal input, whatever the order of its keys. */
-export const callKey = (name: string, input: unknown): string => `${name} ${stringify(input)}`;
+/** For a call whose ending has no entry: one that the API runs, or one of a subagent that was ended from above. */
+export function closeWithoutEntry(call: Call, outcome: ToolOutcome): void {
+  Object.assign(call, { phase: "done", waitsFor: undefined, result: { outcome, content: "" } });
+}
+
+/** Whether its reply still waits for it. */
+export const holdsUpReply = ({ phase, standIn }: Call): boolean => phase !== "done" && standIn === undefined;
+
+/** Whether it is in the hands of a person or of another process, or has only just come back from there. */
+export const waitsForOutside = ({ phase }: Call): boolean => phase === "waiting" || phase === "ready";
+
+/** A call with one of these outcomes did no work. */
+export const NEVER_RAN: readonly ToolOutcome[] = ["invalid", "denied", "not_run"];
+
+/** The one answer to "did this call act on the world?". It errs toward yes, as for a call that was cut off. */
+export const mayHaveActed = ({ hasStarted, readOnly, result }: Call): boolean =>
+  Boolean(hasStarted && !readOnly && !(result && NEVER_RAN.includes(result.outcome)));

@@ -9,6 +9,7 @@ const CALL = { callId: "string", name: "string" } as const;
 /** The fields that the folds rely on. */
 const REQUIRED: Record<Entry["type"], Record<string, Kind>> = {
   run_started: {},
+  prompt_denied: {},
   session_rewound: { to: "number" },
   setup_changed: { system: "array", tools: "array" },
   history_imported: { messages: "array" },

@@ -1,4 +1,5 @@
-// The fold: turns one agent's entries into its messages and its open calls.
+// Folds one agent's entries into what its next request needs: its messages and its calls. It adds no wording of its own.
+import { noRepeats, noteReply, noteTaskResult, withNewsCounted, type Repeats } from "../guards/repeats.js";
 import { latestPrompt, looksLikeNotice, userWords } from "../messages/authors.js";
 import {
   blocksOf,
@@ -11,18 +12,41 @@ import {
   withoutThinking,
   type Block,
   type Message,
+  type ResultBlock,
 } from "../messages/messages.js";
 import { resultBlock } from "../messages/normalize.js";
-import { isCallByCode, isServerSummary } from "../messages/server-work.js";
-import type { Call, Exchange, PastCall, Task } from "./calls.js";
-import type { Entry, ReplyReceived, RunEnded, Setup, Stamp, ToolFinished } from "./entries.js";
-import { restoreFields, saveFields, type SavedFields } from "./saved-fields.js";
+import {
+  isCallByCode,
+  isFailure,
+  isServerSideEffect,
+  isServerSummary,
+  openServerCalls,
+} from "../messages/server-work.js";
+import { applyToCall, closeWithoutEntry, holdsUpReply, newCall, type Call } from "./calls.js";
+import type {
+  Entry,
+  MessageAdded,
+  ReplyDiscarded,
+  ReplyReceived,
+  RunEnded,
+  Setup,
+  Stamp,
+  ToolOutcome,
+} from "./entries.js";
+import { boundedTraces, traceOf, tracesIn, type Trace } from "./traces.js";
 
-/** The stop reasons of a reply whose text the next reply continues. */
-const UNFINISHED = ["max_tokens", "model_context_window_exceeded", "server_timeout", "pause_turn"];
-
-/** Enough for a resumed run to see a cycle of five replies through its fourth round, or one reply through its 32nd. */
-const MAX_PAST_REPLIES = 32;
+/** The latest reply, and the calls that it made. */
+export interface Exchange {
+  stopReason: string;
+  text: string;
+  calls: Call[];
+  /** How many of them it still waits for. */
+  open: number;
+  /** Why the reply was discarded, if it was. */
+  discarded?: string;
+  /** Its unfinished server calls were taken out, so the server cannot resume it. */
+  abandoned?: boolean;
+}
 
 /** The first `length` messages are known to hold `tokens`, of which `promptTokens` were sent and the rest replied. */
 export interface Measurement {
@@ -31,272 +55,319 @@ export interface Measurement {
   promptTokens?: number;
 }
 
-/** The state of a conversation as the rest of the code sees it. Only an entry changes it. */
-export type Conversation = Readonly<
-  Omit<ConversationFold, "apply" | "save" | "restore" | "messages" | "waiting" | "tasks">
-> & {
-  readonly tasks: ReadonlyMap<string, Readonly<Task>>;
-  readonly messages: readonly Message[];
-  readonly waiting: readonly Block[];
-};
-
-/** One agent's entries, folded into what the next request needs. It adds no wording of its own. */
-export class ConversationFold {
-  setup: Setup | undefined;
-  messages: Message[] = [];
-  /** Set from a reply until a message or an ending follows it. A resumed run acts on it first. */
-  exchange: Exchange | undefined;
-  /** By the id of the call that started each. */
-  readonly tasks = new Map<string, Task>();
-  /** The tools that the model was last told it may use. Undefined for all, and "forgotten" once that was compacted. */
-  toldTools: readonly string[] | "forgotten" | undefined;
-  /** The model's latest text. */
-  text = "";
-  container: string | undefined;
-  measured: Measurement | undefined;
-  /** The tokens that compactions have taken out. Undefined before the first. */
-  compactedTokens: number | undefined;
-  /** How often the history has changed other than at its end. */
-  rewrites = 0;
-  /** The output tokens of the replies whose thinking is still in the history. */
-  thinkingTokens = 0;
-  /** The tools whose outcome is unknown, and that the model has not yet replied to. */
-  unknownOutcomes: string[] = [];
-  /** The calls of the latest replies since the user last spoke, once they all have results. */
-  pastCalls: (readonly PastCall[])[] = [];
-  /** The tools that the model has called since the latest prompt, the server's included. An invalid or skipped call does not count. */
-  calledTools: ReadonlySet<string> = new Set();
-  /** The latest prompt. */
-  prompt: Block[] = [];
-  promptSeq: number | undefined;
-  /** Whether the API has refused what follows the last reply. */
-  isRefused = false;
-  /** The last ending, if nothing was said since. */
-  ended: (Stamp & RunEnded) | undefined;
+/** Only an entry changes it. */
+export interface Conversation {
+  setup?: Setup;
+  messages: Message[];
   /** Messages that arrived while calls were open. They follow the results. */
-  waiting: Block[] = [];
+  waiting: Block[];
   /** Whether the last message is the user's and has not been sent, so that it may still grow. */
-  #unsent = false;
-  /** Text that was cut off or paused, which the next reply continues. */
-  #unfinishedText = "";
+  isUnsent?: boolean;
   /** The texts in the context that the user wrote. Any other text in the user's role is a notice. */
-  #userTexts = new Set<string>();
-  /** The calls of the latest reply, by id. */
-  #calls = new Map<string, Call>();
-  #openCount = 0;
-  #runSeq = 0;
+  userTexts: Set<string>;
+  /** The latest prompt. */
+  prompt: Block[];
+  promptSeq?: number;
+  /** Set from a reply until a message or an ending follows it. */
+  exchange?: Exchange;
+  /** Each call, from the first entry that names it until the model has been given its result. */
+  calls: Map<string, Call>;
+  /** The calls with side effects that the API runs itself, until their results come. */
+  serverCalls: Call[];
+  /** Of the calls in the context, and of the latest with side effects that have left it. */
+  traces: Trace[];
+  /** How many calls with side effects are too old to have a trace, by tool. */
+  earlierCalls: [tool: string, count: number][];
+  /** The calls that an approval gave another input, until the model has been told. The messages show its own. */
+  edited: Pick<Call, "id" | "input">[];
+  /** The calls whose outcome is unknown, and that the model has not yet replied to. */
+  unknown: string[];
+  repeats: Repeats;
+  /** The tools that the model has called since the latest prompt, the server's included. An invalid or skipped call does not count. */
+  calledTools: string[];
+  /** The tools that the model was last told it may use. Undefined for all, and "forgotten" once that was compacted. */
+  toldTools?: readonly string[] | "forgotten";
+  /** The model's latest text. */
+  text: string;
+  /** Text that was cut off or paused, which the next reply continues. */
+  unfinishedText: string;
+  container?: string;
+  measured?: Measurement;
+  /** The tokens that compactions have taken out. Undefined before the first. */
+  compactedTokens?: number;
+  /** The output tokens of the replies whose thinking is still in the history. */
+  thinkingTokens: number;
+  /** How often the history has changed other than at its end. */
+  rewrites: number;
+  /** Whether the API has refused what follows the last reply. */
+  isRefused?: boolean;
+  /** The seq of the start of a run that has not ended. */
+  runSeq?: number;
+  /** The last ending, if nothing was said since. */
+  ended?: Stamp & RunEnded;
+}
 
-  get openCalls(): Call[] {
-    return this.exchange?.calls.filter((call) => !call.result) ?? [];
+export function newConversation(): Conversation {
+  return {
+    messages: [],
+    waiting: [],
+    userTexts: new Set(),
+    prompt: [],
+    calls: new Map(),
+    serverCalls: [],
+    traces: [],
+    earlierCalls: [],
+    edited: [],
+    unknown: [],
+    repeats: noRepeats(),
+    calledTools: [],
+    text: "",
+    unfinishedText: "",
+    thinkingTokens: 0,
+    rewrites: 0,
+  };
+}
+
+export const isDone = ({ ended }: Conversation): boolean => ended?.status === "done";
+
+/** The calls that have no result yet, whether their reply waits for them or not. */
+export const openCalls = ({ calls }: Conversation): Call[] => [...calls.values()].filter(({ result }) => !result);
+
+/** The detached calls whose results the model has yet to be told. */
+export const finishedTasks = ({ calls }: Conversation): Call[] =>
+  [...calls.values()].filter(({ standIn, result }) => standIn !== undefined && result);
+
+/** For blocks in the user's role. A text is a notice unless the log shows that the user wrote it: no tag is trusted. */
+export const noticeTest =
+  ({ userTexts }: Conversation) =>
+  (block: Block): boolean =>
+    block.type === "text" && !userTexts.has(block.text);
+
+/** Returns the records of the calls that the entry names. */
+export function applyToConversation(conversation: Conversation, entry: Entry): Call[] {
+  if ("callId" in entry) return addToCall(conversation, entry);
+  switch (entry.type) {
+    case "reply_received":
+      return addReply(conversation, entry);
+    case "reply_discarded":
+      if (!entry.trial) discardReply(conversation, entry);
+      break;
+    case "message_added":
+      addMessage(conversation, entry);
+      break;
+    case "setup_changed":
+      conversation.setup = { system: entry.system, tools: entry.tools };
+      break;
+    case "history_imported":
+      noteUserWords(conversation, userWords(entry.messages, looksLikeNotice));
+      Object.assign(conversation, tracesIn(entry.messages));
+      replaceMessages(conversation, entry.messages);
+      conversation.prompt = latestPrompt(entry.messages);
+      conversation.isRefused = entry.refused;
+      break;
+    case "context_rewritten":
+      replaceMessages(conversation, withoutThinking(entry.messages ?? conversation.messages));
+      if (entry.cause === "refusal") conversation.isRefused = false;
+      if (conversation.exchange && entry.cause === "server_call") conversation.exchange.abandoned = true;
+      break;
+    case "context_compacted":
+      replaceMessages(conversation, entry.messages);
+      conversation.measured = { length: entry.messages.length, tokens: entry.tokensAfter };
+      conversation.compactedTokens =
+        (conversation.compactedTokens ?? 0) + Math.max(0, entry.tokensBefore - entry.tokensAfter);
+      break;
+    case "run_started":
+      dropEarlyStarts(conversation);
+      // The run before this one never ended, so it died.
+      if (conversation.runSeq !== undefined)
+        for (const call of conversation.calls.values()) if (call.phase === "running") call.crashes++;
+      conversation.runSeq = entry.seq;
+      // A later run on a finished conversation can only compact it, which leaves its result standing.
+      if (!isDone(conversation)) conversation.ended = undefined;
+      break;
+    case "run_ended":
+      conversation.runSeq = undefined;
+      conversation.isUnsent = false;
+      conversation.repeats = withNewsCounted(conversation.repeats);
+      if (!isDone(conversation)) conversation.ended = entry;
+      // A reply that waits for a paused task is taken up again by the next run.
+      if (!conversation.exchange?.open && entry.status !== "paused") conversation.exchange = undefined;
+      break;
+    case "session_rewound":
+      conversation.runSeq = undefined;
   }
+  return [];
+}
 
-  /** The calls of the background tasks that have no result yet. */
-  get openTasks(): Call[] {
-    return [...this.tasks.values()].flatMap(({ call, result }) => (result ? [] : call));
-  }
+/** The stop reasons of a reply whose text the next reply continues. */
+const UNFINISHED = ["max_tokens", "model_context_window_exceeded", "server_timeout", "pause_turn"];
 
-  /** A call of the latest reply. */
-  call(id: string): Call | undefined {
-    return this.exchange && this.#calls.get(id);
-  }
-
-  get isDone(): boolean {
-    return this.ended?.status === "done";
-  }
-
-  /** For a block in the user's role. A text is a notice unless the log shows that the user wrote it: no tag is trusted. */
-  readonly isNotice = (block: Block): boolean => block.type === "text" && !this.#userTexts.has(block.text);
-
-  apply(entry: Entry): void {
-    if (entry.promptDenied) return;
-    switch (entry.type) {
-      case "setup_changed":
-        this.setup = { system: entry.system, tools: entry.tools };
-        return;
-      case "history_imported":
-        this.#noteUserWords(userWords(entry.messages, looksLikeNotice));
-        this.#replaceMessages(entry.messages);
-        this.prompt = latestPrompt(entry.messages);
-        this.isRefused = entry.refused === true;
-        return;
-      case "message_added":
-        if (entry.source !== "loop") this.#noteUserWords(entry.content);
-        if (entry.source === "prompt") this.#notePrompt(entry.content, entry.seq);
-        if (entry.taskId !== undefined) this.tasks.delete(entry.taskId);
-        if (entry.activeTools !== undefined) this.toldTools = entry.activeTools ?? undefined;
-        this.ended = undefined;
-        this.waiting.push(...entry.content);
-        return this.#deliverWaiting();
-      case "reply_received":
-        return this.#addReply(entry);
-      case "reply_discarded":
-        if (entry.trial) return;
-        if (entry.containerLost) this.container = undefined;
-        this.isRefused ||= entry.refused === true || entry.stopReason === "refusal";
-        // The notice that tells of a stopped reply joins the message that the reply was for.
-        if (entry.text === undefined) this.#unsent = false;
-        if (entry.stopReason)
-          this.exchange = { stopReason: entry.stopReason, text: "", calls: [], discarded: entry.reason };
-        return;
-      case "approval_requested":
-        return this.#update(entry.callId, { asked: entry });
-      case "approval_decided":
-        return this.#update(entry.callId, { decision: entry });
-      case "answer_requested":
-        return this.#update(entry.callId, { question: entry });
-      case "tool_started":
-        return this.#update(entry.callId, { started: entry });
-      case "tool_finished":
-        return this.#addResult(entry);
-      case "task_finished":
-        if (entry.outcome === "unknown") this.unknownOutcomes.push(entry.name);
-        return void Object.assign(this.tasks.get(entry.callId) ?? {}, { result: entry });
-      case "context_rewritten":
-        this.#replaceMessages(withoutThinking(entry.messages ?? this.messages));
-        if (entry.cause === "refusal") this.isRefused = false;
-        if (this.exchange && entry.cause === "server_call") this.exchange.abandoned = true;
-        return;
-      case "context_compacted":
-        this.#replaceMessages(entry.messages);
-        this.measured = { length: entry.messages.length, tokens: entry.tokensAfter };
-        this.compactedTokens = (this.compactedTokens ?? 0) + Math.max(0, entry.tokensBefore - entry.tokensAfter);
-        return;
-      case "run_ended":
-        this.#unsent = false;
-        if (!this.isDone) this.ended = entry;
-        // A reply that waits for a paused task is taken up again by the next run.
-        if (this.openCalls.length === 0 && entry.status !== "paused") this.exchange = undefined;
-        return;
-      case "run_started":
-        this.#runSeq = entry.seq;
-        // A later run on a finished conversation can only compact it, which leaves its result standing.
-        if (!this.isDone) this.ended = undefined;
-        return;
-      case "summary_received":
-      case "session_rewound":
-        return;
-    }
-  }
-
-  /** For a saved fold, which is made only when the latest reply has been dealt with. */
-  save(): SavedFields {
-    const hidden = { unsent: this.#unsent, unfinishedText: this.#unfinishedText, userTexts: [...this.#userTexts] };
-    return { ...saveFields(this), exchange: null, hidden };
-  }
-
-  restore({ hidden, ...fields }: SavedFields): void {
-    const { unsent, unfinishedText, userTexts } = hidden as {
-      unsent: boolean;
-      unfinishedText: string;
-      userTexts: string[];
-    };
-    restoreFields(this, fields);
-    this.#unsent = unsent;
-    this.#unfinishedText = unfinishedText;
-    this.#userTexts = new Set(userTexts);
-  }
-
-  #noteUserWords(words: readonly Block[]): void {
-    this.#unfinishedText = "";
-    this.pastCalls = [];
-    for (const block of words) if (block.type === "text") this.#userTexts.add(block.text);
-  }
-
-  #replaceMessages(messages: readonly Message[]): void {
-    const stillThere = userWords([...messages, message("user", this.waiting)], this.isNotice);
-    this.#userTexts = new Set(stillThere.flatMap((block) => (block.type === "text" ? block.text : [])));
-    this.messages = [...messages];
-    this.measured = undefined;
-    this.thinkingTokens = 0;
-    this.rewrites++;
-    this.toldTools &&= "forgotten";
-  }
-
-  #notePrompt(content: Block[], seq: number): void {
-    this.prompt = content;
-    this.promptSeq = seq;
-    this.calledTools = new Set();
-    this.text = "";
-    if (this.exchange) this.exchange.supersededAt = this.#runSeq;
-  }
-
-  #addReply({ content, stopReason, contextTokens, malformed, inactive, container, usage }: ReplyReceived): void {
-    if (content.length > 0) this.messages.push(message("assistant", content));
-    if (content.some(isServerSummary)) this.#noteServerSummary();
-    if (content.some(isThinking)) this.thinkingTokens += usage.outputTokens;
-    const calls = content.filter(isCall).map((block) => ({
-      ...callIn(block),
+function addReply(conversation: Conversation, entry: Stamp & ReplyReceived): Call[] {
+  const { content, stopReason, contextTokens, usage } = entry;
+  const calls = content.filter(isCall).map((block) => {
+    const made = newCall(entry.agent, callIn(block));
+    return Object.assign(conversation.calls.get(block.id) ?? made, {
+      sent: made.sent,
+      toolset: made.toolset,
       byCode: isCallByCode(block),
-      malformed: malformed?.includes(block.id),
-      inactive: inactive?.includes(block.id),
-    }));
-    this.#calls = new Map(calls.map((call) => [call.id, call]));
-    this.#openCount = calls.length;
-    for (const block of content) if ("name" in block && block.type !== "tool_use") this.#noteCalled(block.name);
-    const text = replyText(content, this.#unfinishedText);
-    this.#unfinishedText =
-      calls.length === 0 && (UNFINISHED.includes(stopReason) || !textOf(content).trim()) ? text : "";
-    if (text.trim()) this.text = text;
-    this.exchange = { stopReason, text: textOf(content).trim() && text, calls };
-    this.unknownOutcomes = [];
-    this.isRefused = false;
-    this.container = container ?? this.container;
-    if (contextTokens)
-      this.measured = {
-        length: this.messages.length,
-        tokens: contextTokens,
-        promptTokens: contextTokens - usage.outputTokens,
-      };
-    this.#unsent = false;
-  }
+      malformed: entry.malformed?.includes(block.id),
+      inactive: entry.inactive?.includes(block.id),
+    });
+  });
+  for (const call of calls) conversation.calls.set(call.id, call);
+  for (const block of content) if ("name" in block && !isCall(block)) noteCalled(conversation, block.name);
 
-  /** The model no longer reads what came before. */
-  #noteServerSummary(): void {
-    this.measured = undefined;
-    this.thinkingTokens = 0;
-    this.toldTools &&= "forgotten";
-  }
+  const text = replyText(content, conversation.unfinishedText);
+  const ownText = textOf(content).trim();
+  conversation.unfinishedText = calls.length === 0 && (UNFINISHED.includes(stopReason) || !ownText) ? text : "";
+  if (text.trim()) conversation.text = text;
+  conversation.exchange = { stopReason, text: ownText && text, calls, open: calls.length };
+  conversation.repeats = withNewsCounted(conversation.repeats);
+  conversation.unknown = [];
+  conversation.isRefused = conversation.isUnsent = false;
+  conversation.container = entry.container ?? conversation.container;
 
-  #update(callId: string, change: Partial<Call>): void {
-    // A read-only call can start before its reply is logged; it is then not here, and needs no record.
-    Object.assign(this.call(callId) ?? {}, change);
+  if (content.length > 0) conversation.messages.push(message("assistant", content));
+  if (content.some(isServerSummary)) forgetContext(conversation);
+  if (content.some(isThinking)) conversation.thinkingTokens += usage.outputTokens;
+  if (contextTokens) {
+    const { length } = conversation.messages;
+    conversation.measured = { length, tokens: contextTokens, promptTokens: contextTokens - usage.outputTokens };
   }
+  return [...calls, ...addServerCalls(conversation, entry)];
+}
 
-  #noteCalled(name: string): void {
-    if (!this.calledTools.has(name)) this.calledTools = new Set(this.calledTools).add(name);
+/** The calls that the API runs itself have no entries of their own. */
+function addServerCalls(conversation: Conversation, { content, agent }: Stamp & ReplyReceived): Call[] {
+  const made: Call[] = [];
+  for (const block of content) {
+    if ("input" in block && isServerSideEffect(block)) {
+      made.push({ ...newCall(agent, block), phase: "running", hasStarted: true });
+      conversation.serverCalls.push(made.at(-1)!);
+    }
+    const call = "tool_use_id" in block && conversation.serverCalls.find(({ id }) => id === block.tool_use_id);
+    if (call) endServerCall(conversation, call, isFailure(block) ? "error" : "ok");
   }
+  return made;
+}
 
-  #addResult(result: ToolFinished): void {
-    if (result.outcome === "unknown") this.unknownOutcomes.push(result.name);
-    const call = this.call(result.callId);
-    if (!call || call.result) return;
-    if (result.background) this.tasks.set(call.id, { call: { ...call } });
-    call.result = result;
-    if (result.outcome !== "invalid" && result.outcome !== "not_run") this.#noteCalled(call.name);
-    if (--this.#openCount === 0) this.#deliverResults(this.exchange!.calls);
-  }
+function endServerCall(conversation: Conversation, call: Call, outcome: ToolOutcome): void {
+  closeWithoutEntry(call, outcome);
+  conversation.serverCalls = conversation.serverCalls.filter((other) => other !== call);
+  conversation.traces.push(traceOf(call));
+}
 
-  #deliverResults(calls: readonly Call[]): void {
-    const past = calls.map(({ name, input, started, result }) => ({
-      name,
-      input,
-      started,
-      result: { ...result!, full: undefined },
-    }));
-    this.pastCalls = [...this.pastCalls.slice(1 - MAX_PAST_REPLIES), past];
-    this.#addUserBlocks(calls.map((call) => resultBlock(call, call.result!.content, call.result!.outcome !== "ok")));
-    this.#deliverWaiting();
-  }
+function discardReply(conversation: Conversation, entry: ReplyDiscarded): void {
+  const { stopReason, reason } = entry;
+  dropEarlyStarts(conversation);
+  if (entry.containerLost) conversation.container = undefined;
+  conversation.isRefused ||= entry.refused || stopReason === "refusal";
+  // The notice that tells of a stopped reply joins the message that the reply was for.
+  if (entry.text === undefined) conversation.isUnsent = false;
+  if (stopReason) conversation.exchange = { stopReason, text: "", calls: [], open: 0, discarded: reason };
+}
 
-  #deliverWaiting(): void {
-    if (this.waiting.length === 0 || this.openCalls.length > 0) return;
-    this.#addUserBlocks(this.waiting.splice(0));
-    this.exchange = undefined;
-  }
+/** The calls that started while a reply was streaming are void if that reply never came. */
+function dropEarlyStarts({ calls, exchange }: Conversation): void {
+  const replied = new Set(exchange?.calls);
+  for (const call of calls.values()) if (call.standIn === undefined && !replied.has(call)) calls.delete(call.id);
+}
 
-  #addUserBlocks(blocks: Block[]): void {
-    const earlier = this.#unsent && this.messages.at(-1)?.role === "user" ? blocksOf(this.messages.pop()!) : [];
-    this.messages.push(message("user", [...earlier, ...blocks]));
-    this.#unsent = true;
-  }
+function addToCall(conversation: Conversation, entry: Extract<Entry, { callId: string }>): Call[] {
+  const { callId: id, name } = entry;
+  const { calls, exchange } = conversation;
+  // A read-only call can start before its reply is logged.
+  if (entry.type === "tool_started" && !calls.has(id))
+    calls.set(id, newCall(entry.agent, { id, name, input: entry.input }));
+  const call = calls.get(id);
+  if (!call) return [];
+  const { hasStarted } = call;
+  const heldUpReply = holdsUpReply(call);
+  applyToCall(call, entry);
+
+  if (!hasStarted && call.hasStarted && call.decision?.input !== undefined)
+    conversation.edited.push({ id, input: call.input });
+  if (call.result?.outcome === "unknown") conversation.unknown.push(name);
+  if (!exchange || !heldUpReply || holdsUpReply(call)) return [call];
+  if (call.result?.outcome !== "invalid" && call.result?.outcome !== "not_run") noteCalled(conversation, name);
+  if (--exchange.open === 0) deliverResults(conversation, exchange);
+  return [call];
+}
+
+/** What a reply gets for one of its calls. */
+export function blockFor(call: Call, result = call.result!): ResultBlock {
+  return resultBlock(call, call.standIn ?? result.content, call.standIn === undefined && result.outcome !== "ok");
+}
+
+function deliverResults(conversation: Conversation, { calls }: Exchange): void {
+  const results = calls.map((call) => blockFor(call));
+  addUserBlocks(conversation, results);
+  for (const call of calls) if (call.standIn === undefined) closeCall(conversation, call);
+  noteReply(conversation.repeats, calls, conversation.calls);
+  deliverWaiting(conversation);
+}
+
+/** The model has been given the call's real result: in the results of its reply, or in a notice with this text. */
+function closeCall(conversation: Conversation, call: Call, reportText?: string): void {
+  const trace = traceOf(call, reportText);
+  conversation.calls.delete(call.id);
+  if (trace.effect !== undefined || "input" in trace) conversation.traces.push(trace);
+  if (reportText !== undefined) noteTaskResult(conversation.repeats, call);
+}
+
+function addMessage(conversation: Conversation, entry: Stamp & MessageAdded): void {
+  const { source, content, taskId, activeTools } = entry;
+  const task = taskId === undefined ? undefined : conversation.calls.get(taskId);
+  if (task?.result) closeCall(conversation, task, textOf(content));
+  if (source !== "loop") noteUserWords(conversation, content);
+  if (source === "prompt")
+    Object.assign(conversation, { prompt: content, promptSeq: entry.seq, calledTools: [], text: "" });
+  if (entry.from === "host") conversation.edited = [];
+  if (entry.repeats) conversation.repeats = withNewsCounted(conversation.repeats, entry.repeats);
+  if (activeTools !== undefined) conversation.toldTools = activeTools ?? undefined;
+  conversation.ended = undefined;
+  conversation.waiting.push(...content);
+  deliverWaiting(conversation);
+}
+
+function deliverWaiting(conversation: Conversation): void {
+  if (conversation.waiting.length === 0 || conversation.exchange?.open) return;
+  addUserBlocks(conversation, conversation.waiting.splice(0));
+  conversation.exchange = undefined;
+}
+
+function addUserBlocks(conversation: Conversation, blocks: Block[]): void {
+  const { messages, isUnsent } = conversation;
+  const earlier = isUnsent && messages.at(-1)?.role === "user" ? blocksOf(messages.pop()!) : [];
+  messages.push(message("user", [...earlier, ...blocks]));
+  conversation.isUnsent = true;
+}
+
+function noteUserWords(conversation: Conversation, words: readonly Block[]): void {
+  conversation.unfinishedText = "";
+  conversation.repeats = noRepeats();
+  for (const block of words) if (block.type === "text") conversation.userTexts.add(block.text);
+}
+
+function noteCalled({ calledTools }: Conversation, name: string): void {
+  if (!calledTools.includes(name)) calledTools.push(name);
+}
+
+function replaceMessages(conversation: Conversation, messages: readonly Message[]): void {
+  const stillThere = userWords([...messages, message("user", conversation.waiting)], noticeTest(conversation));
+  conversation.userTexts = new Set(stillThere.flatMap((block) => (block.type === "text" ? block.text : [])));
+  conversation.messages = [...messages];
+  conversation.rewrites++;
+  forgetContext(conversation);
+  const stillOpen = openServerCalls(messages);
+  for (const call of conversation.serverCalls)
+    if (!stillOpen.has(call.id)) endServerCall(conversation, call, "unknown");
+  Object.assign(conversation, boundedTraces(conversation));
+}
+
+/** The model no longer reads what it read before. */
+function forgetContext(conversation: Conversation): void {
+  conversation.measured = undefined;
+  conversation.thinkingTokens = 0;
+  conversation.toldTools &&= "forgotten";
 }

@@ -9,6 +9,9 @@ export const MAIN_AGENT = "main";
 /** The path of the subagent that a call starts. */
 export const childPath = (parent: string, tool: string, callId: string): string => `${parent}/${tool}:${callId}`;
 
+/** The id of the main agent's call under which a subagent works. */
+export const rootCallId = (path: string): string | undefined => /^[^/]+\/[^:]+:([^/]+)/.exec(path)?.[1];
+
 /** What comes before the messages in every request. */
 export interface Setup {
   system: BetaTextBlockParam[];
@@ -58,6 +61,8 @@ export interface MessageAdded {
   taskId?: string;
   /** The tools that the model is told it may use. Null says that all are allowed again. */
   activeTools?: string[] | null;
+  /** It warns the model that its calls have gone round this many times. */
+  repeats?: number;
   promptId?: string;
   content: Block[];
 }
@@ -114,10 +119,8 @@ export interface ApprovalRequested extends AboutCall, CallInput {
 }
 
 /** The call waits for someone outside the run. Their answer is logged as its `tool_finished`. */
-export interface AnswerRequested extends AboutCall, CallInput {
+export interface AnswerRequested extends Omit<ToolStarted, "type"> {
   type: "answer_requested";
-  /** The call has no side effects. */
-  readOnly?: true;
 }
 
 export interface ApprovalDecided extends AboutCall {
@@ -134,7 +137,7 @@ export interface ToolStarted extends AboutCall, CallInput {
   type: "tool_started";
   /** The call has no side effects. */
   readOnly?: true;
-  /** The tool's `repeatable` function said that this call is polling. */
+  /** The tool's `repeatable` says that this call is polling. */
   repeatable?: true;
 }
 
@@ -148,11 +151,11 @@ export interface ToolFinished extends AboutCall {
   /** Stands for the result when repeats are compared, if it was clipped or its tool has a `fingerprint`. */
   fingerprint?: number;
   durationMs: number;
-  /** It only says that a background task has started. The task's result is in its `task_finished`. */
+  /** It only stands in for the result, because the call outlives its reply. The real one is its `task_finished`. */
   background?: true;
 }
 
-/** The result of a background task. A `message_added` then tells the model. */
+/** The result of a call that outlived its reply. A `message_added` then tells the model. */
 export interface TaskFinished extends Omit<ToolFinished, "type" | "background"> {
   type: "task_finished";
 }
@@ -201,6 +204,12 @@ export type RunEnded = {
 } & Totals &
   (Ending | Failure);
 
+/** `beforePrompt` denied a prompt, and wrote state that has to be stored. The conversation stays as it is. */
+export interface PromptDenied {
+  type: "prompt_denied";
+  reason?: string;
+}
+
 /** Takes back the entries from `to` up to this one. They stay in the log, and what they cost still counts. */
 export interface SessionRewound {
   type: "session_rewound";
@@ -226,6 +235,7 @@ export type EntryBody =
   | ContextCompacted
   | SummaryReceived
   | RunEnded
+  | PromptDenied
   | SessionRewound;
 
 export interface Stamp {
@@ -240,7 +250,7 @@ export interface Stamp {
   warnings?: Omit<Warning, "agent">[];
   /** The keys of the session's state that change with this entry. */
   state?: Record<string, unknown>;
-  /** On the start and end of a run whose prompt was denied. They hold only state, and leave the conversation as it is. */
+  /** Older logs hold a denied prompt as the start and end of a run with this mark. Each is read as a `prompt_denied`. */
   promptDenied?: true;
   /** @internal The fold of all earlier entries, so that a run need not read them. It is only a cache. */
   savedFold?: string;
@@ -249,6 +259,10 @@ export interface Stamp {
 }
 
 export type Entry = Stamp & EntryBody;
+
+/** A stored entry, as this release would have written it. */
+export const inPresentForm = (entry: Entry): Entry =>
+  entry.promptDenied ? { ...entry, type: "prompt_denied" } : entry;
 
 /** Whether it is the ending of a whole run, and not of a subagent. */
 export const endsRun = (entry: { type: string; agent: string }): boolean =>

@@ -1,6 +1,7 @@
 // The session's own data, which tools and hooks read and write. A write waits here for the entry that will store it.
 import { messageOf, misuse } from "../util/errors.js";
 import { isObject } from "../util/text.js";
+import type { Fold } from "./fold.js";
 
 export interface State {
   /** A copy of the value, or undefined if the key was never set. The type is the caller's word, and is not checked. */
@@ -21,13 +22,13 @@ interface Write {
 const isNotBy = (callId: string | undefined) => (write: Write) => write.callId !== callId;
 
 export class StateWrites {
-  readonly #stored: ReadonlyMap<string, unknown>;
+  readonly #fold: Pick<Fold, "state">;
   /** By key, oldest first. Everyone reads the newest, so that calls which overlap do not undo each other's updates. */
   readonly #waiting = new Map<string, Write[]>();
   #isClosed = false;
 
-  constructor(stored: ReadonlyMap<string, unknown>) {
-    this.#stored = stored;
+  constructor(fold: Pick<Fold, "state">) {
+    this.#fold = fold;
   }
 
   get hasWrites(): boolean {
@@ -36,12 +37,12 @@ export class StateWrites {
 
   /** What the log holds, as an object of its own. */
   get snapshot(): Record<string, unknown> {
-    return structuredClone(Object.fromEntries(this.#stored));
+    return structuredClone(Object.fromEntries(this.#fold.state));
   }
 
   get<T>(key: string): T | undefined {
     const newest = this.#waiting.get(key)?.at(-1);
-    return structuredClone(newest ? newest.value : this.#stored.get(key)) as T | undefined;
+    return structuredClone(newest ? newest.value : this.#fold.state.get(key)) as T | undefined;
   }
 
   set(key: string, given: unknown, callId?: string): void {

@@ -1,28 +1,41 @@
-// What `beforeTurn` may decide: the turn's model and request, the tools that it may use, and notices.
+// What a turn's request is made with: the setup, and the model, fields, tools and notices that `beforeTurn` may choose.
+import { stringify } from "safe-stable-stringify";
 import { withMessages } from "../messages/messages.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";
 import { checkModelOptions } from "../options/check-options.js";
 import { requirePrices } from "../options/config.js";
-import type { Hooks } from "../options/options.js";
 import type { HookReturn } from "../tools/hooks.js";
 import type { ToolInfo } from "../tools/tool.js";
 import { misuse } from "../util/errors.js";
 import { isObject } from "../util/text.js";
-import { addNotice } from "./add-message.js";
 import type { Agent } from "./agent.js";
+import { addNotice } from "./inbox.js";
+import { dropDanglingReferences } from "./remedies.js";
 
 export interface TurnPlan extends ModelChoice {
   /** Undefined for all. Their definitions are sent either way, which keeps the cache and the thinking valid. */
   activeTools?: readonly string[];
   notices: string[];
-  /** In place of `limits.retries`. */
-  retries?: number;
+  /** From 1. */
+  turn: number;
 }
 
-export async function planTurn(agent: Agent, turn: number): Promise<TurnPlan> {
+/** Logs today's system prompt, tools and pins, if they differ from the log's. References to tools that are gone go. */
+export async function recordSetup(agent: Agent): Promise<void> {
+  const { conversation, config } = agent;
+  if (conversation.setup && stringify(conversation.setup) === stringify(config.setup)) return;
+  await dropDanglingReferences(agent);
+  // The thinking is dropped first, since it is signed against the old setup. After a crash between the two entries,
+  // this just runs again.
+  if (conversation.setup) await agent.rewrite({ cause: "setup" });
+  await agent.record({ type: "setup_changed", ...config.setup });
+}
+
+export async function planTurn(agent: Agent): Promise<TurnPlan> {
   const { config, conversation } = agent;
-  let plan: TurnPlan = { ...withoutObeyedToolChoice(config.ownModel, agent), notices: [] };
+  const turn = agent.budget.totals.turns + 1;
+  let plan: TurnPlan = { ...withoutObeyedToolChoice(config.ownModel, agent), notices: [], turn };
   if (!agent.hooks.has("beforeTurn")) return plan;
   for await (const change of agent.hooks.run("beforeTurn", () => withMessages({ turn }, conversation.messages))) {
     if (!isObject(change as unknown) || !change) continue;
@@ -38,7 +51,7 @@ export async function planTurn(agent: Agent, turn: number): Promise<TurnPlan> {
   return plan;
 }
 
-function checkChange(change: NonNullable<HookReturn<Hooks["beforeTurn"]>>, tools: readonly ToolInfo[]): void {
+function checkChange(change: NonNullable<HookReturn<"beforeTurn">>, tools: readonly ToolInfo[]): void {
   const { model, activeTools = [], notice: text = "" } = change;
   checkModelOptions(change);
   if (model !== undefined && typeof model !== "string") throw misuse("beforeTurn's `model` must be a model id.");
@@ -88,7 +101,7 @@ function withoutObeyedToolChoice(choice: ModelChoice, { config, conversation }: 
   if (forced?.type !== "any" && forced?.type !== "tool") return choice;
   const { calledTools } = conversation;
   const canEndRun = forced.type === "any" ? config.finalTool : forced.name === config.finalTool?.name;
-  const wasObeyed = forced.type === "any" ? calledTools.size > 0 : calledTools.has(forced.name);
+  const wasObeyed = forced.type === "any" ? calledTools.length > 0 : calledTools.includes(forced.name);
   if (canEndRun || !wasObeyed) return choice;
   const { disable_parallel_tool_use } = forced;
   return { ...choice, fields: { ...choice.fields, tool_choice: { type: "auto", disable_parallel_tool_use } } };

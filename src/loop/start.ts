@@ -1,89 +1,180 @@
-// The start of a run: checks what the caller brought against the log, and records it.
-import { isSideEffectList } from "../compactor/side-effects.js";
-import type { Conversation } from "../log/conversation.js";
+// The start of a run: opens the session, checks what the caller brought against the log, and logs it.
+import type { Call } from "../log/calls.js";
+import { applyToConversation, isDone, newConversation, noticeTest, type Conversation } from "../log/conversation.js";
+import { inPresentForm, warningsOf, type ApprovalDecided } from "../log/entries.js";
+import { conversationOf, pendingCalls } from "../log/fold.js";
+import type { Log } from "../log/log.js";
+import { asTheyRan, isSideEffectList } from "../log/traces.js";
 import type { Block, Message } from "../messages/messages.js";
 import { normalizeHistory, normalizePrompt, type UserMessage } from "../messages/normalize.js";
 import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/refused.js";
-import { isPausedReply } from "../messages/server-work.js";
-import { decisionsToLog, lateDecisions } from "../tools/approvals.js";
+import { isAnswer } from "../messages/server-work.js";
+import { stoppableStore } from "../sessions/live.js";
+import { parseOutput } from "../tools/output.js";
 import { misuse } from "../util/errors.js";
-import { addUserMessage } from "./add-message.js";
-import { emitEntry, type Agent } from "./agent.js";
-import { takeAnswers } from "./answers.js";
+import type { Warning } from "../util/work.js";
+import type { Agent, RunState } from "./agent.js";
+import { addUserMessage } from "./inbox.js";
+import type { Outcome } from "./run.js";
 
+/** What a run brings, checked and ready to log. */
 export interface Start {
-  /** The model has answered, so there is nothing to do but compact. */
-  isAnswered?: boolean;
+  /** Of a subagent's tool. */
+  name?: string;
+  /** Undefined if there is no new one. */
+  prompt?: UserMessage;
+  imported?: ReturnType<typeof withoutRefusalMark> & { problems: string[] };
+  decisions?: { call: Call; entry: ApprovalDecided }[];
   /** An earlier run left the history waiting for a reply. If the API rejects it now, smaller ones are tried. */
   wasLeftUnanswered?: boolean;
-  /** The prompt that is to be logged, if there is a new one. `beforePrompt` may put another in its place. */
-  prompt?: UserMessage;
-  recordStart(prompt: UserMessage | undefined): Promise<unknown>;
 }
 
-/** Throws on misuse. Nothing is written until `recordStart` is called. */
-export async function prepareStart(agent: Agent): Promise<Start> {
+/**
+ * For an engine that retries requests by itself: gives what earlier attempts used, by agent, which counts toward this
+ * run's limits. Such an engine never aborts in order to retry, so an abort in the log is final.
+ */
+export type Retrying = (log: Log) => Promise<RunState["earlierTotals"]>;
+
+/** Throws on misuse, and writes nothing. A request that the log has answered already gets that outcome. */
+export async function openAndPrepare(agent: Agent, retrying?: Retrying): Promise<Start | Outcome> {
+  const { run } = agent;
+  const { session, whenBusy, promptId, approvals, answers } = agent.config.options;
+  if (session) {
+    const storage = session.storageFor({
+      waitUntil: whenBusy === "wait" ? agent.signal : undefined,
+      stop: () => agent.stop({ status: "aborted", reason: "The session was stopped." }),
+      listen: (hear) => (run.events.listener = hear),
+    });
+    const wanted = [promptId ?? [], Object.keys({ ...approvals, ...answers })].flat();
+    // An engine that retries has to get its stop into the log, however long that takes.
+    await run.log.open(retrying ? storage : stoppableStore(storage, agent.stopped, agent.warn), wanted);
+    agent.conversation = conversationOf(run.log.fold, agent.path);
+  }
+  run.earlierTotals = await retrying?.(run.log);
+  const start = await checkAgainstLog(agent);
+  return (await storedOutcome(agent, retrying !== undefined)) ?? start;
+}
+
+async function checkAgainstLog(agent: Agent): Promise<Start> {
   const { conversation, config, run } = agent;
-  const { model, promptId, compact, session, approvals, messages = [] } = config.options;
-  const isPromptLogged = promptId !== undefined && run.log.promptSeqs.has(promptId);
+  const { promptId, compact, session, messages = [] } = config.options;
+  const isPromptLogged = promptId !== undefined && run.log.fold.promptSeqs.has(promptId);
   const prompt = isPromptLogged ? undefined : config.options.prompt;
   const isRetry = isPromptLogged || hasOnlyImportedHistory(conversation, messages);
-  if (messages.length > 0 && conversation.messages.length > 0 && !isRetry) {
+  if (messages.length > 0 && conversation.messages.length > 0 && !isRetry)
     throw misuse(`\`messages\` cannot be given for session "${session?.id}", which has a history of its own.`);
-  }
   const problems: string[] = [];
-  const given = normalizeHistory(isRetry ? [] : messages, run.log.callIds, (problem) => problems.push(problem));
-  const { messages: history, isRefused, saidSince } = withoutRefusalMark(given);
-  const decisions = decisionsToLog(run.log, approvals ?? {}, prompt !== undefined);
+  const imported = withoutRefusalMark(
+    normalizeHistory(isRetry ? [] : messages, run.log.callIds, (problem) => problems.push(problem)),
+  );
+  const decisions = await run.approver.takeOptions(agent, prompt !== undefined);
 
-  await takeAnswers(agent, prompt !== undefined);
-  for (const late of lateDecisions(run.log, approvals ?? {})) agent.warn("late_decision", late);
-
-  const last = history.at(-1) ?? conversation.messages.at(-1);
-  const endsOnAnswer = last?.role === "assistant" && !conversation.exchange && !isPausedReply(last);
+  const last = imported.messages.at(-1) ?? conversation.messages.at(-1);
   if (prompt === undefined && !last) {
     throw misuse(
       `There is nothing to do: pass \`prompt\`, or ${session ? `a session that has messages ("${session.id}" has none)` : "`messages` to go on from"}.`,
     );
   }
-  if (prompt === undefined && endsOnAnswer && !compact && !conversation.isDone) {
+  if (prompt === undefined && isAnswer(last) && !conversation.exchange && !compact && !isDone(conversation))
     throw misuse("`messages` ends with the model's reply, so a `prompt` is needed to go on.");
-  }
-
   return {
-    isAnswered: prompt === undefined && (endsOnAnswer || conversation.isDone),
-    wasLeftUnanswered: last !== undefined && last.role !== "assistant" && !conversation.isDone,
     prompt: prompt === undefined ? undefined : normalizePrompt(prompt),
-    recordStart(words) {
-      // The entries are not awaited one by one, so that they reach the store together.
-      const writes: Promise<unknown>[] = [agent.record({ type: "run_started", model })];
-      for (const problem of problems) agent.warn("invalid_content", `In \`messages\`: ${problem}`);
-      if (history.length > 0)
-        writes.push(agent.record({ type: "history_imported", messages: history, ...(isRefused && { refused: true }) }));
-      for (const { path, entry } of decisions)
-        writes.push(run.log.append(path, entry).then((stored) => emitEntry(run, stored)));
-      if (conversation.isRefused && (prompt !== undefined || saidSince.length > 0))
-        writes.push(dropRefusedContent(agent, saidSince));
-      if (words) writes.push(addUserMessage(agent, "prompt", words, promptId));
-      return Promise.all(writes);
-    },
+    imported: { ...imported, problems },
+    decisions,
+    wasLeftUnanswered: last !== undefined && last.role !== "assistant" && !isDone(conversation),
   };
-}
-
-/** The API goes on refusing for as long as the content that it refused is in the history. */
-function dropRefusedContent(agent: Agent, saidSince: readonly Block[]): Promise<void> {
-  const { messages, isNotice } = agent.conversation;
-  const rest = withoutUnanswered(messages, (block) => saidSince.includes(block) || isSideEffectList(block, isNotice));
-  agent.warn(
-    "refused_content_dropped",
-    "The API refused what followed the last reply, so the new prompt goes out without it.",
-  );
-  const withheld = unansweredResultIds(messages);
-  return agent.record({ type: "context_rewritten", cause: "refusal", messages: rest, withheld });
 }
 
 /** A crash can leave the history imported and the prompt not yet added. */
 function hasOnlyImportedHistory({ messages, promptSeq, setup }: Conversation, given: readonly Message[]): boolean {
   if (promptSeq !== undefined || setup || messages.length === 0) return false;
   return JSON.stringify(messages) === JSON.stringify(withoutRefusalMark(normalizeHistory(given)).messages);
+}
+
+/** The entries are not awaited one by one, so that they reach the store together. */
+export async function recordRunStart(agent: Agent, { prompt, imported, decisions = [] }: Start): Promise<void> {
+  const { conversation, config, run } = agent;
+  const { messages = [], isRefused, saidSince = [], problems = [] } = imported ?? {};
+  const earlier = run.earlierTotals?.get(agent.path);
+  if (earlier) agent.budget.countEarlierAttempts(earlier);
+  const writes = [agent.record({ type: "run_started", model: config.options.model })];
+  for (const problem of problems) agent.warn("invalid_content", `In \`messages\`: ${problem}`);
+  if (messages.length > 0)
+    writes.push(agent.record({ type: "history_imported", messages, ...(isRefused && { refused: true }) }));
+  for (const { call, entry } of decisions)
+    writes.push(run.log.append(call.agent, entry).then((stored) => agent.announce(stored)));
+  if (conversation.isRefused && (prompt || saidSince.length > 0)) writes.push(dropRefusedContent(agent, saidSince));
+  if (prompt) writes.push(addUserMessage(agent, "prompt", prompt, config.options.promptId));
+  await Promise.all(writes);
+}
+
+/** The API goes on refusing for as long as the content that it refused is in the history. */
+function dropRefusedContent(agent: Agent, saidSince: readonly Block[]): Promise<void> {
+  const all = asTheyRan(agent.conversation);
+  const isNotice = noticeTest(agent.conversation);
+  const messages = withoutUnanswered(
+    all,
+    (block) => saidSince.includes(block) || (isNotice(block) && isSideEffectList(block)),
+  );
+  return agent.rewrite({ cause: "refusal", messages, withheld: unansweredResultIds(all) }, [
+    "refused_content_dropped",
+    "The API refused what followed the last reply, so the new prompt goes out without it.",
+  ]);
+}
+
+/** Trying the same request again would only spend its limits a second time. */
+const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
+
+/** For a request that was sent twice: the outcome that the log holds, if it has one. */
+async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outcome | undefined> {
+  const { prompt, compact } = agent.config.options;
+  const firstTry = seqOfFirstTry(agent);
+  const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
+  const now = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
+  const { conversation, warnings } = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : now;
+  const { ended } = conversation;
+  const isFinal =
+    firstTry === undefined
+      ? !prompt && !compact && isDone(conversation)
+      : FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
+  if (!(isFinal || isOvertaken) || agent.inbox.hasSteering) return undefined;
+
+  agent.inbox.close();
+  if (!ended || !isFinal)
+    return {
+      status: "aborted",
+      reason: "A later prompt took over from this request.",
+      stored: { conversation, warnings },
+    };
+  await agent.announce(ended);
+  const { v, seq, at, type, agent: path, answer, savedFoldAt, state, ...result } = ended;
+  const output = result.status === "done" ? await parseOutput(agent, answer) : undefined;
+  return { ...result, output, stored: { ...result, cost: result.cost, conversation, warnings, fromLog: true } };
+}
+
+/** Where the log took this request, if it brings nothing new: a known `promptId`, or decisions and answers that it has had. */
+function seqOfFirstTry({ config, run }: Agent): number | undefined {
+  const { fold } = run.log;
+  const { prompt, promptId, compact, approvals = {}, answers = {} } = config.options;
+  if (pendingCalls(fold).some(({ callId, needs }) => Object.hasOwn(needs ? answers : approvals, callId)))
+    return undefined;
+  if (promptId !== undefined) return fold.promptSeqs.get(promptId);
+  const asked = Object.keys({ ...approvals, ...answers }).map((callId) => fold.questions.get(callId)?.seq ?? 0);
+  return prompt || compact || asked.length === 0 ? undefined : Math.max(...asked);
+}
+
+async function foldUntilNextPrompt(
+  { run, path }: Agent,
+  promptSeq: number,
+): Promise<{ conversation: Conversation; warnings: Warning[] }> {
+  const conversation = newConversation();
+  const warnings: Warning[] = [];
+  for await (const entry of run.log.entries()) {
+    const isOwn = entry.agent === path;
+    if (isOwn && entry.seq > promptSeq && entry.type === "message_added" && entry.source === "prompt") break;
+    if (entry.seq >= promptSeq) warnings.push(...warningsOf(entry));
+    // The start of the next prompt's run would clear the ending that is wanted here.
+    if (isOwn && entry.type !== "run_started") applyToConversation(conversation, inPresentForm(entry));
+  }
+  return { conversation, warnings };
 }

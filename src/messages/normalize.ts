@@ -177,7 +177,7 @@ export class CallIds {
     const base = (typeof wanted === "string" && wanted.slice(0, 128).replaceAll(/[^\w-]/g, "_")) || "call";
     let id = base;
     let suffix = this.#logged.count() + this.#reserved.size;
-    while (this.#logged.has(id) || this.#reserved.has(id)) id = `${base}_${suffix++}`;
+    while (this.#logged.has(id) || this.#reserved.has(id)) id = `${base.slice(0, 110)}_${suffix++}`;
     this.#reserved.add(id);
     return id;
   }

@@ -107,3 +107,6 @@ export function withServerSummariesAsText(messages: readonly Message[]): Message
   const wouldPrefill = last?.role === "assistant" && blocksOf(last).slice(-1).some(isServerSummary);
   return wouldPrefill ? [...plain, message("user", [notice("Go on with the task.")])] : plain;
 }
+
+/** Whether a history that ends with this message has been answered. */
+export const isAnswer = (last: Message | undefined): boolean => last?.role === "assistant" && !isPausedReply(last);

@@ -1,16 +1,14 @@
-// Sends one request and reads its stream, with retries. No other code calls the client.
+// Sends a request and reads its stream, and holds the one loop that tries again. No other code calls the client.
+import type { Request } from "./request.js";
 import type { BetaRawMessageStreamEvent } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import type { Budget } from "../guards/budget.js";
 import { limitReached, type Limits } from "../guards/fuses.js";
 import { MAX_TIMER_MS, Stop, withTimeout } from "../guards/stop.js";
+import type { Agent } from "../loop/agent.js";
 import { abortable, sleep } from "../util/signals.js";
-import type { Warn } from "../util/work.js";
 import { isRetryable, isStall, retryAfterMs, toAgentError } from "./api-errors.js";
 import { estimateInputTokens, promptTokens, spendOf, worstCaseUsd, type ApiUsage } from "./cost.js";
-import type { ModelFacts } from "./facts.js";
+import { modelFacts, type ModelFacts } from "./facts.js";
 import { BrokenStream, Reply, RUNAWAY, type ReplyListener } from "./reply.js";
-import type { Request } from "./request.js";
-import { warnOfUnknownModels } from "./unknown-models.js";
 
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 8000;
@@ -29,70 +27,119 @@ export interface Client {
   };
 }
 
-/** The agent on whose behalf the model is called. */
-export interface Caller {
-  signal: AbortSignal;
-  budget: Budget;
-  warn: Warn;
-  config: { client: Client; limits: Pick<Limits, "stallMs" | "retries" | "repeats"> };
+/** What one try at a reply is to do. A remedy changes it for the next. */
+export interface Attempt {
+  /** Set if the request goes out again as it was: how long to wait first. */
+  waitMs?: number;
+  /** How often it has been retried. */
+  retries: number;
 }
 
-export interface CallOptions extends ReplyListener {
-  /** Of the model that is asked, for its prices. */
-  facts: ModelFacts;
-  /** In place of `limits.retries`. */
-  retries?: number;
-  /** Builds the request of each attempt. */
-  request(): Request;
-  /** An attempt failed. What it had streamed is void, but its usage was billed. */
-  onFailure(partial: Reply, error: unknown): Promise<void>;
-  /** Whether the next request will differ so as to avoid this error. It then goes out at once, and is no retry. */
-  recoversFrom?(error: unknown): boolean;
+/** Why an attempt failed. */
+export class Fault {
+  constructor(
+    /** What ends the run, unless a remedy is found. */
+    public error: unknown,
+    /** What the client threw, if it was the attempt's own request that failed. */
+    readonly cause?: unknown,
+    /** Set if the same request may succeed after this time, and has retries left. */
+    readonly retryInMs?: number,
+  ) {}
 }
 
-/** Gets one complete reply. This is the only retry layer, because the SDK's ends where the stream begins. */
-export async function callModel(caller: Caller, options: CallOptions): Promise<Reply> {
-  const { signal, budget, config } = caller;
-  for (let retries = 0; ;) {
-    signal.throwIfAborted();
-    const request = options.request();
-    warnOfUnknownModels(caller, request, options.facts);
-    const endReservation = await budget.reserve(() => worstCaseUsd(request, options.facts), signal);
-    const reply = new Reply(options, config.limits.repeats < Infinity);
+/** Changes the attempt so that the next one may succeed, and says whether it has. */
+export type Remedy<A extends Attempt> = (fault: Fault, attempt: A, agent: Agent) => boolean | Promise<boolean>;
+
+/**
+ * The only retry layer, because the SDK's ends where the stream begins. After each fault the remedies are asked in order,
+ * and the first that has an answer wins. If none has, the fault's error is thrown.
+ */
+export async function withRemedies<A extends Attempt, T>(
+  agent: Agent,
+  attempt: A,
+  remedies: readonly Remedy<A>[],
+  make: () => Promise<T>,
+): Promise<T> {
+  for (;;) {
     try {
-      await abortable(signal, () => stream(request, reply, caller)).finally(() => {
-        reply.spend = spendOf(usageToBill(request, reply, caller), options.facts, request, reply.model);
-        endReservation(reply.spend.cost);
-      });
-      return reply;
-    } catch (error) {
-      await options.onFailure(reply, error);
-      signal.throwIfAborted();
-      if (!options.recoversFrom?.(error))
-        await sleep(
-          waitBeforeRetry(error, reply, retries++, {
-            ...config.limits,
-            retries: options.retries ?? config.limits.retries,
-          }),
-          signal,
-        );
+      return await make();
+    } catch (thrown) {
+      agent.signal.throwIfAborted();
+      const fault = thrown instanceof Fault ? thrown : new Fault(thrown);
+      let isRemedied = false;
+      attempt.waitMs = undefined;
+      for (const remedy of remedies) isRemedied ||= await remedy(fault, attempt, agent);
+      if (!isRemedied) throw fault.error;
+      if (attempt.waitMs === undefined) attempt.retries = 0;
+      else if (attempt.waitMs > 0) await sleep(attempt.waitMs, agent.signal);
     }
   }
 }
 
-const warnedOfNoUsage = new WeakSet<Budget>();
+export function retry({ retryInMs }: Fault, attempt: Attempt): boolean {
+  if (retryInMs === undefined) return false;
+  attempt.waitMs = retryInMs;
+  attempt.retries++;
+  return true;
+}
+
+export interface Sending extends ReplyListener {
+  request: Request;
+  /** Of the model that is asked, for its prices. */
+  facts: ModelFacts;
+  retries: number;
+  /** In place of `limits.retries`. */
+  maxRetries?: number;
+  /** What had streamed is void, but its usage was billed. */
+  onFailure(partial: Reply, error: unknown): Promise<void>;
+}
+
+/** Gets one complete reply, or throws a `Fault`. */
+export async function callModel(agent: Agent, sending: Sending): Promise<Reply> {
+  const { signal, budget, config } = agent;
+  const { request, facts } = sending;
+  signal.throwIfAborted();
+  warnOfUnknownModels(agent, request, facts);
+  const endReservation = await budget.reserve(() => worstCaseUsd(request, facts), signal);
+  const reply = new Reply(sending, config.limits.repeats < Infinity);
+  try {
+    await abortable(signal, () => stream(request, reply, agent)).finally(() => {
+      reply.spend = spendOf(usageToBill(request, reply, agent), facts, request, reply.model);
+      endReservation(reply.spend.cost);
+    });
+    return reply;
+  } catch (error) {
+    await sending.onFailure(reply, error);
+    throw faultOf(error, reply, sending, config.limits);
+  }
+}
+
+/** Looks at the request's own model, its advisors and its server-side fallbacks. */
+function warnOfUnknownModels(agent: Agent, request: Request, facts: ModelFacts): void {
+  const warn = (model: string, effect: string): void =>
+    agent.warnOnce(
+      "unknown_model",
+      `No prices are known for "${model}", so ${effect}. Describe it in \`modelInfo\`.`,
+      model,
+    );
+  if (!facts.prices) warn(request.model, `the run may have no cost. Its window is taken to be ${facts.window} tokens`);
+  for (const other of [request.tools, request.fallbacks].flat()) {
+    const { model } = Object(other) as { model?: unknown };
+    if (typeof model === "string" && model !== request.model && !modelFacts(model, { models: facts.models }).prices)
+      warn(model, `its work is priced as that of "${request.model}"`);
+  }
+}
 
 /** Some gateways report no usage, which would switch a budget off. */
-function usageToBill(request: Request, reply: Reply, { budget, warn }: Caller): ApiUsage {
+function usageToBill(request: Request, reply: Reply, agent: Agent): ApiUsage {
   const { usage } = reply;
-  if (!budget.limit || !reply.complete || promptTokens(usage) > 0 || usage.output_tokens) return reply.billedUsage;
-  if (!warnedOfNoUsage.has(budget))
-    warn("usage_estimated", `The server reported no usage, so limits.${budget.limit} rests on an estimate.`);
-  warnedOfNoUsage.add(budget);
+  const { limit } = agent.budget;
+  if (!limit || !reply.complete || promptTokens(usage) > 0 || usage.output_tokens) return reply.billedUsage;
+  agent.warnOnce("usage_estimated", `The server reported no usage, so limits.${limit} rests on an estimate.`);
   return { ...usage, input_tokens: estimateInputTokens(request), output_tokens: reply.estimatedOutputTokens };
 }
 
-async function stream(request: Request, reply: Reply, { signal, config: { client, limits } }: Caller): Promise<void> {
+async function stream(request: Request, reply: Reply, { signal, config: { client, limits } }: Agent): Promise<void> {
   // The SDK hides pings, so only it can tell long thinking from silence.
   const timeout = Math.min(Math.ceil(limits.stallMs), MAX_TIMER_MS);
   const streamIdleTimeout = timeout < MAX_TIMER_MS ? timeout : null;
@@ -123,21 +170,18 @@ async function checkContentType(sending: object): Promise<void> {
   );
 }
 
-/** Throws if there is to be no retry. */
-function waitBeforeRetry(error: unknown, partial: Reply, retries: number, limits: Caller["config"]["limits"]): number {
-  if (!isRetryable(error)) throw toAgentError(error, "", partial.hasBegun);
-  if (retries >= limits.retries) {
-    if (!isStall(error)) throw toAgentError(error, ` after ${retries} retries (limits.retries)`);
-    throw new Stop(limitReached("stallMs", `The API was silent for ${limits.stallMs} ms, after ${retries} retries.`));
+function faultOf(cause: unknown, partial: Reply, { retries, maxRetries }: Sending, limits: Limits): Fault {
+  if (!isRetryable(cause)) return new Fault(toAgentError(cause, "", partial.hasBegun), cause);
+  if (retries >= (maxRetries ?? limits.retries)) {
+    if (!isStall(cause)) return new Fault(toAgentError(cause, ` after ${retries} retries (limits.retries)`), cause);
+    const silence = `The API was silent for ${limits.stallMs} ms, after ${retries} retries.`;
+    return new Fault(new Stop(limitReached("stallMs", silence)), cause);
   }
-  const asked = retryAfterMs(error);
-  if (asked === undefined) return Math.min(FIRST_BACKOFF_MS * 2 ** retries, MAX_BACKOFF_MS) * (1 - Math.random() / 4);
-  if (asked > MAX_WAIT_MS) throw toAgentError(error, `, and the API asks to wait ${Math.round(asked / 1000)} s`);
+  const backoff = (firstMs: number): number => Math.min(firstMs * 2 ** retries, MAX_BACKOFF_MS);
+  const asked = retryAfterMs(cause);
+  if (asked === undefined) return new Fault(undefined, cause, backoff(FIRST_BACKOFF_MS) * (1 - Math.random() / 4));
+  if (asked > MAX_WAIT_MS)
+    return new Fault(toAgentError(cause, `, and the API asks to wait ${Math.round(asked / 1000)} s`), cause);
   // Runs that were limited together are told the same time, so each adds a random wait that grows with its retries.
-  return asked + Math.random() * Math.min(Math.min(asked / 2, FIRST_BACKOFF_MS) * 2 ** retries, MAX_BACKOFF_MS);
-}
-
-export async function defaultClient(): Promise<Client> {
-  const { Anthropic } = await import("@anthropic-ai/sdk");
-  return new Anthropic();
+  return new Fault(undefined, cause, asked + Math.random() * backoff(Math.min(asked / 2, FIRST_BACKOFF_MS)));
 }

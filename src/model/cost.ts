@@ -1,6 +1,6 @@
 // Turns the API's usage report into tokens and dollars.
 import type { BetaUsage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { addSpend, allInputTokens } from "../log/totals.js";
+import { addSpend, allInputTokens } from "../guards/budget.js";
 import { countRoughly } from "../util/text.js";
 import type { Cost, Spend, Usage } from "../util/work.js";
 import { modelFacts, type ModelFacts } from "./facts.js";

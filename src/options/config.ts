@@ -2,25 +2,23 @@
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { compactor as builtInCompactor, type Compactor } from "../compactor/compactor.js";
 import { recallTool } from "../compactor/recall.js";
-import { withStrictSchemas } from "../features/strict.js";
 import { budgetLimit, resolveLimits, type BudgetLimit, type Limits } from "../guards/fuses.js";
 import type { Setup } from "../log/entries.js";
-import type { Log } from "../log/log.js";
+import type { Feature } from "../loop/agent.js";
 import { isBlank, textBlock } from "../messages/messages.js";
 import { toAgentError } from "../model/api-errors.js";
-import { defaultClient, type Client } from "../model/call.js";
+import type { Client } from "../model/call.js";
 import { modelFacts, type ModelInfo } from "../model/facts.js";
 import type { ModelChoice, RequestFields } from "../model/request.js";
 import { nobodyToAsk } from "../tools/approvals.js";
-import { withDeferredTools } from "../tools/deferred.js";
-import type { AgentSetup, Performer } from "../tools/host.js";
+import type { Hooks } from "../tools/hooks.js";
 import { finalTool } from "../tools/output.js";
-import { describeTools, prepareTools, type PreparedTool } from "../tools/prepare.js";
+import { describeTools, prepareTools, type PreparedTool, type PreparedTools } from "../tools/prepare.js";
 import type { AnyTool, ToolInfo } from "../tools/tool.js";
 import { messageOf, misuse } from "../util/errors.js";
 import { wellFormed } from "../util/text.js";
 import { checkAgentOptions, pluginLabel } from "./check-options.js";
-import type { AgentOptions, Hooks } from "./options.js";
+import type { AgentOptions } from "./options.js";
 
 /** The options, checked and with their defaults. */
 export interface Config {
@@ -32,7 +30,12 @@ export interface Config {
   compactor: Compactor | undefined;
   canRecall: boolean;
   limits: Limits;
-  hooks: HookSet[];
+  /** Those of the plugins, and then the caller's. */
+  hooks: Hooks[];
+  features: Feature[];
+  loadFeatures: LoadFeatures;
+  /** Goes before an error, if the agent is not the main one. */
+  label: string;
   toolInfo: readonly ToolInfo[];
   /** Their `fields` are only those that they set for themselves. */
   fallbacks: ModelChoice[];
@@ -41,10 +44,31 @@ export interface Config {
   chooseModel(model: string, fields?: RequestFields, info?: ModelInfo): ModelChoice;
 }
 
-/** Gives the performer of a tool that does not simply run a function, and undefined for any other. */
-export type PerformerFor = (tool: PreparedTool) => Performer | undefined;
+/** Gives the features that an agent with these options and tools needs. */
+export type LoadFeatures = (options: AgentOptions & { client: Client }, tools: PreparedTools) => Promise<Feature[]>;
 
-export async function configure(options: AgentOptions, log: Log, performerFor?: PerformerFor): Promise<Config> {
+/** The main agent's config. Misuse in a subagent is found now too, and each plugin may refuse the tools of the whole run. */
+export async function configureRun(options: AgentOptions, loadFeatures: LoadFeatures): Promise<Config> {
+  const main = await configure(options, loadFeatures);
+  const configs = [main];
+  for (const feature of main.features) configs.push(...((await feature.configsBelow?.(main)) ?? []));
+  const toolsOfRun = configs.flatMap(({ toolInfo }) => toolInfo);
+  for (const {
+    options: { plugins = [] },
+    label,
+  } of configs) {
+    for (const [index, plugin] of plugins.entries()) {
+      try {
+        await plugin.checkTools?.(toolsOfRun);
+      } catch (error) {
+        throw misuse(`${label}${pluginLabel(plugin, index)}: ${messageOf(error)}`, error);
+      }
+    }
+  }
+  return main;
+}
+
+export async function configure(options: AgentOptions, loadFeatures: LoadFeatures, label = ""): Promise<Config> {
   checkAgentOptions(options);
   const limits = resolveLimits(options.limits);
   const fallbacks = (options.fallbackModels ?? []).map((given) =>
@@ -57,34 +81,47 @@ export async function configure(options: AgentOptions, log: Log, performerFor?: 
 
   const final = options.output === undefined ? undefined : await finalTool(options.output);
   const compactor = (options.compactor ?? builtInCompactor()) || undefined;
-  const builtIn = [final, compactor && recallTool(log, limits.resultChars)].filter((tool) => tool !== undefined);
+  const builtIn = [final, compactor && recallTool(limits.resultChars)].filter((tool) => tool !== undefined);
   const given = allTools(options);
-  const { definitions, byName } = await prepareTools(
+  let tools = await prepareTools(
     given.map(({ tool }) => tool),
     builtIn,
     (index) => given[index]?.owner,
-  ).then(withDeferredTools);
-  for (const tool of byName.values()) tool.performer = performerFor?.(tool) ?? tool.performer;
-  for (const tool of options.session ? [] : byName.values()) {
+  );
+  for (const tool of options.session ? [] : tools.byName.values()) {
     if (tool.needsApproval && !options.onApproval) throw nobodyToAsk(tool.name);
     if (tool.parseAnswer && !options.onAnswer) throw nobodyToAsk(tool.name, "answer");
   }
+  const client = options.client ?? (await defaultClient());
+  const features = await loadFeatures({ ...options, client }, tools);
+  for (const feature of features) tools = (await feature.tools?.(tools, limits)) ?? tools;
 
   return {
     options,
-    client: options.client ?? (await defaultClient().catch((error: unknown) => Promise.reject(toAgentError(error)))),
-    setup: { system: systemBlocks(options), tools: await withStrictSchemas(definitions) },
-    tools: byName,
+    client,
+    features,
+    loadFeatures,
+    label,
+    setup: { system: systemBlocks(options), tools: tools.definitions },
+    tools: tools.byName,
     finalTool: final,
     compactor,
     canRecall: compactor !== undefined,
     limits,
-    hooks: allHooks(options),
-    toolInfo: describeTools(definitions, byName),
+    hooks: [...(options.plugins ?? []).flatMap(({ hooks }) => hooks ?? []), options.hooks ?? []].flat(),
+    toolInfo: describeTools(tools.definitions, tools.byName),
     fallbacks,
     ownModel,
     chooseModel: (model, fields, info) => chooseModel(options, model, fields, info),
   };
+}
+
+async function defaultClient(): Promise<Client> {
+  try {
+    return new (await import("@anthropic-ai/sdk")).Anthropic();
+  } catch (error) {
+    throw toAgentError(error);
+  }
 }
 
 export function chooseModel(
@@ -118,36 +155,10 @@ export function systemBlocks({
   return wellFormed(blocks.filter((block) => !isBlank(block)));
 }
 
-/** One object of hooks, and whether it is a plugin's. */
-export interface HookSet {
-  hooks: Hooks;
-  isPlugin: boolean;
-}
-
 /** The caller's tools, and then those of each plugin, with the plugin that each came from. */
 export function allTools({ tools = [], plugins = [] }: AgentOptions): { tool: AnyTool; owner?: string }[] {
   const ofPlugins = plugins.flatMap((plugin, index) =>
     (plugin.tools ?? []).map((tool) => ({ tool, owner: pluginLabel(plugin, index) })),
   );
   return [...tools.map((tool) => ({ tool })), ...ofPlugins];
-}
-
-/** Those of the plugins, and then the caller's. */
-export function allHooks({ hooks = [], plugins = [] }: AgentOptions): HookSet[] {
-  const ofPlugins = plugins.flatMap((plugin) => (plugin.hooks ? { hooks: plugin.hooks, isPlugin: true } : []));
-  return [...ofPlugins, ...[hooks].flat().map((own) => ({ hooks: own, isPlugin: false }))];
-}
-
-/** `owner` goes before the plugin's name in an error. */
-export function agentSetup({ plugins = [] }: AgentOptions, tools: readonly ToolInfo[], owner = ""): AgentSetup {
-  async function checkPlugins(toolsOfRun: readonly ToolInfo[]): Promise<void> {
-    for (const [index, plugin] of plugins.entries()) {
-      try {
-        await plugin.checkTools?.(toolsOfRun);
-      } catch (error) {
-        throw misuse(`${owner}${pluginLabel(plugin, index)}: ${messageOf(error)}`, error);
-      }
-    }
-  }
-  return { tools, checkPlugins };
 }

@@ -1,48 +1,19 @@
-// The options of `runAgent`, and the hooks among them.
+// The options of `runAgent`.
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Compactor } from "../compactor/compactor.js";
 import type { Limits } from "../guards/fuses.js";
-import type { CompactionTrigger } from "../log/entries.js";
 import type { Block, Message } from "../messages/messages.js";
 import type { Client } from "../model/call.js";
 import type { ModelInfo } from "../model/facts.js";
 import type { RequestFields } from "../model/request.js";
 import type { Session } from "../sessions/session.js";
-import type { Decision } from "../tools/decision.js";
-import type { HookResult, ToolHooks } from "../tools/hooks.js";
+import type { Decision } from "../tools/approvals.js";
+import type { Hooks } from "../tools/hooks.js";
 import type { InferOutput, OutputOption } from "../tools/output.js";
 import type { AnyTool, RunContext, ToolInfo } from "../tools/tool.js";
-import type { AgentError } from "../util/errors.js";
-import type { PendingCall, RunResult } from "../util/work.js";
+import type { PendingCall } from "../util/work.js";
 
 export type Prompt = string | readonly Block[];
-
-export interface Hooks<Context = unknown, Output = unknown> extends ToolHooks<Context> {
-  /** Sees a prompt or steering before anything is stored. A denied prompt ends the run `refused`. */
-  beforePrompt?: (
-    prompt: RunContext<Context> & { content: Block[]; source: "prompt" | "steer" },
-  ) => HookResult<{ content?: Prompt; deny?: string }>;
-  /** May choose this turn's model and request fields, limit its tools, and add a notice. Turns count from 1. */
-  beforeTurn?: (turn: RunContext<Context> & { turn: number; messages: readonly Message[] }) => HookResult<{
-    model?: string;
-    modelInfo?: ModelInfo;
-    request?: RequestFields;
-    activeTools?: readonly string[];
-    notice?: string;
-  }>;
-  /** Sees a whole reply before any of it is streamed, started or stored. A denied reply ends the run `refused`. */
-  afterReply?: (
-    reply: RunContext<Context> & { text: string; calls: { callId: string; name: string; input: unknown }[] },
-  ) => HookResult<{ text?: string; deny?: string }>;
-  /** Sees the history before it is shortened. May add to the summary's instructions, or `carry` text verbatim. */
-  beforeCompact?: (
-    compaction: RunContext<Context> & { trigger: CompactionTrigger; messages: readonly Message[] },
-  ) => HookResult<{ instructions?: string; carry?: string }>;
-  /** May send the model back to work, with a reason. */
-  beforeStop?: (stop: RunContext<Context> & { text: string; output: Output }) => HookResult<{ continue?: string }>;
-  /** Runs once the run is over, however it ended. If it throws, the result gets a warning. */
-  afterRun?: (run: RunContext<Context> & { result: RunResult<Output> | AgentError["result"] }) => unknown;
-}
 
 /** Instructions, tools and hooks that belong together. One plugin object can serve many runs at once. */
 export interface Plugin<Context = unknown> {
@@ -59,18 +30,6 @@ export interface Plugin<Context = unknown> {
 
 /** A model to turn to. Its `request` fields go over those of the run. */
 export type FallbackModel = string | { model: string; modelInfo?: ModelInfo; request?: RequestFields };
-
-/** Every hook, and the keys of the object that it may return. Undefined for one whose return value is ignored. */
-export const HOOK_RESULT_KEYS: Record<keyof Hooks, readonly string[] | undefined> = {
-  beforePrompt: ["content", "deny"],
-  beforeTurn: ["model", "modelInfo", "request", "activeTools", "notice"],
-  afterReply: ["text", "deny"],
-  beforeTool: ["deny", "ask", "input"],
-  afterTool: ["content"],
-  beforeCompact: ["instructions", "carry"],
-  beforeStop: ["continue"],
-  afterRun: undefined,
-};
 
 type OneOrMany<T> = T | readonly T[];
 

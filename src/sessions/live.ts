@@ -2,7 +2,7 @@
 import { warningsOf } from "../log/entries.js";
 import { eventOf, EventQueue, type AgentEvent, type Delta } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
-import { AgentError } from "../util/errors.js";
+import type { AgentError } from "../util/errors.js";
 import { abortable, onAbort, sleep } from "../util/signals.js";
 import type { Warn } from "../util/work.js";
 import type { StoreBackend } from "./backend.js";

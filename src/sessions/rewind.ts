@@ -1,6 +1,7 @@
-// Works out what a rewind takes back, and which of it cannot be undone.
-import { childPath, endsCall, type Entry, type ToolOutcome } from "../log/entries.js";
-import { isFailure, isServerSideEffect } from "../messages/server-work.js";
+// Works out where a rewind begins, and which of the calls that it takes back cannot be undone.
+import { mayHaveActed, type Call } from "../log/calls.js";
+import { childPath, type Entry, type ToolOutcome } from "../log/entries.js";
+import { applyEntry, isRewound, newFold, type RewoundRange } from "../log/fold.js";
 
 /** A call that has acted on the world, or may have. */
 export interface SideEffectCall {
@@ -12,60 +13,53 @@ export interface SideEffectCall {
 }
 
 export interface RewindPlan {
-  /** The seq of the prompt. */
-  to: number;
-  /** The latest saved fold before the prompt, which the rewind leaves standing. */
-  savedFoldAt: number | undefined;
+  prompt: Entry;
   /** The number of entries in the log. */
   length: number;
   sideEffects: SideEffectCall[];
 }
 
-/** Undefined if no prompt has this id, or a rewind has taken it back already. */
-export async function planRewind(entries: AsyncIterable<Entry>, promptId: string): Promise<RewindPlan | undefined> {
-  let to: number | undefined;
-  let savedFoldAt: number | undefined;
+/** Undefined if no prompt has this id, or a rewind has taken it back already. `read` gives the whole log, twice. */
+export async function planRewind(
+  read: () => AsyncIterable<Entry> | Iterable<Entry>,
+  promptId: string,
+): Promise<RewindPlan | undefined> {
+  const rewound: RewoundRange[] = [];
+  let prompt: Entry | undefined;
   let length = 0;
-  const calls = new Map<string, { seq: number; call: SideEffectCall }>();
-  const subagents = new Set<string>();
-  for await (const entry of entries) {
-    const { seq, agent } = entry;
-    length = seq + 1;
-    if (entry.type === "message_added" && entry.promptId === promptId) [to, savedFoldAt] = [seq, entry.savedFoldAt];
-    if (entry.type === "session_rewound") {
-      if (to !== undefined && entry.to <= to) to = undefined;
-      for (const [id, started] of calls) if (started.seq >= entry.to) calls.delete(id);
-    }
-    if (to === undefined) continue;
-    subagents.add(agent);
-    if ((entry.type === "tool_started" || entry.type === "answer_requested") && !entry.readOnly) {
-      const { callId, name, input } = entry;
-      calls.set(callId, { seq, call: { callId, name, input, agent, outcome: "unknown" } });
-    }
-    if (endsCall(entry)) Object.assign(calls.get(entry.callId)?.call ?? {}, { outcome: entry.outcome });
-    // The calls that the API runs itself have no entries of their own.
-    for (const block of entry.type === "reply_received" ? entry.content : []) {
-      if ("input" in block && isServerSideEffect(block)) {
-        const { id: callId, name, input } = block;
-        calls.set(callId, { seq, call: { callId, name, input, agent, outcome: "unknown" } });
-      } else if ("tool_use_id" in block)
-        Object.assign(calls.get(block.tool_use_id)?.call ?? {}, { outcome: isFailure(block) ? "error" : "ok" });
-    }
+  for await (const entry of read()) {
+    length++;
+    if (entry.type === "session_rewound") rewound.push([entry.to, entry.seq]);
+    if (entry.type === "message_added" && entry.promptId === promptId) prompt = entry;
+  }
+  const now = newFold(rewound);
+  if (!prompt || isRewound(now, prompt.seq)) return undefined;
+
+  // What counts now, and would not afterwards, is what the rewind takes back.
+  const afterwards = newFold([...rewound, [prompt.seq, length]]);
+  const calls = new Set<Call>();
+  const agents = new Set<string>();
+  for await (const entry of read()) {
+    const named = applyEntry(now, entry) ?? [];
+    if (applyEntry(afterwards, entry)) continue;
+    agents.add(entry.agent);
+    for (const call of named) if (mayHaveActed(call)) calls.add(call);
   }
   // A subagent's own calls are listed in place of the call that started it.
-  const hasActed = ({ agent, name, callId, outcome }: SideEffectCall): boolean =>
-    outcome !== "not_run" && !subagents.has(childPath(agent, name, callId));
-  return to === undefined
-    ? undefined
-    : { to, savedFoldAt, length, sideEffects: [...calls.values()].map(({ call }) => call).filter(hasActed) };
+  const sideEffects = [...calls]
+    .filter((call) => mayHaveActed(call) && !agents.has(childPath(call.agent, call.name, call.id)))
+    .map(({ id, name, input, agent, result }) => ({
+      callId: id,
+      name,
+      input,
+      agent,
+      outcome: result?.outcome ?? "unknown",
+    }));
+  return { prompt, length, sideEffects };
 }
 
-/** The entries that still count. Each rewind goes, together with what it took back. */
+/** The entries that still count. */
 export function withoutRewound<T extends Entry>(entries: readonly T[]): T[] {
-  const kept: T[] = [];
-  for (const entry of entries) {
-    if (entry.type !== "session_rewound") kept.push(entry);
-    else while ((kept.at(-1)?.seq ?? -1) >= entry.to) kept.pop();
-  }
-  return kept;
+  const fold = newFold(entries.flatMap((entry) => (entry.type === "session_rewound" ? [[entry.to, entry.seq]] : [])));
+  return entries.filter((entry) => applyEntry(fold, entry) && entry.type !== "session_rewound");
 }

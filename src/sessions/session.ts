@@ -1,6 +1,6 @@
 // A handle on one stored log: read it, follow it, stop its run, rewind it, label it, fork it or delete it.
 import { entryProblem } from "../log/check-entry.js";
-import { endsRun, LOG_VERSION, MAIN_AGENT, type Entry, type RunEnded } from "../log/entries.js";
+import { endsRun, inPresentForm, LOG_VERSION, MAIN_AGENT, type Entry, type RunEnded } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
@@ -90,7 +90,7 @@ export class Session {
     checkOptions("session.rewind", options, ["before"]);
     const { before } = options;
     return this.#writing(async (writer) => {
-      const plan = typeof before === "string" && (await planRewind(this.entries(0), before));
+      const plan = typeof before === "string" && (await planRewind(() => this.entries(0), before));
       if (!plan)
         throw misuse(`session.rewind: \`before\` must be the \`promptId\` of a prompt in session "${this.id}".`);
       await writer.append([
@@ -101,8 +101,8 @@ export class Session {
           agent: MAIN_AGENT,
           type: "session_rewound",
           before,
-          to: plan.to,
-          ...(plan.savedFoldAt !== undefined && { savedFoldAt: plan.savedFoldAt }),
+          to: plan.prompt.seq,
+          ...(plan.prompt.savedFoldAt !== undefined && { savedFoldAt: plan.prompt.savedFoldAt }),
         },
       ]);
       localRunsOf(this.#backend).listeners.call(this.id, undefined);
@@ -229,7 +229,7 @@ export interface SessionInfo extends SessionLabels {
 export async function describeSession(backend: StoreBackend, stored: StoredSession): Promise<SessionInfo> {
   const { id, title, tags, last } = stored;
   // Damage further back is for a reader of the log to report, and must not fail a whole list.
-  const latest = last.promptDenied ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
+  const latest = isDenial(last) ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
   const status = statusAfter(latest);
   return {
     id,
@@ -243,15 +243,18 @@ export async function describeSession(backend: StoreBackend, stored: StoredSessi
 
 function statusAfter(entry: Entry): SessionInfo["status"] {
   if (entry.type === "run_ended" && entry.agent === MAIN_AGENT) return entry.status;
+  if (entry.type === "prompt_denied") return "refused";
   return entry.type === "session_rewound" ? "rewound" : "unfinished";
 }
+
+const isDenial = (entry: Entry): boolean => inPresentForm(entry).type === "prompt_denied";
 
 /** The entries of a denied prompt hold only state, so the session stands as it did before them. */
 async function lastBeforeDenials(backend: StoreBackend, { id, last }: StoredSession): Promise<Entry> {
   for (let back = 2; ; back *= 4) {
     let found: Entry | undefined;
     for await (const entry of backend.read(id, Math.max(0, last.seq - back)))
-      if (entry.seq < last.seq && !entry.promptDenied) found = entry;
+      if (entry.seq < last.seq && !isDenial(entry)) found = entry;
     if (found || back >= last.seq) return found ?? last;
   }
 }

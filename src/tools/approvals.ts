@@ -1,44 +1,40 @@
-// Gets a person's decision on a call, or an answer from outside: on the spot, or from the options of a later run.
-import { runUserCode, type Clock } from "../guards/stop.js";
-import type { Call } from "../log/calls.js";
-import type { ApprovalDecided } from "../log/entries.js";
-import type { Log } from "../log/log.js";
-import { misuse } from "../util/errors.js";
+// Gets what a waiting call waits for, an approval or an answer: on the spot from a callback, or from a later run's options.
+import { runUserCode } from "../guards/stop.js";
+import { holdsUpReply, type Call } from "../log/calls.js";
+import { rootCallId, type ApprovalDecided } from "../log/entries.js";
+import { asPending, openCallsBelow } from "../log/fold.js";
+import type { Agent } from "../loop/agent.js";
+import type { Config } from "../options/config.js";
+import { messageOf, misuse } from "../util/errors.js";
 import { abortable } from "../util/signals.js";
-import { attempt } from "../util/text.js";
+import { attempt, isObject } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
-import { answerResult } from "./answered.js";
-import type { CallResult } from "./call-result.js";
-import { decisionEntry, type Decision } from "./decision.js";
+import {
+  errorResult,
+  notRun,
+  recordStart,
+  SKIPPED_FOR_NEW_PROMPT,
+  type CallResult,
+  type Performer,
+} from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
+import { render, toJson } from "./render.js";
 import type { RunContext } from "./tool.js";
 
+/** `allow` and `deny` may be the reason, which is logged. The model is told the reason for a denial. */
+export type Decision =
+  | boolean
+  | {
+      allow: boolean | string;
+      by?: string;
+      /** Runs in place of the input that was asked about. It is validated and guarded again. */
+      input?: unknown;
+      /** The same call is not asked about again in this session. */
+      remember?: boolean;
+    }
+  | { deny: string | true; by?: string };
+
 const DENIED_FOR_NEW_PROMPT = { deny: "the user sent a new message instead of approving this call." };
-
-/**
- * The entries for the `approvals` option. The first decision on a call stands, so a second click changes nothing. A new
- * prompt declines the calls that are left.
- */
-export function decisionsToLog(
-  log: Log,
-  approvals: Readonly<Record<string, Decision>>,
-  hasNewPrompt: boolean,
-): { path: string; entry: ApprovalDecided }[] {
-  const pending = awaitingApproval(log);
-  const isKnown = (id: string): boolean =>
-    log.askedSeqs.has(id) && (log.tally.decisions.has(id) || !log.tally.answers.has(id));
-  const unknown = Object.keys(approvals).find((callId) => !isKnown(callId));
-  if (unknown !== undefined) {
-    const waiting = pending.map(({ callId }) => callId).join(", ") || "none";
-    throw misuse(`\`approvals\` names the call "${unknown}", which never asked for approval. Pending: ${waiting}.`);
-  }
-  return pending.flatMap(({ callId: id, name, agent: path }) => {
-    if (Object.hasOwn(approvals, id)) return { path, entry: decisionEntry({ id, name }, approvals[id]!) };
-    return hasNewPrompt ? { path, entry: decisionEntry({ id, name }, DENIED_FOR_NEW_PROMPT) } : [];
-  });
-}
-
-const awaitingApproval = (log: Log): PendingCall[] => log.pendingCalls().filter(({ needs }) => !needs);
 
 export function nobodyToAsk(toolName: string, needs?: "answer"): Error {
   const [what, how] = needs ? ["an answer", "`onAnswer` to give it"] : ["approval", "`onApproval` to decide"];
@@ -47,65 +43,157 @@ export function nobodyToAsk(toolName: string, needs?: "answer"): Error {
   );
 }
 
-interface AskOptions {
-  onApproval?: (call: PendingCall & RunContext) => Decision | Promise<Decision>;
-  onAnswer?: (call: PendingCall & RunContext) => unknown;
-  session?: object;
-}
-
-/** Asks `onApproval` and `onAnswer` for all agents of a run, one call at a time, with the deadlines paused. */
+/** Serves all agents of a run. It asks about one call at a time, with the deadlines paused. */
 export class Approver {
   /** The results that this run's `answers` give, by call id. */
-  readonly answers = new Map<string, CallResult>();
-  readonly #options: AskOptions;
-  readonly #clock: Clock;
+  readonly #answers = new Map<string, CallResult>();
   #previousQuestion: Promise<unknown> = Promise.resolve();
 
-  constructor(options: AskOptions, clock: Clock) {
-    this.#options = options;
-    this.#clock = clock;
+  /** Logs the decision of `onApproval`. Without one it returns false, and the session keeps the call open for a later run. */
+  async decide(agent: Agent, call: Call, signal: AbortSignal): Promise<boolean> {
+    const { onApproval, session } = agent.config.options;
+    if (!onApproval && !session) throw nobodyToAsk(call.name);
+    if (onApproval)
+      await agent.record(decisionEntry(call, await this.#ask(agent, call, signal, "onApproval", onApproval)));
+    return onApproval !== undefined;
   }
 
-  /** Undefined if there is no `onApproval`. The session then keeps the call open for a later run. */
-  async getDecision({ id, name, asked }: Call, about: RunContext): Promise<ApprovalDecided | undefined> {
-    const { onApproval, session } = this.#options;
-    if (!onApproval && session) return undefined;
-    if (!onApproval) throw nobodyToAsk(name);
-    const question = {
-      callId: id,
-      name,
-      input: structuredClone(asked?.input),
-      ...(asked?.reason && { reason: asked.reason }),
-      ...about,
-    };
-    return decisionEntry({ id, name }, await this.#ask("onApproval", about.signal, () => onApproval(question)));
+  hasAnswer({ id }: Call): boolean {
+    return this.#answers.has(id);
   }
 
   /** Undefined if there is none yet, and no `onAnswer`. */
-  async getAnswer(
-    { id, name, question }: Call,
-    tool: PreparedTool,
-    about: RunContext,
-  ): Promise<CallResult | undefined> {
-    const { onAnswer } = this.#options;
-    if (this.answers.has(id) || !onAnswer) return this.answers.get(id);
-    const pending = { callId: id, name, input: structuredClone(question?.input), needs: "answer", ...about } as const;
-    return answerResult(id, tool, await this.#ask("onAnswer", about.signal, () => onAnswer(pending)));
+  async answer(agent: Agent, call: Call, tool: PreparedTool, signal: AbortSignal): Promise<CallResult | undefined> {
+    const { onAnswer } = agent.config.options;
+    if (this.hasAnswer(call) || !onAnswer) return this.#answers.get(call.id);
+    return answerResult(call.id, tool, await this.#ask(agent, call, signal, "onAnswer", onAnswer));
   }
 
-  #ask<T>(name: string, signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
-    const reply = this.#previousQuestion.then(() => this.#clock.paused(() => runUserCode(name, signal, work)));
+  #ask<T>(
+    agent: Agent,
+    call: Call,
+    signal: AbortSignal,
+    name: string,
+    callback: (question: PendingCall & RunContext) => T | Promise<T>,
+  ): Promise<T> {
+    const ask = (): T | Promise<T> => callback({ ...asPending(call), ...agent.runContext(signal) });
+    const reply = this.#previousQuestion.then(() => agent.run.clock.paused(() => runUserCode(name, signal, ask)));
     this.#previousQuestion = reply.catch(() => {});
     return abortable(signal, () => reply);
   }
+
+  /**
+   * Checks the run's `approvals` and `answers` against the calls that wait, before anything is written. It keeps the
+   * answers, and returns the decisions to log. The first decision on a call stands, so a second click changes nothing. A
+   * new prompt declines the calls that are left.
+   */
+  async takeOptions(main: Agent, hasNewPrompt: boolean): Promise<{ call: Call; entry: ApprovalDecided }[]> {
+    const { approvals = {}, answers = {} } = main.config.options;
+    const { fold } = main.run.log;
+    const open = openCallsBelow(fold);
+    const [undecided, unanswered] = (["approval", "answer"] as const).map(
+      (what) => new Map(open.flatMap((call) => (call.waitsFor === what ? [[call.id, call]] : []))),
+    ) as [Map<string, Call>, Map<string, Call>];
+    const neverAsked = (option: string, id: string, what: string, waiting: Map<string, Call>): Error =>
+      misuse(
+        `\`${option}\` names the call "${id}", which never asked for ${what}. Pending: ${[...waiting.keys()].join(", ") || "none"}.`,
+      );
+    const late: string[] = [];
+
+    for (const [id, decision] of Object.entries(approvals)) {
+      const { allowed, isAnswered, seq } = fold.questions.get(id) ?? {};
+      if (seq === undefined || (allowed === undefined && isAnswered !== undefined))
+        throw neverAsked("approvals", id, "approval", undecided);
+      // One that only repeats what was decided is no loss.
+      if (!undecided.has(id) && allowed !== attempt(() => decisionEntry({ id, name: "" }, decision).allowed))
+        late.push(
+          `The decision on call "${id}" came too late: the call had already been ${allowed ? "approved" : "declined"}.`,
+        );
+    }
+    if (hasNewPrompt) for (const id of unanswered.keys()) this.#answers.set(id, notRun(SKIPPED_FOR_NEW_PROMPT));
+    for (const [id, value] of Object.entries(answers)) {
+      const call = unanswered.get(id);
+      const isAnswered = fold.questions.get(id)?.isAnswered;
+      if (isAnswered === undefined) throw neverAsked("answers", id, "an answer", unanswered);
+      if (call) this.#answers.set(id, await answerResult(id, await answeredToolOf(main.config, call), value));
+      if (!call && !isAnswered)
+        late.push(`The answer to call "${id}" came too late: the call had already been declined.`);
+      // A new prompt ends the subagents that the agent is waiting for. One that works in the background goes on.
+      const above = call && main.conversation.calls.get(rootCallId(call.agent) ?? "");
+      if (hasNewPrompt && above && holdsUpReply(above))
+        late.push(`The answer to call "${id}" was not used: the new prompt ended its subagent.`);
+    }
+
+    const decisions = [...undecided.values()].flatMap((call) => {
+      if (Object.hasOwn(approvals, call.id)) return { call, entry: decisionEntry(call, approvals[call.id]!) };
+      return hasNewPrompt ? { call, entry: decisionEntry(call, DENIED_FOR_NEW_PROMPT) } : [];
+    });
+    for (const message of late) main.warn("late_decision", message);
+    return decisions;
+  }
 }
 
-/** Says which decisions come too late to count. One that only repeats what was decided is no loss. */
-export function lateDecisions(log: Log, approvals: Readonly<Record<string, Decision>>): string[] {
-  const pending = new Set(awaitingApproval(log).map(({ callId }) => callId));
-  return Object.entries(approvals).flatMap(([id, decision]) => {
-    const earlier = log.tally.decisions.get(id);
-    if (pending.has(id) || earlier === attempt(() => decisionEntry({ id, name: "" }, decision).allowed)) return [];
-    return `The decision on call "${id}" came too late: the call had already been ${earlier ? "approved" : "declined"}.`;
-  });
+/** The call may be a subagent's, whose path names the tools that lead to it. */
+async function answeredToolOf(main: Config, { agent, name, id }: Call): Promise<PreparedTool> {
+  let owner: Config | undefined = main;
+  for (const step of agent.split("/").slice(1))
+    owner = owner && (await owner.tools.get(step.split(":")[0]!)?.performer?.childConfig?.(owner));
+  const tool = owner?.tools.get(name);
+  if (tool?.parseAnswer) return tool;
+  throw misuse(`Call "${id}" waits for an answer, but this run has no tool "${name}" with an \`answer\` schema.`);
+}
+
+/** Logs the question, and leaves the call open until there is an answer. */
+export const ANSWER_PERFORMER: Performer = {
+  async perform(agent, call, checked, signal) {
+    await recordStart(agent, call, checked, "answer_requested");
+    const result = await agent.run.approver.answer(agent, call, checked.tool, signal);
+    return result && { ...result, input: checked.value };
+  },
+};
+
+/** An `Error` is an error result. A value that misses the schema is the caller's mistake, and leaves the call open. */
+async function answerResult(callId: string, tool: PreparedTool, value: unknown): Promise<CallResult> {
+  if (value instanceof Error) return { ...errorResult(value), error: value };
+  const parsed = await tool.parseAnswer!(value).catch((error: unknown) => ({ problem: messageOf(error) }));
+  if (parsed.problem === undefined) return { outcome: "ok", content: render(parsed.value) };
+  throw misuse(`The answer to call "${callId}" does not fit the \`answer\` schema of ${tool.name}: ${parsed.problem}`);
+}
+
+/** Anything that is not plainly a yes or a no is refused, so that a typo never approves a call. */
+export function decisionEntry(call: Pick<Call, "id" | "name">, decision: Decision): ApprovalDecided {
+  const entry = { type: "approval_decided", callId: call.id, name: call.name } as const;
+  if (typeof decision === "boolean") return { ...entry, allowed: decision };
+
+  const {
+    allow,
+    deny,
+    by,
+    input,
+    remember = false,
+    ...unknown
+  } = (isObject(decision) ? decision : {}) as Record<string, unknown>;
+  const word = deny ?? allow;
+  const isClear =
+    (typeof word === "string" && (deny !== undefined || word !== "")) ||
+    (deny === undefined ? typeof allow === "boolean" : deny === true);
+  const allowed = deny === undefined && Boolean(allow);
+  if (
+    !isClear ||
+    typeof remember !== "boolean" ||
+    Object.keys(unknown).length > 0 ||
+    (by !== undefined && typeof by !== "string")
+  ) {
+    throw misuse(
+      `The decision on call "${call.id}" must be true, false, { allow: true, by, input, remember } or { deny: reason, by }.`,
+    );
+  }
+  return {
+    ...entry,
+    allowed,
+    ...(allowed && input !== undefined && { input: toJson(input) }),
+    ...(allowed && remember && { remember }),
+    ...(by && { by: by.toWellFormed() }),
+    ...(typeof word === "string" && word && { reason: word.toWellFormed() }),
+  };
 }

@@ -1,165 +1,176 @@
-// Gives each call of a reply exactly one result, and keeps side effects in the model's order.
-import type { Call, Exchange } from "../log/calls.js";
-import { onAbort, ownController } from "../util/signals.js";
-import { notRun, SKIPPED_FOR_NEW_PROMPT, type CallResult } from "./call-result.js";
-import { checkCall, editedInput, type CheckedCall } from "./check-call.js";
-import { performCall, type ToolHost } from "./host.js";
+// Moves each call through its phases to exactly one result, and keeps side effects in the model's order.
+import { excessCalls } from "../guards/repeats.js";
+import { controllerBelow, Stop, STOPPED_ON_REQUEST } from "../guards/stop.js";
+import { holdsUpReply, type Call } from "../log/calls.js";
+import { openCalls, type Exchange } from "../log/conversation.js";
+import type { Agent } from "../loop/agent.js";
+import { checkCall, type CheckedCall } from "./check.js";
+import { execute, notRun, outcomeUnknown, recordStart, SKIPPED_FOR_NEW_PROMPT, type CallResult } from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
 import { recordResult } from "./record-result.js";
-import { interruptedResult } from "./tasks.js";
 
-/** A call's result, or the checked call if it needs approval first. Undefined if the call stays open. */
-type Attempt = CallResult | CheckedCall | undefined;
+/** A call that has died this often is likely to be what kills the process. */
+const MAX_CRASHES_OF_CALL = 3;
 
 const EXCESS =
   "this reply already made the same call several times. If you meant it, send it again in a reply of its own.";
 const AFTER_EXCESS = "an earlier call in this reply was not run. Send again those that you still need, in order.";
 
-export class Dispatcher {
-  readonly #host: ToolHost;
-  readonly #tools: ReadonlyMap<string, PreparedTool>;
+interface Way {
+  signal: AbortSignal;
+  /** For an early start, which may only check and run until its reply is logged: gives its record when its turn has come. */
+  whenDue?: Promise<Call>;
+  /** For a call that has just been checked and detached. */
+  checked?: CheckedCall;
+}
 
-  /** The calls that started while their reply was still streaming, by id. */
-  readonly #earlyStarts = new Map<string, { attempt: Promise<Attempt>; controller: AbortController }>();
-  #replyHasSideEffects = false;
+export class Dispatcher {
+  readonly #agent: Agent;
+  readonly #tools: ReadonlyMap<string, PreparedTool>;
+  /** The calls that started while their reply was streaming, by id. Each function lets one go on to its end. */
+  readonly #early = new Map<string, (call: Call) => Promise<void>>();
+  #earlyController: AbortController | undefined;
+  /** The detached calls that are at work beside the loop, by id. */
+  readonly #tasks = new Map<string, { controller: AbortController; ended: Promise<void> }>();
   /** The calls of the current reply that repeat earlier ones of it too often. */
   #excess = new Set<Call>();
 
-  constructor(host: ToolHost) {
-    this.#host = host;
-    this.#tools = host.config.tools;
+  constructor(agent: Agent) {
+    this.#agent = agent;
+    this.#tools = agent.config.tools;
   }
 
-  /** Starts a call while its reply is still streaming, if its tool allows that and no side effect comes before it. */
-  startEarly(call: Call): void {
+  /**
+   * The only function that moves a call, however it runs: early, in order, in the background, after a pause or after a
+   * crash. It takes the call from the phase in the log as far as it can go. The call stays open only if it waits for a
+   * later run, or if this one was stopped.
+   */
+  async #advance(call: Call, way: Way): Promise<void> {
+    const agent = this.#agent;
+    const { signal, whenDue } = way;
+    const end = async (result: CallResult): Promise<void> => recordResult(agent, (await whenDue) ?? call, result);
+
+    const reasonToEnd = !way.checked && !whenDue && this.#reasonToEnd(call);
+    if (reasonToEnd) return end(this.unfinishedResult(call, reasonToEnd));
+    if (call.waitsFor === "approval" && !(await agent.run.approver.decide(agent, call, signal))) return;
+
+    // After an approval or a crash the guards run again, because time has passed.
+    const checked = way.checked ?? (await checkCall(agent, call, signal));
+    if (!checked) return;
+    if ("outcome" in checked)
+      return end(
+        call.phase === "running" ? this.unfinishedResult(call, "it was interrupted, and may not run again.") : checked,
+      );
+    if (this.#isExcess(call, checked)) return end(notRun(EXCESS));
+    if (checked.needsApproval) {
+      call = (await whenDue) ?? call;
+      await requestApproval(agent, call, checked);
+      return this.#advance(call, { signal: agent.signal });
+    }
+
+    if (checked.tool.background && call.standIn === undefined) return this.#detach(call, checked);
+    const result = await agent.around({ call, checked }, () =>
+      (checked.tool.performer?.perform ?? execute)(agent, call, checked, signal),
+    );
+    if (result) await end(result);
+  }
+
+  /** Logs the intent, gives the reply a stand-in for the result, and lets the work go on beside the loop. */
+  async #detach(call: Call, checked: CheckedCall): Promise<void> {
+    const agent = this.#agent;
+    if (agent.signal.aborted) return;
+    const { id: callId, name } = call;
+    const content = `Started in the background as task ${callId}. You will be told its result. To wait for it, end your turn.`;
+    // They are awaited together, so that they reach the store in one write.
+    await Promise.all([
+      recordStart(agent, call, checked),
+      agent.record({ type: "tool_finished", callId, name, outcome: "ok", content, durationMs: 0, background: true }),
+    ]);
+    this.#startTask(call, checked);
+  }
+
+  /** Why a call is to get a result without being run, or being run again. */
+  #reasonToEnd(call: Call): string | undefined {
+    const { phase, waitsFor, decision, supersededAt, crashes } = call;
+    if (phase === "running") {
+      // An earlier run logged its start and no result. A call with side effects runs at most once.
+      if (supersededAt !== undefined) return SKIPPED_FOR_NEW_PROMPT;
+      const tool = this.#tools.get(call.name);
+      const isHarmless = tool?.readOnly || tool?.idempotent || tool?.builtIn;
+      if (tool?.performer?.resumes || (isHarmless && crashes < MAX_CRASHES_OF_CALL)) return undefined;
+      return crashes > 1
+        ? `the process died during it ${crashes} times, so do not try it again.`
+        : "it was interrupted.";
+    }
+    // A new prompt declines the open calls, apart from those that were approved or answered along with it.
+    if (waitsFor === "answer" && (supersededAt === undefined || this.#agent.run.approver.hasAnswer(call)))
+      return undefined;
+    const decisionStands = decision && (!decision.allowed || decision.seq > (supersededAt ?? 0));
+    if (supersededAt !== undefined && !decisionStands) return SKIPPED_FOR_NEW_PROMPT;
+    return call.standIn === undefined ? this.#reasonInReply(call) : undefined;
+  }
+
+  /** What the model is told of an open call that goes no further. One that may have acted has an unknown outcome. */
+  unfinishedResult(call: Call, why: string): CallResult {
+    if (call.phase !== "running") return notRun(why);
     const tool = this.#tools.get(call.name);
-    this.#replyHasSideEffects ||= tool !== undefined && !tool.readOnly;
-    if (this.#replyHasSideEffects || !tool?.performer.startsEarly || tool.background || call.malformed || call.inactive)
-      return;
-    const controller = ownController();
-    const stopWatching = onAbort(this.#host.signal, () => controller.abort(this.#host.signal.reason));
-    const attempt = this.#checkAndPerform(call, controller.signal);
-    attempt.then(stopWatching, stopWatching);
-    this.#earlyStarts.set(call.id, { attempt, controller });
+    if (tool?.performer?.unfinishedResult) return tool.performer.unfinishedResult(this.#agent, call, why);
+    return tool?.readOnly ? notRun(why) : outcomeUnknown("the run was interrupted during the call.");
   }
 
-  /** Aborts the early starts whose results nobody will collect, and gets ready for the next reply. */
-  cancelEarlyStarts(): void {
-    for (const [id, { controller }] of this.#earlyStarts) {
-      controller.abort();
-      this.#host.run.state.drop(id);
-    }
-    this.#earlyStarts.clear();
-    this.#replyHasSideEffects = false;
-  }
-
-  /** Runs the open calls of a reply. Some stay open only if one waits for a later run, or the run was stopped. */
-  async runCalls(exchange: Exchange): Promise<void> {
-    this.#retellEditsAfterCrash(exchange);
-    await this.#closeInterrupted(exchange);
-    this.#excess = this.#host.repeats.excessCalls(exchange.calls.filter((call) => !call.byCode));
-    // The answer comes last wherever it stands, so that it is not taken beside a call that then fails.
-    const isFinal = (call: Call): number => Number(this.#tools.get(call.name)?.final === true);
-    const calls = exchange.calls.toSorted((a, b) => isFinal(a) - isFinal(b));
-    let isBlocked = false;
-    for (const group of this.#parallelGroups(calls)) {
-      const open = group.filter((call) => !call.result);
-      if (!isBlocked) {
-        await this.#awaitAll(open.map((call) => this.#runCall(call, exchange)));
-        isBlocked = open.some((call) => !call.result);
-      } else if (await this.#requestApprovalsAhead(open)) break;
-    }
-    this.cancelEarlyStarts();
-  }
-
-  /** Gives the open calls a result without running them. */
-  async decline(calls: readonly Call[], why: string): Promise<void> {
-    this.cancelEarlyStarts();
-    const open = calls.filter((call) => !call.result);
-    await Promise.all(open.map((call) => this.#record(call, this.declinedResult(call, why))));
-  }
-
-  /** What the model is told of an open call that goes no further. */
-  declinedResult(call: Call, why: string): CallResult {
-    return call.started ? interruptedResult(this.#host, call, why) : notRun(why);
-  }
-
-  /** The path of one call: check it, get its approval if it needs one, perform it, and log its result. */
-  async #runCall(call: Call, exchange: Exchange): Promise<void> {
-    const host = this.#host;
-    const reasonToSkip = !call.started && this.#reasonToSkip(call, exchange);
-    if (reasonToSkip) return this.#record(call, notRun(reasonToSkip));
-
-    if (!call.asked) {
-      const attempt = await (this.#earlyStarts.get(call.id)?.attempt ?? this.#checkAndPerform(call, host.signal));
-      this.#earlyStarts.delete(call.id);
-      if (!attempt) return;
-      if ("outcome" in attempt) return this.#record(call, attempt);
-      await this.#requestApproval(call, attempt);
-    }
-    if (!call.decision) {
-      const decision = await host.run.approver.getDecision(call, host.runContext(host.signal));
-      if (decision === undefined) return;
-      await host.record(decision);
-    }
-    // The guards run again, because time has passed. A call that was asked about never needs approval twice.
-    const result = (await this.#checkAndPerform(call, host.signal)) as CallResult | undefined;
-    if (result) await this.#record(call, result);
-  }
-
-  async #checkAndPerform(call: Call, signal: AbortSignal): Promise<Attempt> {
-    const host = this.#host;
-    const checked = await checkCall(host, call, signal);
-    if ("outcome" in checked) {
-      if (checked.outcome === "not_run") return undefined;
-      return call.started ? this.declinedResult(call, "it was interrupted, and may not run again.") : checked;
-    }
-    if (this.#isExcess(call, checked)) return notRun(EXCESS);
-    if (checked.needsApproval) return checked;
-    if (editedInput(call) !== undefined) this.#tellOfEdit(call, checked.logged.input);
-    if (checked.tool.background) return void (await host.tasks.start(call, checked));
-    return performCall(host, call, checked, signal);
-  }
-
-  /** The history shows the model's own input, so it has to be told if an approval put another in its place. */
-  #tellOfEdit({ id }: Call, input: unknown): void {
-    const { notify } = this.#host.runContext(this.#host.signal, "host");
-    notify(`Call ${id} was approved with another input: ${JSON.stringify(input)}`);
-  }
-
-  /** A notification is logged only before the next turn, so a crash loses it. */
-  #retellEditsAfterCrash({ calls }: Exchange): void {
-    if (this.#host.run.log.tally.crashes === 0) return;
-    for (const call of calls) {
-      const logged = call.started ?? call.question;
-      if (logged && call.decision?.input !== undefined) this.#tellOfEdit(call, logged.input);
-    }
+  /** Why a call that has not started should not, in view of the others in its reply. */
+  #reasonInReply(call: Call): string | undefined {
+    const { exchange, unknown } = this.#agent.conversation;
+    const isFinal = this.#tools.get(call.name)?.final;
+    if (!isFinal && !call.toolset && unknown.length === 0 && this.#excess.size === 0) return undefined;
+    const { calls } = exchange!;
+    // The model knew of no task's result when it wrote this reply.
+    const failed = (isFinal ? calls : calls.slice(0, calls.indexOf(call))).filter(
+      ({ result, standIn }) => result && result.outcome !== "ok" && standIn === undefined,
+    );
+    if (failed.some(({ result }) => result!.outcome === "unknown"))
+      return "the outcome of an earlier call in this reply is unknown.";
+    if (failed.some((other) => this.#excess.has(other) && other.result!.outcome === "not_run"))
+      return this.#excess.has(call) ? EXCESS : AFTER_EXCESS;
+    // The model planned a toolset's actions as a sequence.
+    if (failed.some(({ name }) => name === call.toolset))
+      return `an earlier ${call.toolset} action in this reply failed.`;
+    const failedToAct = failed.some(({ name }) => !this.#tools.get(name)?.readOnly && !this.#tools.get(name)?.final);
+    if (isFinal && failedToAct)
+      return "an earlier call in this reply failed. Read its result before you give your answer.";
+    return undefined;
   }
 
   #isExcess(call: Call, { tool, isPolling }: CheckedCall): boolean {
-    return this.#excess.has(call) && !call.started && !call.asked && !tool.readOnly && !tool.final && !isPolling;
+    return this.#excess.has(call) && call.phase === "new" && !tool.readOnly && !tool.final && !isPolling;
   }
 
-  /** An earlier run started these calls and left no result. Those that may not be resumed get one now. */
-  async #closeInterrupted({ calls, supersededAt }: Exchange): Promise<void> {
-    const crashes = Math.max(1, this.#host.run.log.tally.crashes);
-    const why =
-      supersededAt !== undefined
-        ? SKIPPED_FOR_NEW_PROMPT
-        : crashes > 1
-          ? `the process died during it ${crashes} times, so do not try it again.`
-          : "it was interrupted.";
-    for (const call of calls) {
-      const reruns = crashes <= (this.#tools.get(call.name)?.performer.maxReruns ?? 0) && supersededAt === undefined;
-      if (call.started && !call.result && !reruns) await this.#record(call, this.declinedResult(call, why));
+  /** Moves the calls that a reply waits for, in order. */
+  async runCalls({ calls }: Exchange): Promise<void> {
+    const agent = this.#agent;
+    const advance = (call: Call): Promise<void> =>
+      this.#early.get(call.id)?.(call) ?? this.#advance(call, { signal: agent.signal }).catch(agent.fail);
+    // The calls that a crash has ended come first, because an unknown outcome keeps later calls from running.
+    for (const call of calls)
+      if (call.phase === "running" && holdsUpReply(call) && this.#reasonToEnd(call)) await advance(call);
+    const chosen = calls.filter(({ byCode }) => !byCode);
+    this.#excess = excessCalls(agent.conversation.repeats, chosen, agent.config.limits.repeats);
+    let isBlocked = false;
+    for (const group of this.#groups(calls)) {
+      const open = group.filter(holdsUpReply);
+      if (!isBlocked) await Promise.all(open.map(advance));
+      else if (agent.signal.aborted || (await this.#askAhead(open))) break;
+      isBlocked ||= open.some(holdsUpReply);
     }
+    this.#early.clear();
   }
 
-  /** Neighbours that may overlap form one group. Any other call is a group of its own. */
-  #parallelGroups(calls: readonly Call[]): Call[][] {
+  /** Neighbours that may overlap form one group. The answer comes last, so that it is not taken beside a call that then fails. */
+  #groups(calls: readonly Call[]): Call[][] {
+    const isFinal = (call: Call): number => Number(this.#tools.get(call.name)?.final === true);
     const groups: Call[][] = [];
     let shared: Call[] | undefined;
-    for (const call of calls) {
+    for (const call of calls.toSorted((a, b) => isFinal(a) - isFinal(b))) {
       const tool = this.#tools.get(call.name);
       const overlaps = !tool || tool.readOnly || tool.parallel;
       if (overlaps && shared) shared.push(call);
@@ -169,67 +180,76 @@ export class Dispatcher {
     return groups;
   }
 
-  /** If one fails the run, the others are stopped and awaited, so that no call gets two results. */
-  async #awaitAll(running: Promise<void>[]): Promise<void> {
-    const errors: unknown[] = [];
-    const stopAll = (error: unknown): void => {
-      errors.push(error);
-      this.#host.stop({ status: "aborted", reason: "The run failed." });
-    };
-    await Promise.all(running.map((work) => work.catch(stopAll)));
-    if (errors.length > 0) throw errors[0];
-  }
-
-  /** Why a call that has not started should not, in view of the others in its reply. */
-  #reasonToSkip(call: Call, { calls, supersededAt }: Exchange): string | undefined {
-    // A new prompt declines the open calls, apart from those that were approved or answered along with it.
-    if (call.question && (supersededAt === undefined || this.#host.run.approver.answers.has(call.id))) return undefined;
-    const decisionStands = call.decision && (!call.decision.allowed || call.decision.seq > (supersededAt ?? 0));
-    if (supersededAt !== undefined && !decisionStands) return SKIPPED_FOR_NEW_PROMPT;
-    if (this.#host.conversation.unknownOutcomes.length > 0 && this.#followsUnknownOutcome(call, calls))
-      return "the outcome of an earlier call in this reply is unknown.";
-    const skipped = [...this.#excess].find(({ result }) => result?.outcome === "not_run");
-    if (skipped && calls.indexOf(skipped) < calls.indexOf(call)) return this.#excess.has(call) ? EXCESS : AFTER_EXCESS;
-    const failedBefore = ({ name, result }: Call): boolean =>
-      name === call.toolset && result !== undefined && result.outcome !== "ok";
-    // The model planned a toolset's actions as a sequence.
-    if (call.toolset && calls.slice(0, calls.indexOf(call)).some(failedBefore))
-      return `an earlier ${call.toolset} action in this reply failed.`;
-    const tools = this.#tools;
-    const failedToAct = ({ name, result }: Call): boolean =>
-      result !== undefined && result.outcome !== "ok" && !tools.get(name)?.readOnly && !tools.get(name)?.final;
-    if (!tools.get(call.name)?.final || !calls.some(failedToAct)) return undefined;
-    return "an earlier call in this reply failed. Read its result before you give your answer.";
-  }
-
-  #followsUnknownOutcome(call: Call, calls: readonly Call[]): boolean {
-    const earlier = this.#tools.get(call.name)?.final ? calls : calls.slice(0, calls.indexOf(call));
-    return earlier.some((other) => other.result?.outcome === "unknown");
-  }
-
   /** Calls behind a waiting one cannot run yet, but a person can decide on all of them at once. True if the rest will be skipped. */
-  async #requestApprovalsAhead(calls: readonly Call[]): Promise<boolean> {
+  async #askAhead(calls: readonly Call[]): Promise<boolean> {
     for (const call of calls) {
-      if (call.asked) continue;
-      const checked = await checkCall(this.#host, call, this.#host.signal);
-      if ("outcome" in checked) continue;
+      const checked = call.phase === "new" && (await checkCall(this.#agent, call, this.#agent.signal));
+      if (!checked || "outcome" in checked) continue;
       if (this.#isExcess(call, checked)) return true;
-      if (checked.needsApproval) await this.#requestApproval(call, checked);
+      if (checked.needsApproval) await requestApproval(this.#agent, call, checked);
     }
     return false;
   }
 
-  #requestApproval(call: Call, { logged, reason }: CheckedCall): Promise<void> {
-    return this.#host.record({
-      type: "approval_requested",
-      callId: call.id,
-      name: call.name,
-      ...logged,
-      ...(reason && { reason }),
-    });
+  /** Gives calls a result without running them. */
+  async decline(calls: readonly Call[], why: string): Promise<void> {
+    this.cancelEarlyStarts();
+    await Promise.all(calls.map((call) => recordResult(this.#agent, call, this.unfinishedResult(call, why))));
   }
 
-  #record(call: Call, result: CallResult): Promise<void> {
-    return recordResult(this.#host, call, result);
+  /** Starts a read-only call while its reply is still streaming. Returns false if no later call may, as after a side effect. */
+  startEarly(call: Call): boolean {
+    const tool = this.#tools.get(call.name);
+    if (!tool?.readOnly) return !tool;
+    if (tool.performer || tool.background || call.malformed || call.inactive) return true;
+    const { signal } = (this.#earlyController ??= controllerBelow(this.#agent.signal));
+    let release: (call: Call) => void;
+    const whenDue = new Promise<Call>((resolve) => (release = resolve));
+    const ended = this.#advance(call, { signal, whenDue }).catch(this.#agent.fail);
+    this.#early.set(call.id, (logged) => (release(logged), ended));
+    return true;
   }
+
+  /** For a reply whose calls will not be run. Their turn then never comes. */
+  cancelEarlyStarts(): void {
+    if (this.#early.size === 0) return;
+    this.#earlyController!.abort();
+    this.#earlyController = undefined;
+    for (const id of this.#early.keys()) this.#agent.run.state.drop(id);
+    this.#early.clear();
+  }
+
+  /** Takes up the detached calls that an earlier run left open. */
+  resumeTasks(): void {
+    for (const call of openCalls(this.#agent.conversation)) if (call.standIn !== undefined) this.#startTask(call);
+  }
+
+  #startTask(call: Call, checked?: CheckedCall): void {
+    const controller = controllerBelow(this.#agent.signal);
+    const { signal } = controller;
+    const ended = this.#advance(call, { signal, checked })
+      .catch((error: unknown) => void (error === signal.reason || this.#agent.fail(error)))
+      .finally(() => (this.#tasks.delete(call.id), controller.release()));
+    this.#tasks.set(call.id, { controller, ended });
+  }
+
+  get hasRunningTasks(): boolean {
+    return this.#tasks.size > 0;
+  }
+
+  /** Resolves once every task has a result, or waits for a later run. */
+  async tasksSettled(): Promise<void> {
+    while (this.hasRunningTasks) await Promise.all([...this.#tasks.values()].map(({ ended }) => ended));
+  }
+
+  async stopTask(call: Call): Promise<void> {
+    const running = this.#tasks.get(call.id);
+    running?.controller.abort(new Stop(STOPPED_ON_REQUEST));
+    await running?.ended;
+    if (!call.result) await recordResult(this.#agent, call, this.unfinishedResult(call, "the task was stopped."));
+  }
+}
+
+function requestApproval(agent: Agent, { id, name }: Call, { logged, reason }: CheckedCall): Promise<void> {
+  return agent.record({ type: "approval_requested", callId: id, name, ...logged, ...(reason && { reason }) });
 }

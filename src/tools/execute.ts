@@ -1,51 +1,104 @@
-// Performs a call by running the tool's function, under its timeout.
+// Performs a call by running the tool's function under its timeout, and words the results that no tool gave itself.
 import { sanitizeError } from "../guards/sanitize.js";
 import { withTimeout } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
-import { attempt } from "../util/text.js";
-import { notRun, outcomeUnknown, RUN_STOPPED, type CallResult } from "./call-result.js";
-import { recordStart, type CheckedCall } from "./check-call.js";
-import type { Performer, ToolHost } from "./host.js";
+import { openCalls } from "../log/conversation.js";
+import type { ToolOutcome } from "../log/entries.js";
+import type { Agent } from "../loop/agent.js";
+import type { ResultContent } from "../messages/messages.js";
+import type { Config } from "../options/config.js";
+import { attempt, isObject } from "../util/text.js";
+import type { CheckedCall } from "./check.js";
+import type { PreparedTool } from "./prepare.js";
 import { render, toJson } from "./render.js";
-import { isToolError, type ToolContext, type ToolFlags } from "./tool.js";
+import { isToolError, ToolError, type ToolContext } from "./tool.js";
 
-/** A call that has died this often more is likely to be what kills the process. */
-const MAX_RERUNS = 2;
+/** What became of a call, before `afterTool` and the log have seen it. */
+export interface CallResult {
+  outcome: ToolOutcome;
+  content: ResultContent;
+  input?: unknown;
+  error?: unknown;
+  durationMs?: number;
+}
 
-export const INTERRUPTED = "the run was interrupted during the call.";
+/** For a tool whose calls are not carried out by a function: a subagent, or one that is answered from outside. */
+export interface Performer {
+  /** Logs the start and does the work. Undefined leaves the call open, for a later run to go on with. */
+  perform(agent: Agent, call: Call, checked: CheckedCall, signal: AbortSignal): Promise<CallResult | undefined>;
+  /** Its work is in the log, so after a crash it goes on where it was, and repeats nothing. */
+  resumes?: boolean;
+  /** What the model is told of a call that started and will not go on. */
+  unfinishedResult?(agent: Agent, call: Call, why: string): CallResult;
+  /** The config of the agent that its calls start. */
+  childConfig?(parent: Config): Promise<Config>;
+}
 
-/** A call with side effects runs at most once: after a crash its outcome is unknown, unless the tool is idempotent. */
-export function functionPerformer({ readOnly = false, idempotent = false }: ToolFlags): Performer {
-  return {
-    startsEarly: readOnly,
-    maxReruns: readOnly || idempotent ? MAX_RERUNS : 0,
-    perform: execute,
-    interruptedResult: (_host, _call, why) => (readOnly ? notRun(why) : outcomeUnknown(INTERRUPTED)),
-  };
+export const SKIPPED_FOR_NEW_PROMPT = "the user sent a new message first.";
+export const RUN_STOPPED = "the run was stopped.";
+
+export const invalid = (content: string): CallResult => ({ outcome: "invalid", content });
+export const denied = (why: string): CallResult => ({ outcome: "denied", content: `Denied: ${why}` });
+export const notRun = (why: string): CallResult => ({ outcome: "not_run", content: `Not run: ${why}` });
+export const outcomeUnknown = (why: string): CallResult => ({
+  outcome: "unknown",
+  content: `Outcome unknown: ${why} It may or may not have taken effect. Check before you repeat it.`,
+});
+
+export function errorResult(error: unknown): CallResult {
+  if (!isToolError(error)) return { outcome: "error", content: sanitizeError(error) };
+  return { outcome: error.outcome === "unknown" ? "unknown" : "error", content: render(error.content) };
+}
+
+/** Logs the intent, which must be durable before the call does anything. A detached call has logged it already. */
+export async function recordStart(
+  agent: Agent,
+  call: Call,
+  { tool, logged, isPolling }: CheckedCall,
+  type: "tool_started" | "answer_requested" = "tool_started",
+): Promise<void> {
+  if (call.hasStarted && (call.standIn !== undefined || call.waitsFor)) return;
+  await agent.record({
+    type,
+    callId: call.id,
+    name: call.name,
+    ...logged,
+    ...((tool.readOnly || tool.builtIn) && { readOnly: true }),
+    ...(isPolling && { repeatable: true }),
+  });
 }
 
 /** Logs the intent, then runs the tool. It returns at once on a timeout or abort, even if the tool does not. */
-async function execute(host: ToolHost, call: Call, checked: CheckedCall, runSignal: AbortSignal): Promise<CallResult> {
+export async function execute(
+  agent: Agent,
+  call: Call,
+  checked: CheckedCall,
+  stopped: AbortSignal,
+): Promise<CallResult> {
   const { tool, value } = checked;
-  if (!runSignal.aborted) await recordStart(host, call, checked);
-  if (runSignal.aborted) return notRun(RUN_STOPPED);
+  if (!stopped.aborted) await recordStart(agent, call, checked);
+  if (stopped.aborted) return notRun(RUN_STOPPED);
 
-  const timeoutMs = tool.timeoutMs ?? host.config.limits[timeLimitOf(tool)];
+  const limit = tool.background ? "turnMs" : "toolMs";
+  const timeoutMs = tool.timeoutMs ?? agent.config.limits[limit];
   const startedAt = performance.now();
-  let toolSignal = runSignal;
+  let toolSignal = stopped;
   let isRunning = true;
   let result: CallResult;
   try {
-    const returned = await withTimeout(runSignal, timeoutMs, ({ signal }) => {
+    const returned = await withTimeout(stopped, timeoutMs, ({ signal }) => {
       toolSignal = signal;
-      return tool.run(
-        value,
-        toolContext(host, call, signal, () => isRunning),
-      );
+      const context = toolContext(agent, call, signal, () => isRunning);
+      return tool.run(value, context, agent);
     });
     result = { outcome: "ok", content: render(returned) };
   } catch (error) {
-    result = toolSignal.aborted ? cutOffResult(tool, runSignal.aborted ? undefined : timeoutMs) : errorResult(error);
+    const why = stopped.aborted
+      ? "the run was stopped during the call."
+      : `the call timed out after ${timeoutMs} ms (the tool's timeoutMs, or limits.${limit}).`;
+    if (!toolSignal.aborted) result = errorResult(error);
+    else if (!tool.readOnly) result = outcomeUnknown(why);
+    else result = { outcome: stopped.aborted ? "aborted" : "timeout", content: `No result: ${why}` };
     result.error = error;
   }
   isRunning = false;
@@ -53,15 +106,15 @@ async function execute(host: ToolHost, call: Call, checked: CheckedCall, runSign
 }
 
 function toolContext(
-  host: ToolHost,
+  agent: Agent,
   { id: callId, name }: Call,
   signal: AbortSignal,
   isRunning: () => boolean,
 ): ToolContext {
-  const { state } = host.run;
+  const { state } = agent.run;
   return {
     callId,
-    ...host.runContext(signal, "tool"),
+    ...agent.runContext(signal, "tool"),
     state: {
       get: (key) => state.get(key),
       // What a cut-off call goes on to write has no result to be stored with. A callback that outlives its call is like a hook.
@@ -69,23 +122,31 @@ function toolContext(
     },
     progress(data) {
       if (isRunning() && !signal.aborted)
-        host.emit({ type: "tool_progress", callId, name, data: attempt(() => toJson(data)) });
+        agent.emit({ type: "tool_progress", callId, name, data: attempt(() => toJson(data)) });
     },
   };
 }
 
-export function errorResult(error: unknown): CallResult {
-  if (!isToolError(error)) return { outcome: "error", content: sanitizeError(error) };
-  return { outcome: error.outcome === "unknown" ? "unknown" : "error", content: render(error.content) };
-}
-
-const timeLimitOf = ({ background }: ToolFlags): "turnMs" | "toolMs" => (background ? "turnMs" : "toolMs");
-
-function cutOffResult(tool: ToolFlags, timedOutAfterMs: number | undefined): CallResult {
-  const why = timedOutAfterMs
-    ? `the call timed out after ${timedOutAfterMs} ms (the tool's timeoutMs, or limits.${timeLimitOf(tool)}).`
-    : "the run was stopped during the call.";
-  return tool.readOnly
-    ? { outcome: timedOutAfterMs ? "timeout" : "aborted", content: `No result: ${why}` }
-    : outcomeUnknown(why);
-}
+/** An agent has it only if it has a background tool. */
+export const STOP_TASK: PreparedTool = {
+  name: "stop_task",
+  definition: {
+    name: "stop_task",
+    description: "Stops a background task whose result you no longer need.",
+    input_schema: {
+      type: "object",
+      properties: { id: { type: "string", description: "The id of the task." } },
+      required: ["id"],
+    },
+  },
+  parse: async (input) =>
+    isObject(input) && typeof input.id === "string" ? { value: { id: input.id } } : { problem: "id: must be a string" },
+  async run(input, _context, agent) {
+    const tasks = openCalls(agent!.conversation).filter(({ standIn }) => standIn !== undefined);
+    const task = tasks.find(({ id }) => id === (input as { id: string }).id);
+    const open = tasks.map(({ id }) => id).join(", ") || "none";
+    if (!task) throw new ToolError(`There is no open task with that id. Open tasks: ${open}.`);
+    await agent!.dispatcher.stopTask(task);
+    return "The task was stopped.";
+  },
+};

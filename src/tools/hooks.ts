@@ -1,8 +1,16 @@
-// The hooks around a tool call, and the interface through which all code runs hooks.
-import type { ApprovalDecided, ToolOutcome } from "../log/entries.js";
-import type { ResultContent } from "../messages/messages.js";
-import { misuse } from "../util/errors.js";
+// The hooks, and the one runner of them all.
+import { runUserCode, withTimeout } from "../guards/stop.js";
+import { NEVER_RAN } from "../log/calls.js";
+import type { ApprovalDecided, CompactionTrigger, ToolOutcome } from "../log/entries.js";
+import type { Agent } from "../loop/agent.js";
+import type { Block, Message, ResultContent } from "../messages/messages.js";
+import type { ModelInfo } from "../model/facts.js";
+import type { RequestFields } from "../model/request.js";
+import type { Prompt } from "../options/options.js";
+import { misuse, refuseUnknownKeys, type AgentError } from "../util/errors.js";
+import { abortable } from "../util/signals.js";
 import { isObject } from "../util/text.js";
+import type { RunResult } from "../util/work.js";
 import type { AnsweredTool, RunContext, SdkTool, Tool } from "./tool.js";
 
 /** A hook may be async, and may return nothing. */
@@ -14,7 +22,23 @@ interface CallContext<Context> extends RunContext<Context> {
   callId: string;
 }
 
-export interface ToolHooks<Context = unknown> {
+export interface Hooks<Context = unknown, Output = unknown> {
+  /** Sees a prompt or steering before anything is stored. A denied prompt ends the run `refused`. */
+  beforePrompt?: (
+    prompt: RunContext<Context> & { content: Block[]; source: "prompt" | "steer" },
+  ) => HookResult<{ content?: Prompt; deny?: string }>;
+  /** May choose this turn's model and request fields, limit its tools, and add a notice. Turns count from 1. */
+  beforeTurn?: (turn: RunContext<Context> & { turn: number; messages: readonly Message[] }) => HookResult<{
+    model?: string;
+    modelInfo?: ModelInfo;
+    request?: RequestFields;
+    activeTools?: readonly string[];
+    notice?: string;
+  }>;
+  /** Sees a whole reply before any of it is streamed, started or stored. A denied reply ends the run `refused`. */
+  afterReply?: (
+    reply: RunContext<Context> & { text: string; calls: { callId: string; name: string; input: unknown }[] },
+  ) => HookResult<{ text?: string; deny?: string }>;
   /** A guard. It gets validated input; what it puts in its place is validated again. If it throws, it denies. */
   beforeTool?: (call: CallContext<Context>) => HookResult<{ deny?: string; ask?: boolean | string; input?: unknown }>;
   /** Gets every outcome, unclipped, before it is logged. If it throws, the content is withheld. */
@@ -27,10 +51,27 @@ export interface ToolHooks<Context = unknown> {
       approval?: Pick<ApprovalDecided, "allowed" | "by" | "reason" | "remember">;
     },
   ) => HookResult<{ content?: ResultContent }>;
+  /** Sees the history before it is shortened. May add to the summary's instructions, or `carry` text verbatim. */
+  beforeCompact?: (
+    compaction: RunContext<Context> & { trigger: CompactionTrigger; messages: readonly Message[] },
+  ) => HookResult<{ instructions?: string; carry?: string }>;
+  /** May send the model back to work, with a reason. */
+  beforeStop?: (stop: RunContext<Context> & { text: string; output: Output }) => HookResult<{ continue?: string }>;
+  /** Runs once the run is over, however it ended. If it throws, the result gets a warning. */
+  afterRun?: (run: RunContext<Context> & { result: RunResult<Output> | AgentError["result"] }) => unknown;
 }
 
-/** A call with one of these outcomes never started, so its input may be whatever the model sent. */
-const UNSTARTED: readonly ToolOutcome[] = ["invalid", "denied", "not_run"];
+/** Every hook, and the keys of the object that it may return. Undefined for one whose return value is ignored. */
+export const HOOK_RESULT_KEYS: Record<keyof Hooks, readonly string[] | undefined> = {
+  beforePrompt: ["content", "deny"],
+  beforeTurn: ["model", "modelInfo", "request", "activeTools", "notice"],
+  afterReply: ["text", "deny"],
+  beforeTool: ["deny", "ask", "input"],
+  afterTool: ["content"],
+  beforeCompact: ["instructions", "carry"],
+  beforeStop: ["continue"],
+  afterRun: undefined,
+};
 
 /**
  * Whether the argument of a tool hook is a call of this tool, going by its name. If so, its `input` has the tool's type.
@@ -52,15 +93,12 @@ export function isCallOf<Input, Call extends { name: string; input: unknown; out
   // A name in place of the tool would match nothing, and so switch a guard off.
   if (!isObject(tool as unknown) || typeof call?.name !== "string" || !("input" in call))
     throw misuse("isCallOf takes a tool, and then the argument of a hook.");
-  return call.name === tool.name && !(call.outcome && UNSTARTED.includes(call.outcome));
+  return call.name === tool.name && !(call.outcome && NEVER_RAN.includes(call.outcome));
 }
 
-export type HookArgument<Hook> = Hook extends (argument: infer Argument) => unknown
-  ? Omit<Argument, keyof RunContext>
-  : never;
-export type HookReturn<Hook> = Hook extends (argument: never) => HookResult<infer Returned>
-  ? Returned | undefined
-  : never;
+type Hook<Name extends keyof Hooks> = NonNullable<Hooks[Name]>;
+export type HookArgument<Name extends keyof Hooks> = Omit<Parameters<Hook<Name>>[0], keyof RunContext>;
+export type HookReturn<Name extends keyof Hooks> = Exclude<Awaited<ReturnType<Hook<Name>>>, void> | undefined;
 
 /** A hook that is given a scope runs under its signal, and may have a time limit of its own. */
 export interface HookScope {
@@ -68,22 +106,41 @@ export interface HookScope {
   timeoutMs?: number;
   /** With `timeoutMs`: gets what a hook throws, and the next one runs all the same. */
   onError?(error: unknown): void;
-  /** Runs only the hooks of plugins, and only those among this many first hooks of the name. */
-  pluginsAmongFirst?: number;
+  /** Runs only this many of the hooks. */
+  onlyFirst?: number;
 }
 
-export interface HookRunner<Hooks> {
-  has(name: keyof Hooks): boolean;
+export class HookRunner {
+  constructor(private readonly agent: Agent) {}
+
+  has(name: keyof Hooks): boolean {
+    return this.agent.config.hooks.some((hooks) => hooks[name]);
+  }
+
   /**
    * Calls each hook of this name in order, and yields what it returned. `argument` is asked anew for each, so a hook
    * sees what the earlier ones changed. Without a `scope`, a hook that throws fails the run. With one, the error is the
    * caller's to handle.
    */
-  run<Name extends keyof Hooks>(
+  async *run<Name extends keyof Hooks>(
     name: Name,
-    argument: () => HookArgument<Hooks[Name]>,
+    argument: () => HookArgument<Name>,
     scope?: HookScope,
-  ): AsyncIterable<HookReturn<Hooks[Name]>>;
+  ): AsyncGenerator<HookReturn<Name>> {
+    const { agent } = this;
+    for (const hooks of agent.config.hooks.filter((set) => set[name]).slice(0, scope?.onlyFirst)) {
+      // `messages` is a getter that copies the history. Assigning onto the argument, unlike a spread, leaves it unread.
+      const call = ({ signal }: { signal: AbortSignal }): unknown =>
+        Reflect.apply(hooks[name]!, hooks, [Object.assign(argument(), agent.runContext(signal))]);
+      let returned: unknown;
+      if (!scope) returned = await runUserCode(name, agent.signal, () => call(agent));
+      else if (scope.timeoutMs) returned = await withTimeout(scope.signal, scope.timeoutMs, call).catch(scope.onError);
+      else returned = await abortable(scope.signal, () => call(scope));
+      const keys = HOOK_RESULT_KEYS[name];
+      if (keys && isObject(returned)) refuseUnknownKeys(`The answer of ${name}`, returned, keys);
+      yield returned as HookReturn<Name>;
+    }
+  }
 }
 
 /** The reason, if what a hook returned is a denial. A hook that may deny fails closed: `false` and a bare string deny too. */

@@ -1,8 +1,10 @@
 // Turns the `output` option into the final tool, which the model calls to give its answer.
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { runUserCode } from "../guards/stop.js";
+import type { Agent } from "../loop/agent.js";
+import { misuse } from "../util/errors.js";
 import { ANY, BOOLEAN, checkShape, TEXT } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
-import { functionPerformer } from "./execute.js";
 import { compileOrRefuse, isObjectSchema, type PreparedTool } from "./prepare.js";
 import { isStandard, type Infer, type JsonSchema, type Schema } from "./schema.js";
 
@@ -32,22 +34,16 @@ export async function finalTool(output: OutputOption): Promise<PreparedTool> {
   const named = (isNamed ? output : { schema: output }) as unknown as NamedOutput;
   checkShape("`output`", named, { name: TEXT, description: TEXT, schema: ANY, strict: BOOLEAN });
   const { name = "final_answer", description = DESCRIPTION, schema, strict } = named;
-  const { json, parse, parseExactly } = await compileOrRefuse("`output`", schema);
+  const { json, parse } = await compileOrRefuse("`output`", schema);
   const wrapped = !isObjectSchema(json);
-  const unwrapping =
-    (check: typeof parse): typeof parse =>
-    async (input) => {
-      if (!wrapped) return check(input);
-      return isObject(input) && "value" in input ? check(input.value) : { problem: "value: Required" };
-    };
+  const parseWrapped: typeof parse = async (input) =>
+    isObject(input) && "value" in input ? parse(input.value) : { problem: "value: Required" };
   const input_schema = (wrapped ? wrap(json) : json) as BetaTool.InputSchema;
   return {
     name,
     final: true,
-    performer: functionPerformer({ idempotent: true }),
     definition: { name, description, input_schema, ...(strict && { strict }) },
-    parse: unwrapping(parse),
-    parseExactly: unwrapping(parseExactly),
+    parse: wrapped ? parseWrapped : parse,
     run: () => "Answer received.",
   };
 }
@@ -60,4 +56,14 @@ function wrap({ $defs, definitions, ...schema }: JsonSchema): JsonSchema {
       ? value.replace(/^#(?!\/\$defs|\/definitions)(?=\/|$)/, "#/properties/value")
       : value;
   return JSON.parse(JSON.stringify(wrapper, moveReference));
+}
+
+/** The input of the final tool, as the `output` schema parses it. */
+export async function parseOutput(agent: Agent, input: unknown): Promise<unknown> {
+  const { finalTool } = agent.config;
+  if (!finalTool) return undefined;
+  if (input === undefined) throw misuse("This conversation ended without `output`. Pass a `prompt` to get one.");
+  const parsed = await runUserCode("The output schema", agent.signal, () => finalTool.parse(input));
+  if (parsed.problem !== undefined) throw misuse(`The model's answer no longer fits \`output\`: ${parsed.problem}`);
+  return parsed.value;
 }

@@ -1,15 +1,14 @@
 // Checks the tools that the caller gave, and brings each kind into the one form that dispatch uses.
 import type { BetaTool, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Agent } from "../loop/agent.js";
 import { messageOf, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { checkFields } from "../util/shapes.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { ANSWER_PERFORMER } from "./answered.js";
-import { functionPerformer } from "./execute.js";
-import type { Performer } from "./host.js";
+import { ANSWER_PERFORMER } from "./approvals.js";
+import { STOP_TASK, type Performer } from "./execute.js";
 import { readToEnd } from "./render.js";
 import type { Part } from "./schema-place.js";
 import { compileSchema, withRootInPlace, type CompiledSchema, type Parsed, type Schema } from "./schema.js";
-import { stopTaskTool } from "./stop-task.js";
 import {
   copyTool,
   definitionOf,
@@ -19,17 +18,15 @@ import {
   isSdkTool,
   TOOL_KEYS,
   toolsetFamily,
-} from "./tool.js";
-import type {
-  AnsweredTool,
-  AnyTool,
-  SdkTool,
-  Tool,
-  ToolContext,
-  ToolFlags,
-  ToolInfo,
-  Toolset,
-  ToolsetInput,
+  type AnsweredTool,
+  type AnyTool,
+  type SdkTool,
+  type Tool,
+  type ToolContext,
+  type ToolFlags,
+  type ToolInfo,
+  type Toolset,
+  type ToolsetInput,
 } from "./tool.js";
 
 /** A tool of any origin, checked and ready to dispatch. */
@@ -37,15 +34,17 @@ export interface PreparedTool extends ToolFlags {
   name: string;
   definition: BetaToolUnion;
   parse(input: unknown): Promise<Parsed>;
-  parseExactly?(input: unknown): Promise<Parsed>;
   /** Set for a tool that is answered from outside: it checks the answer. */
   parseAnswer?(value: unknown): Promise<Parsed>;
-  run(input: unknown, context: ToolContext): unknown;
+  /** Only built-in tools use the agent. Outside the loop there is none. */
+  run(input: unknown, context: ToolContext, agent?: Agent): unknown;
   /** The loop added it. */
   builtIn?: boolean;
   /** The final tool of `output`. It does nothing, so tool hooks do not see it. */
   final?: boolean;
-  performer: Performer;
+  performer?: Performer;
+  /** Why no call of it may run. That is said before the guards and before any approval. */
+  unavailable?: string;
   /** The tool as the caller gave it. Undefined for a built-in one. */
   given?: { run: unknown };
 }
@@ -92,7 +91,7 @@ export async function prepareTools(
     add(prepared?.definition ?? (given as BetaToolUnion), owner ?? YOURS, prepared);
   }
   const needsStop = [...all.byName.values()].some((tool) => tool.background);
-  for (const prepared of needsStop ? [...builtIn, stopTaskTool()] : builtIn)
+  for (const prepared of needsStop ? [...builtIn, STOP_TASK] : builtIn)
     add(prepared.definition, "a built-in one", { ...prepared, builtIn: true });
   return all;
 }
@@ -105,23 +104,23 @@ export async function prepareTool(original: Tool<never, never> | SdkTool): Promi
   checkFields(label, given, FLAG_SHAPES);
   if ("answer" in given && given.answer !== undefined) return fromAnswered(label, given as unknown as AnsweredTool);
   if (typeof given.run !== "function") throw misuse(`${label} needs a \`run\` function, or an \`answer\` schema.`);
-  const common = { ...given, given, performer: functionPerformer(given as ToolFlags) };
+  const common = { ...given, given };
   if (family) return { ...common, ...fromToolset(family, given as unknown as Toolset) };
   const tool = await (isSdkTool(given) ? fromSdk(label, given) : fromOwnFormat(label, given));
   return { ...common, ...tool, run: async (input, context) => readToEnd(await tool.run(input, context), context) };
 }
 
 /** What differs between the kinds of tool. */
-type Kind = Pick<PreparedTool, "name" | "definition" | "parse" | "parseExactly" | "run">;
+type Kind = Pick<PreparedTool, "name" | "definition" | "parse" | "run">;
 
 async function fromOwnFormat(label: string, given: Tool<unknown>): Promise<Kind> {
   refuseUnknownKeys(label, given, TOOL_KEYS);
   const { name, description, input = NO_ARGUMENTS, strict } = given;
   if (typeof description !== "string") throw misuse(`${label} needs a \`description\`.`);
-  const { json, parse, parseExactly } = await compileInput(label, input);
+  const { json, parse } = await compileInput(label, input);
   const fields = { ...given.definition, ...(strict !== undefined && { strict }) };
   const definition = { ...fields, name, description, input_schema: json as BetaTool.InputSchema };
-  return { ...given, definition, parse, parseExactly };
+  return { ...given, definition, parse };
 }
 
 async function fromAnswered(label: string, given: AnsweredTool): Promise<PreparedTool> {

@@ -2,42 +2,42 @@
 import { sanitizeError } from "../guards/sanitize.js";
 import type { Call } from "../log/calls.js";
 import type { ToolFinished } from "../log/entries.js";
+import type { Agent } from "../loop/agent.js";
 import { textBlock, type ResultContent } from "../messages/messages.js";
 import { normalizeResult, type OnProblem } from "../messages/normalize.js";
+import { isReference, namesEveryTool, namesOf } from "../messages/tool-references.js";
 import { misuse } from "../util/errors.js";
 import { attempt, hashText } from "../util/text.js";
-import type { CallResult } from "./call-result.js";
 import { clip, MAX_STORED_CHARS, mediaOf, resultText } from "./clip.js";
-import type { ToolHost } from "./host.js";
+import type { CallResult } from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
 import { render } from "./render.js";
-import { withoutUnknownReferences } from "./unknown-tools.js";
 
 /** `afterTool` may run for a moment after a stop, because an audit must also hear of calls that were cut off. */
-export async function recordResult(host: ToolHost, call: Call, result: CallResult): Promise<void> {
-  const { tools, limits, canRecall } = host.config;
+export async function recordResult(agent: Agent, call: Call, result: CallResult): Promise<void> {
+  const { tools, limits, canRecall } = agent.config;
   const tool = tools.get(call.name);
-  if (!tool?.final && host.hooks.has("afterTool"))
-    result = await host.grace.run((signal) => runAfterTool(host, call, result, signal));
+  if (!tool?.final && agent.hooks.has("afterTool"))
+    result = await agent.grace.run((signal) => runAfterTool(agent, call, result, signal));
   const { outcome, error, durationMs = 0 } = result;
-  const onProblem: OnProblem = (problem) => host.warn("invalid_content", `In the result of ${call.name}: ${problem}`);
-  const returned = withoutUnknownReferences(host, call.name, result.content);
+  const onProblem: OnProblem = (problem) => agent.warn("invalid_content", `In the result of ${call.name}: ${problem}`);
+  const returned = withoutUnknownReferences(agent, call.name, result.content);
   const content = fitToCall(normalizeResult(returned, outcome !== "ok", onProblem), call, onProblem);
   // The model's code parses its results, and they take no room in the context. A task's result goes to the model.
-  const goesToCode = call.byCode && !host.conversation.tasks.has(call.id);
+  const goesToCode = call.byCode && call.standIn === undefined;
   const clipped = clip(
     content,
     goesToCode ? Infinity : (tool?.resultChars ?? limits.resultChars),
     canRecall ? call.id : undefined,
   );
   if ((clipped.full?.length ?? 0) > MAX_STORED_CHARS)
-    host.warn(
+    agent.warn(
       "result_truncated",
       `Only the first ${MAX_STORED_CHARS} characters of the result of ${call.name} were stored.`,
     );
-  await host.record(
+  await agent.record(
     {
-      type: host.conversation.tasks.has(call.id) ? "task_finished" : "tool_finished",
+      type: call.standIn === undefined ? "tool_finished" : "task_finished",
       callId: call.id,
       name: call.name,
       outcome,
@@ -47,6 +47,20 @@ export async function recordResult(host: ToolHost, call: Call, result: CallResul
     },
     error,
   );
+}
+
+/** The API would reject a reference to a tool that the agent lacks. */
+function withoutUnknownReferences(agent: Agent, toolName: string, content: ResultContent): ResultContent {
+  const { tools } = agent.config.setup;
+  if (!Array.isArray(content) || !content.some(isReference) || !namesEveryTool(tools, agent.conversation.messages))
+    return content;
+  const offered = new Set(namesOf(tools));
+  const unknown = content.filter(isReference).filter((part) => !offered.has(part.tool_name));
+  if (unknown.length === 0) return content;
+  const names = unknown.map((part) => part.tool_name).join(", ");
+  agent.warn("tool_reference_dropped", `The result of ${toolName} referred to tools that are not offered: ${names}.`);
+  const rest = content.filter((part) => !unknown.includes(part as never));
+  return rest.length > 0 ? rest : `These tools are not offered: ${names}.`.toWellFormed();
 }
 
 /** Only the browser toolset may report a browser's state, and the model's code can be given no image or PDF. */
@@ -60,7 +74,7 @@ function fitToCall(content: ResultContent, { toolset, byCode }: Call, onProblem:
   });
 }
 
-async function runAfterTool(host: ToolHost, call: Call, result: CallResult, signal: AbortSignal): Promise<CallResult> {
+async function runAfterTool(agent: Agent, call: Call, result: CallResult, signal: AbortSignal): Promise<CallResult> {
   const { outcome, error } = result;
   const { decision } = call;
   const approval = decision && {
@@ -71,18 +85,18 @@ async function runAfterTool(host: ToolHost, call: Call, result: CallResult, sign
       ...(decision.remember && { remember: true as const }),
     },
   };
-  const input = result.input ?? structuredClone((call.started ?? call.question ?? call.asked ?? call).input);
+  const input = result.input ?? structuredClone(call.input);
   const about = { name: call.name, callId: call.id, outcome, error, input, ...approval };
-  const scope = { signal, timeoutMs: host.config.limits.toolMs };
+  const scope = { signal, timeoutMs: agent.config.limits.toolMs };
   try {
     let { content } = result;
-    for await (const change of host.hooks.run("afterTool", () => ({ ...about, content }), scope)) {
+    for await (const change of agent.hooks.run("afterTool", () => ({ ...about, content }), scope)) {
       if (typeof change === "string") throw misuse("afterTool must return { content }, not the content alone.");
       if (change?.content !== undefined) content = render(change.content);
     }
     return { ...result, content };
   } catch (hookError) {
-    host.warn(
+    agent.warn(
       "result_withheld",
       `afterTool failed, so the model did not get the result of ${call.name}: ${sanitizeError(hookError)}`,
     );

@@ -8,7 +8,7 @@ type CallParts = Pick<ToolContext, "callId" | "signal" | "warn" | "progress">;
 
 /** With no log, its state lasts as long as it does. */
 export class StandaloneRun {
-  readonly #state = new StateWrites(new Map());
+  readonly #state = new StateWrites({ state: new Map() });
   readonly #shared: { context: unknown; runId: string; runSignal: AbortSignal; tools: readonly ToolInfo[] };
 
   constructor(context: unknown, tools: ReadonlyMap<string, PreparedTool>, runSignal: AbortSignal) {

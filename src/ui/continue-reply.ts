@@ -1,5 +1,5 @@
 // An assistant message that comes back from the browser. Only its decisions and answers to open questions are taken.
-import type { Decision } from "../tools/decision.js";
+import type { Decision } from "../tools/approvals.js";
 import { AgentError } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import { approvalId, type Question } from "./call-parts.js";

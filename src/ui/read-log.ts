@@ -1,6 +1,6 @@
 // Reads only as much of a log as a request concerns, so that a message costs the same in an old chat.
 import type { Entry } from "../log/entries.js";
-import { LogFold, savedFoldSeq } from "../log/log-fold.js";
+import { mayBeEarlier, restoreFold, savedFoldSeq } from "../log/saved-fold.js";
 import type { Session } from "../sessions/session.js";
 import { replyId, roundsOf, userMessageId } from "./rounds.js";
 
@@ -14,12 +14,12 @@ export async function readLog(session: Session, messageIds: readonly unknown[] =
   const recent: Entry[] = [];
   for await (const entry of session.entries(from)) recent.push(entry);
 
-  const fold = new LogFold();
+  const fold = recent[0] && restoreFold(recent[0]);
   const rounds = roundsOf(recent);
   const recentIds = rounds.flatMap((round) => [userMessageId(round), replyId(round)]);
-  const mayBeEarlier = (id: unknown): boolean =>
-    typeof id === "string" && !recentIds.includes(id) && (MADE_ID.test(id) || fold.mayBeEarlier(id));
-  return rounds.length > 0 && fold.restore(recent[0]!) && !messageIds.some(mayBeEarlier) ? recent : session.read();
+  const isEarlier = (id: unknown): boolean =>
+    typeof id === "string" && !recentIds.includes(id) && (MADE_ID.test(id) || mayBeEarlier(fold!, id));
+  return rounds.length > 0 && fold && !messageIds.some(isEarlier) ? recent : session.read();
 }
 
 /** The number of entries in the log of which these are the end. */

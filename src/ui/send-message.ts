@@ -83,10 +83,7 @@ async function rewind({ agent }: Chat, { body, log }: Posted, { prompt }: Round)
     });
   }
 
-  const entries = (async function* () {
-    yield* log;
-  })();
-  checkRepeatable((await planRewind(entries, before))?.sideEffects ?? []);
+  checkRepeatable((await planRewind(() => log, before))?.sideEffects ?? []);
   // If the log has moved on, the request is weighed again.
   if ((await agent.session.read({ from: lengthOf(log), limit: 1 })).length > 0) throw busy(agent.session.id);
   const { sideEffects } = await agent.session.rewind({ before }).catch((error: unknown) => {

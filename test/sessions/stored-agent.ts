@@ -28,3 +28,21 @@ export const extendedAgent = () => ({
     tool({ name: "ask", description: "Asks the customer.", readOnly: true, answer: z.string() }),
   ],
 });
+
+/** The agent that wrote the log in v1-calls/. The same holds for it. */
+export const callsAgent = () => ({
+  system: "You handle refunds.",
+  limits: { resultChars: 500 },
+  tools: [
+    spyTool("look", { readOnly: true }, ({ chars = 20 }) => file(1, chars)),
+    spyTool("refund", { needsApproval: true, background: true }, () => "Refunded."),
+    tool({ name: "ask", description: "Asks the customer.", repeatable: true, answer: z.string() }),
+  ],
+  hooks: {
+    beforePrompt({ content, state }) {
+      if (content[0].text !== "Spam.") return undefined;
+      state.set("denials", 1);
+      return { deny: "No spam." };
+    },
+  },
+});

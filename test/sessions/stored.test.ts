@@ -7,7 +7,7 @@ import { fileStore } from "fuseloop/node";
 import { describe, expect, test } from "vitest";
 import { file, resultOf } from "../compactor/support.js";
 import { blocks, calls, start, tempFolder } from "../support.js";
-import { extendedAgent, storedAgent } from "./stored-agent.js";
+import { callsAgent, extendedAgent, storedAgent } from "./stored-agent.js";
 import { resume } from "./support.js";
 
 const read = (...path) => readFileSync(join(import.meta.dirname, ...path), "utf8");
@@ -114,5 +114,28 @@ describe("the sample in v1-additions", () => {
       promptId: "report",
     });
     expect(await run).toMatchObject({ status: "done", fromLog: true });
+  });
+});
+
+describe("the sample in v1-calls", () => {
+  const ID = "ticket-44";
+
+  test.each([
+    ["its saved fold", (store) => store],
+    ["its first entry", ({ backend }) => createStore({ ...backend, get: async () => undefined })],
+  ])("from %s, it goes on with the same messages and state, and knows the input that ran", async (_from, view) => {
+    const session = view(copyOfStore("v1-calls")).session(ID);
+    const { api, result } = await resume(session, ["Done."], { ...callsAgent(), answers: { ask_0: "Yes." } });
+    const unmarked = JSON.stringify(api.requests[0].messages, (key, value) =>
+      key === "cache_control" ? undefined : value,
+    );
+    expect(JSON.parse(unmarked)).toEqual(JSON.parse(read("v1-calls/next-messages.json")));
+    expect([result.status, result.state]).toEqual(["done", { denials: 1 }]);
+
+    const compactor = { compact: () => ({ messages: [] }) };
+    const compacted = await resume(session, [], { ...callsAgent(), compactor, compact: true });
+    expect(blocks(compacted.result, "text").at(1).text).toContain(
+      JSON.stringify({ tool: "refund", id: "refund_0", ok: true, input: '{"cents":4321}' }),
+    );
   });
 });

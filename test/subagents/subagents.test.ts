@@ -320,8 +320,7 @@ test("subagents that can call each other are checked once for each depth, and no
 
 // A library of agents may bring its own copy of the package.
 test("a subagent that another copy of the package made runs", async () => {
-  vi.resetModules();
-  const copy = await import("fuseloop");
+  const copy = await import("../../src/tools/subagent.js?copy");
   expect(copy.subagent).not.toBe(subagent);
   const tools = [copy.subagent({ name: "clerk", description: "Counts." })];
   const { result } = await play([calls({ name: "clerk", input: { prompt: "Count." } }), "12", "Done."], { tools });

@@ -1,6 +1,6 @@
 // Counts the turns, tokens and cost of a run from the Agent SDK's events.
 import type { ModelUsage, SDKMessage, SDKPartialAssistantMessage } from "@anthropic-ai/claude-agent-sdk";
-import { addSpend } from "../../log/totals.js";
+import { addSpend } from "../../guards/budget.js";
 import { isThinking, type Block } from "../../messages/messages.js";
 import { spendOf, type ApiUsage } from "../../model/cost.js";
 import type { ModelFacts } from "../../model/facts.js";

@@ -3,7 +3,7 @@ import type { Client, RequestOptions, Tool as SdkTool } from "@modelcontextproto
 import { sanitizeError } from "../../guards/sanitize.js";
 import { MAX_TIMER_MS } from "../../guards/stop.js";
 import type { ResultContent } from "../../messages/messages.js";
-import { notRun, outcomeUnknown } from "../../tools/call-result.js";
+import { notRun, outcomeUnknown } from "../../tools/execute.js";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
 import { messageOf } from "../../util/errors.js";
 import { onAbort } from "../../util/signals.js";

@@ -1,6 +1,6 @@
 // Gives legal names to the properties that the API would refuse, and gives a call's input the server's names back.
 import { createHash } from "node:crypto";
-import { notRun } from "../../tools/call-result.js";
+import { notRun } from "../../tools/execute.js";
 import { fieldsOf, member, reach, requiredOf, type Part } from "../../tools/schema-place.js";
 import { ToolError } from "../../tools/tool.js";
 import { isObject } from "../../util/text.js";

@@ -2,12 +2,12 @@
 import { resolveLimits } from "../../guards/fuses.js";
 import { sanitizeError } from "../../guards/sanitize.js";
 import { Timeout, withTimeout } from "../../guards/stop.js";
-import { subagentOptionsOf } from "../../subagents/subagent.js";
-import { outcomeUnknown } from "../../tools/call-result.js";
 import { clip, resultText } from "../../tools/clip.js";
+import { outcomeUnknown } from "../../tools/execute.js";
 import { prepareTools, type PreparedTool, type PreparedTools } from "../../tools/prepare.js";
 import { render } from "../../tools/render.js";
 import { StandaloneRun } from "../../tools/standalone-context.js";
+import { subagentOptionsOf } from "../../tools/subagent.js";
 import { ToolError, type AnyTool, type ToolContext } from "../../tools/tool.js";
 import { checkLimit, checkOptions, misuse } from "../../util/errors.js";
 import { attempt, shorten } from "../../util/text.js";

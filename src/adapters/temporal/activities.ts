@@ -5,8 +5,8 @@ import type { AgentEvent } from "../../log/events.js";
 import type { Log } from "../../log/log.js";
 import { startRun } from "../../loop/run.js";
 import type { AgentOptions } from "../../options/options.js";
+import { loadFeatures } from "../../run-agent.js";
 import type { Store } from "../../sessions/store.js";
-import { SUBAGENTS } from "../../subagents/run-subagent.js";
 import type { OutputOption } from "../../tools/output.js";
 import { AgentError, checkOptions, misuse, type AgentErrorCode } from "../../util/errors.js";
 import { abortable } from "../../util/signals.js";
@@ -99,15 +99,14 @@ async function attempt<Data, Output extends OutputOption | undefined>(
   const session = untilHandover(options.store, sessionId, isHandingOver);
   const signal = isStopped ? AbortSignal.abort("CANCELLED") : cancellationSignal;
   let log: Log | undefined;
-  const run = startRun(
-    { ...agent, ...request, session, signal },
-    { ...SUBAGENTS, earlierTotals: (opened) => spentOn(request, (log = opened)) },
+  const run = startRun({ ...agent, ...request, session, signal }, loadFeatures, (opened) =>
+    spentOn(request, (log = opened)),
   );
   const emit = async (event: AgentEvent): Promise<unknown> => options.onEvent?.(event, sessionId);
   const warn = (error: unknown): void => activity.log.warn("onEvent threw.", { error });
   if (options.onEvent) for await (const event of run) emit(event).catch(warn);
   const result = await run;
-  const isPromptDenied = request.promptId !== undefined && !log?.promptSeqs.has(request.promptId);
+  const isPromptDenied = request.promptId !== undefined && !log?.fold.promptSeqs.has(request.promptId);
   if (result.status === "refused" && isPromptDenied)
     return { status: "refused", reason: shorten(result.reason, MAX_REASON_CHARS) };
   return result.status === "limit" ? { status: "limit", limit: result.limit } : { status: result.status };

@@ -1,6 +1,6 @@
 // Checks a request, and turns it into what Temporal stores and back.
 import { isPrompt } from "../../options/check-options.js";
-import { decisionEntry } from "../../tools/decision.js";
+import { decisionEntry } from "../../tools/approvals.js";
 import { errorResult } from "../../tools/execute.js";
 import { ToolError } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";

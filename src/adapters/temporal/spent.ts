@@ -1,7 +1,7 @@
 // Adds up what earlier attempts at a request used, so that limits hold across retries.
-import { MAIN_AGENT } from "../../log/entries.js";
+import { addToSpend, addToTotals } from "../../guards/budget.js";
+import { pendingCalls } from "../../log/fold.js";
 import type { Log } from "../../log/log.js";
-import { addToSpend, addToTotals } from "../../log/totals.js";
 import { noTotals, type Totals } from "../../util/work.js";
 import type { AgentRequest } from "./protocol.js";
 
@@ -12,7 +12,7 @@ export async function spentOn(request: AgentRequest, log: Log): Promise<Map<stri
   const start = await seqOf(request, log);
   if (start === undefined) return spent;
   // The request may begin with a decision in a subagent, before any entry of the agents above it.
-  for (const [path] of log.agentTree(MAIN_AGENT)) totalsOf(path);
+  for (const [path] of log.fold.conversations) totalsOf(path);
   for await (const entry of log.entries(start)) {
     addToTotals(totalsOf(entry.agent), entry);
     for (const path of spent.keys()) if (entry.agent.startsWith(`${path}/`)) addToSpend(totalsOf(path), entry);
@@ -22,10 +22,10 @@ export async function spentOn(request: AgentRequest, log: Log): Promise<Map<stri
 
 /** Where the request took effect: at its prompt, or at the last of its decisions and answers. */
 async function seqOf({ promptId, approvals = {}, answers = {} }: AgentRequest, log: Log): Promise<number | undefined> {
-  if (promptId !== undefined) return log.promptSeqs.get(promptId);
+  if (promptId !== undefined) return log.fold.promptSeqs.get(promptId);
   const callIds = Object.keys({ ...approvals, ...answers });
-  const firstAsked = Math.min(...callIds.map((callId) => log.askedSeqs.get(callId) ?? Infinity));
-  const isNew = log.pendingCalls().some(({ callId, needs }) => Object.hasOwn(needs ? answers : approvals, callId));
+  const firstAsked = Math.min(...callIds.map((callId) => log.fold.questions.get(callId)?.seq ?? Infinity));
+  const isNew = pendingCalls(log.fold).some(({ callId, needs }) => Object.hasOwn(needs ? answers : approvals, callId));
   if (firstAsked === Infinity || isNew) return undefined;
   let seq = firstAsked;
   for await (const entry of log.entries(firstAsked)) {

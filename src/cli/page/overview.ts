@@ -1,17 +1,16 @@
 // Renders the top of the page: how the session ended, its totals, and links to notable steps.
+import { addSpend, allInputTokens, isBilled } from "../../guards/budget.js";
 import { warningsOf } from "../../log/entries.js";
-import { addSpend, allInputTokens, isBilled } from "../../log/totals.js";
 import { REWRITE_CAUSES } from "../../node/progress/wording.js";
-
 import { shorten } from "../../util/text.js";
 import { noTotals, type Spend } from "../../util/work.js";
 import { preview, resultPreview } from "./blocks.js";
 import { costBadge, outcomeBadge, stateOf } from "./calls.js";
 import { billOfStep } from "./costs.js";
-import { damaged, REWOUND, UNFINISHED, endingLabel } from "./endings.js";
-import { billed, compact, count, date, duration, json, usd, integer } from "./format.js";
+import { damaged, endingLabel, REWOUND, UNFINISHED } from "./endings.js";
+import { billed, compact, count, date, duration, integer, json, usd } from "./format.js";
 import { el, link, type Html } from "./html.js";
-import { callsOf, hasFailed, workSteps, type Call, type Step, type AgentTrace, type Trace } from "./trace.js";
+import { callsOf, hasFailed, workSteps, type AgentTrace, type Call, type Step, type Trace } from "./trace.js";
 import { callLink } from "./transcript.js";
 
 const MAX_REASON_CHARS = 600;

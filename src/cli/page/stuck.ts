@@ -1,6 +1,7 @@
 // Finds the calls and notices that explain why a run ended `stuck`.
-import { RepeatDetector, type Repeat } from "../../guards/repeats.js";
-import { callsOf, type Call, type Step, type AgentTrace } from "./trace.js";
+import { findRepeat, type Repeat } from "../../guards/repeats.js";
+import { applyToConversation, newConversation } from "../../log/conversation.js";
+import { callsOf, type AgentTrace, type Call, type Step } from "./trace.js";
 
 /** Marks the repeated calls and the ignored notices of each run that ended `stuck`. */
 export function markStuck(agent: AgentTrace): void {
@@ -35,13 +36,15 @@ const firstResult = ({ backgrounded, result }: Call): Call["result"] => backgrou
 
 /** The loop's own detector finds the cycle, so the page and the fuse agree on what a repeat is. */
 function markCycle(calls: Call[]): Call[] {
-  const detector = new RepeatDetector(2);
+  const conversation = newConversation();
   let repeat: Repeat | undefined;
   for (const step of new Set(calls.map((call) => call.step))) {
-    const finished = step.calls.map((call) => ({ ...call, result: firstResult(call) })).filter(({ result }) => result);
-    repeat = detector.check(finished, () => false);
+    applyToConversation(conversation, step.entry);
+    for (const call of step.calls)
+      for (const entry of [firstResult(call)]) if (entry) applyToConversation(conversation, entry);
+    repeat = findRepeat(conversation.repeats, 2);
   }
-  const cycle = repeat ? calls.slice(-repeat.rounds * repeat.names.length) : [];
-  for (const [index, call] of cycle.entries()) call.round = Math.floor(index / repeat!.names.length) + 1;
+  const cycle = repeat ? calls.slice(-repeat.rounds * repeat.round.length) : [];
+  for (const [index, call] of cycle.entries()) call.round = Math.floor(index / repeat!.round.length) + 1;
   return cycle;
 }

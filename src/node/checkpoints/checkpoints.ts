@@ -1,7 +1,8 @@
 // `checkpoints()`: a plugin that takes a snapshot of a directory around each call with side effects, and a way to rewind it.
 import { resolve, sep } from "node:path";
-import type { Hooks, Plugin } from "../../options/options.js";
+import type { Plugin } from "../../options/options.js";
 import { Session } from "../../sessions/session.js";
+import type { Hooks } from "../../tools/hooks.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { checkpointHooks } from "./hooks.js";
 import { Timeline, type Rewound } from "./timeline.js";

@@ -1,5 +1,5 @@
 // The hooks of `checkpoints`: when a snapshot is taken, and who waits for it.
-import type { Hooks } from "../../options/options.js";
+import type { Hooks } from "../../tools/hooks.js";
 import type { RunContext } from "../../tools/tool.js";
 import { messageOf } from "../../util/errors.js";
 import { mayHaveActed } from "./snapshot-at.js";

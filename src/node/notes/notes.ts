@@ -1,7 +1,8 @@
 // `notes()`: a plugin with which an agent keeps its progress in files.
 import { resolve } from "node:path";
 import { sanitizeError } from "../../guards/sanitize.js";
-import type { Hooks, Plugin } from "../../options/options.js";
+import type { Plugin } from "../../options/options.js";
+import type { Hooks } from "../../tools/hooks.js";
 import type { Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { NO_NOTES, renderNotes } from "./render.js";

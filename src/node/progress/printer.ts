@@ -1,8 +1,8 @@
 // Turns the events of a run into terminal lines, including text that is still streaming.
+import { isUnused } from "../../guards/budget.js";
 import { sanitizeError } from "../../guards/sanitize.js";
 import { MAIN_AGENT } from "../../log/entries.js";
 import type { AgentEvent } from "../../log/events.js";
-import { isUnused } from "../../log/totals.js";
 import { isToolError } from "../../tools/tool.js";
 import { AgentError } from "../../util/errors.js";
 import type { Warning } from "../../util/work.js";

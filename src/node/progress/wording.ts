@@ -1,5 +1,6 @@
 // Formats log entries as terminal lines, for `printProgress` and `fuseloop show`.
 // Each line starts with a fixed prefix, so that text from a model or a tool cannot pass for a line of its own.
+import { allInputTokens } from "../../guards/budget.js";
 import type {
   ContextRewritten,
   Entry,
@@ -10,7 +11,6 @@ import type {
   TaskFinished,
   ToolFinished,
 } from "../../log/entries.js";
-import { allInputTokens } from "../../log/totals.js";
 import { isCall, type Block, type ResultContent } from "../../messages/messages.js";
 import { isReference } from "../../messages/tool-references.js";
 import { RUNAWAY } from "../../model/reply.js";
@@ -100,6 +100,8 @@ export class EntryFormatter {
   /** A reply's text and thinking are left out if they were `streamed`. An entry's warnings are left to the caller. */
   lines(entry: Entry, { streamed = false } = {}): Line[] {
     switch (entry.type) {
+      case "prompt_denied":
+        return [{ text: `Prompt denied: ${new Date(entry.at).toISOString()}`, style: "bold" }];
       case "run_started":
         if (entry.promptDenied) return [{ text: `Prompt denied: ${new Date(entry.at).toISOString()}`, style: "bold" }];
         this.#models.set(entry.agent, entry.model);

@@ -1,5 +1,5 @@
 // Turns the text of one of Claude Code's agent files into the options of a subagent.
-import type { SubagentOptions } from "../../subagents/subagent.js";
+import type { SubagentOptions } from "../../tools/subagent.js";
 import type { AnyTool } from "../../tools/tool.js";
 import { chooseTools, isReadOnly } from "./choose-tools.js";
 import { looseName, parseFrontMatter, RESTRICTING, textOf } from "./front-matter.js";

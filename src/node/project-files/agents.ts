@@ -1,6 +1,6 @@
 // Loads the files of .claude/agents as subagents.
 import { dirname, join } from "node:path";
-import { subagent } from "../../subagents/subagent.js";
+import { subagent } from "../../tools/subagent.js";
 import type { Tool } from "../../tools/tool.js";
 import { parseAgent, type AgentFile, type ProjectFilesOptions } from "./agent-file.js";
 import { nameOf } from "./choose-tools.js";

@@ -1,6 +1,7 @@
 // `projectFiles()`: loads the instructions, agents, skills, commands and output styles that a project keeps.
 import { resolve } from "node:path";
-import type { Hooks, Plugin } from "../../options/options.js";
+import type { Plugin } from "../../options/options.js";
+import type { Hooks } from "../../tools/hooks.js";
 import type { Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";

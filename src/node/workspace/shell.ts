@@ -1,6 +1,6 @@
 // The workspace's shell: the tools `bash`, `bash_output` and `bash_stop`, and the hooks that go with them.
-import type { Hooks } from "../../options/options.js";
 import { resultText } from "../../tools/clip.js";
+import type { Hooks } from "../../tools/hooks.js";
 import { ToolError, type RunContext, type Tool, type ToolContext } from "../../tools/tool.js";
 import { abortable, onAbort, sleep } from "../../util/signals.js";
 import { BackgroundCommand } from "./background.js";

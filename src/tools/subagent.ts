@@ -1,14 +1,10 @@
 // `subagent()`: a tool whose calls are performed by another agent.
-import { resolveLimits } from "../guards/fuses.js";
-import { accountFields } from "../model/request.js";
-import type { Config } from "../options/config.js";
-import type { AgentOptions, Hooks } from "../options/options.js";
-import type { OutputOption } from "../tools/output.js";
-import type { PreparedTool } from "../tools/prepare.js";
-import { NON_BLANK, withNonBlank } from "../tools/schema.js";
-import { FLAGS, type AnyTool, type Tool, type ToolFlags } from "../tools/tool.js";
+import type { AgentOptions } from "../options/options.js";
 import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
 import { isObject } from "../util/text.js";
+import type { OutputOption } from "./output.js";
+import { NON_BLANK, withNonBlank } from "./schema.js";
+import { FLAGS, type AnyTool, type Tool, type ToolFlags } from "./tool.js";
 
 /** The options of `runAgent` that a subagent may set for itself. */
 export const OWN_OPTIONS = [
@@ -47,60 +43,9 @@ export const SUBAGENT_RUN = Symbol.for("fuseloop.subagent.run");
 
 export const subagentOptionsOf = (tool: object): SubagentOptions | undefined => Reflect.get(tool, SUBAGENT);
 
-/** The child's own options, over what it inherits. It gets the parent's rules, and none of its abilities. */
-export function childOptions(parent: Config, tool: PreparedTool): AgentOptions {
-  const own = subagentOptionsOf(tool)!;
-  const {
-    model,
-    modelInfo,
-    context,
-    compactor,
-    onApproval,
-    onAnswer,
-    fallbackModels,
-    spanAttributes,
-    session,
-    threads,
-    pins = [],
-    request,
-  } = parent.options;
-  const defaults = {
-    ...parent.limits,
-    turns: resolveLimits().turns,
-    usd: Infinity,
-    sessionUsd: Infinity,
-    runMs: tool.timeoutMs ?? (tool.background ? parent.limits.turnMs : Infinity),
-  };
-  const limits = resolveLimits(own.limits, defaults);
-  return {
-    client: parent.client,
-    context,
-    onApproval,
-    onAnswer,
-    fallbackModels,
-    spanAttributes,
-    session,
-    threads,
-    ...pick(own, OWN_OPTIONS),
-
-    model: own.model ?? model,
-    modelInfo: { models: modelInfo?.models, ...(own.modelInfo ?? ((own.model ?? model) === model && modelInfo)) },
-    compactor: own.compactor ?? compactor,
-    pins: [...new Set(pins.concat(own.pins ?? []))],
-
-    limits: { ...limits, depth: Math.min(limits.depth, Math.max(0, parent.limits.depth - 1)) },
-    request: { ...accountFields(request), ...own.request },
-  };
-}
-
 export function pick<T extends object, K extends keyof T>(from: T, keys: readonly K[]): Pick<T, K> {
   return Object.fromEntries(keys.flatMap((key) => (from[key] === undefined ? [] : [[key, from[key]]]))) as Pick<T, K>;
 }
-
-export const toolHooksOf = (hooks: Hooks): Hooks => ({
-  beforeTool: hooks.beforeTool?.bind(hooks),
-  afterTool: hooks.afterTool?.bind(hooks),
-});
 
 const INPUT = withNonBlank({
   type: "object",

@@ -1,12 +1,13 @@
 // The `threads` option: the server holds the history, and a request uploads only what is new.
 import { sanitizeError } from "../guards/sanitize.js";
-import type { Conversation } from "../log/conversation.js";
+import type { Agent, Feature } from "../loop/agent.js";
 import { blocksOf, type Message } from "../messages/messages.js";
+import { apiMessageOf, fieldsOf, threadProblem } from "../model/api-errors.js";
+import type { Attempt, Remedy } from "../model/call.js";
+import { promptTokens, type ApiUsage } from "../model/cost.js";
+import type { Reply } from "../model/reply.js";
+import type { Request } from "../model/request.js";
 import type { Warn } from "../util/work.js";
-import { apiMessageOf, fieldsOf, threadProblem } from "./api-errors.js";
-import { promptTokens, type ApiUsage } from "./cost.js";
-import type { Reply } from "./reply.js";
-import type { Request } from "./request.js";
 
 const BETA = "message-threads-2026-08-12";
 /** How many blocks before a marker the prompt cache looks. A run of calls or of results counts as one. */
@@ -20,8 +21,7 @@ const MIN_SHARE_COUNTED = 0.9;
 class ThreadIgnored extends Error {}
 
 /** What the server holds of one agent's history, so that only the rest is uploaded. In doubt, all is uploaded. */
-export class Thread {
-  readonly #warn: Warn;
+export class Threads implements Feature {
   #held: { id: string; rewrites: number; length: number } | undefined;
   #sent: "create" | "continue" | undefined;
   #losses = 0;
@@ -29,15 +29,11 @@ export class Thread {
   /** Until the server has shown that it holds a thread: its count of the last request that was sent whole. */
   #unproven: { wholeTokens: number } | undefined = { wholeTokens: 0 };
 
-  constructor(warn: Warn) {
-    this.#warn = warn;
-  }
-
   /**
    * A server that ignores `thread` answers the new messages alone, without the task and the pins. Only its token count
    * gives that away, so this throws, as the reply begins, if the count leaves no room for what was not uploaded.
    */
-  checkUsage(usage: ApiUsage): void {
+  onUsage(usage: ApiUsage): void {
     if (!this.#unproven || !this.#sent) return;
     const tokens = promptTokens(usage);
     if (this.#sent === "create") this.#unproven.wholeTokens = tokens;
@@ -46,11 +42,12 @@ export class Thread {
   }
 
   /** Cuts a request down to what the server lacks. After a rewrite, it lacks everything. */
-  shorten(request: Request, { messages: history, rewrites }: Conversation): Request {
+  request(request: Request, { conversation }: Agent, trial?: readonly Message[]): Request {
+    const { messages: history, rewrites } = conversation;
     const held = this.#held;
     // However this attempt ends, the server's thread has moved on.
     this.#held = this.#sent = undefined;
-    if (this.#isOff) return request;
+    if (this.#isOff || trial) return request;
     const betas = [...new Set([...(request.betas ?? []), BETA])];
     if (
       held?.rewrites !== rewrites ||
@@ -67,7 +64,7 @@ export class Thread {
   }
 
   /** Notes that the server holds the conversation, which now ends with this reply. */
-  advance(reply: Reply, { messages, rewrites }: Conversation): void {
+  onReply(reply: Reply, { conversation: { messages, rewrites } }: Agent): void {
     if (this.#sent === "continue") this.#losses = 0;
     // The server does not keep what a fallback model wrote.
     const isFallback = reply.usage.iterations?.some(({ type }) => type === "fallback_message");
@@ -75,8 +72,13 @@ export class Thread {
     this.#held = { id: reply.id, rewrites, length: messages.length };
   }
 
+  readonly remedy: Remedy<Attempt> = ({ cause }, attempt, agent) => {
+    if (cause !== undefined && this.#recoversFrom(cause, agent.warn)) attempt.waitMs = 0;
+    return attempt.waitMs === 0;
+  };
+
   /** Whether the error was the thread's, so that sending the whole history will cure it. */
-  recoversFrom(error: unknown): boolean {
+  #recoversFrom(error: unknown, warn: Warn): boolean {
     if (!this.#sent) return false;
     const isContinue = this.#sent === "continue";
     // The next reply may be to a request that was not made here.
@@ -89,8 +91,7 @@ export class Thread {
     // The paths in a rejection can be trusted only if the whole history was sent.
     if (!problem) return isContinue && "paths" in Object(fieldsOf(error).details);
     this.#isOff = problem === "unsupported" || !isContinue || ++this.#losses >= MAX_LOSSES;
-    if (this.#isOff)
-      this.#warn("threads_off", `The rest of this run uploads its whole history: ${sanitizeError(error)}`);
+    if (this.#isOff) warn("threads_off", `The rest of this run uploads its whole history: ${sanitizeError(error)}`);
     return true;
   }
 

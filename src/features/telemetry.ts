@@ -1,14 +1,15 @@
 // OpenTelemetry spans for runs, tools and subagents.
 import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk";
+import { allInputTokens } from "../guards/budget.js";
 import type { Call } from "../log/calls.js";
 import type { EntryBody, RunEnded, TaskFinished, ToolFinished } from "../log/entries.js";
-import { allInputTokens } from "../log/totals.js";
-import type { Config } from "../options/config.js";
-import type { CheckedCall } from "../tools/check-call.js";
+import type { Agent, Feature, Wrapped } from "../loop/agent.js";
+import type { AgentOptions } from "../options/options.js";
+import type { CheckedCall } from "../tools/check.js";
 import type { AgentError } from "../util/errors.js";
 import { attempt, shorten } from "../util/text.js";
 
-type Provider = NonNullable<Settings["tracerProvider"]>;
+export type Provider = NonNullable<Settings["tracerProvider"]>;
 type Tracer = ReturnType<Provider["getTracer"]>;
 type Span = ReturnType<Tracer["startSpan"]>;
 type SpanOptions = NonNullable<Parameters<Tracer["startSpan"]>[1]>;
@@ -19,18 +20,13 @@ interface OpenSpan {
   isTask?: boolean;
 }
 
-// The Anthropic SDK looks here too. An import of the API would miss a provider that an older copy of it registered.
-const REGISTRY = Symbol.for("opentelemetry.js.api.1");
 const STATUS_ERROR = 2;
 const NOT_ERRORS = ["done", "paused", "aborted", "ok", "not_run"];
 const MAX_CONTENT_CHARS = 30_000;
 
-/**
- * The OpenTelemetry spans of one agent and its tools. Without a provider, it only passes the work through.
- * Each use of the tracer is an `attempt`, because a sampler or span processor that throws must not fail a run.
- */
-export class Spans {
-  readonly #config: Config;
+/** Each use of the tracer is an `attempt`, because a sampler or span processor that throws must not fail a run. */
+export class Spans implements Feature {
+  readonly #options: AgentOptions;
   readonly #tracer: Tracer | undefined;
   /** Undefined unless the client asks for content. */
   readonly #contentChars: number | undefined;
@@ -38,29 +34,27 @@ export class Spans {
   /** A call's span waits for its entry, which has the outcome and what `afterTool` left of the result. */
   readonly #calls = new Map<string, OpenSpan>();
 
-  constructor(config: Config) {
-    const settings = (config.client as { openTelemetry?: Settings }).openTelemetry;
-    const provider: Provider | undefined = settings?.tracerProvider ?? Reflect.get(globalThis, REGISTRY)?.trace;
-    this.#config = config;
+  constructor(options: AgentOptions, provider: Provider, settings: Settings | undefined) {
     const { enabled = true, contentMode, maxContentBytes = Infinity } = settings?.traces ?? {};
-    this.#tracer = provider && enabled ? attempt(() => provider.getTracer("fuseloop")) : undefined;
+    this.#options = options;
+    this.#tracer = enabled ? attempt(() => provider.getTracer("fuseloop")) : undefined;
     // A span has two values, and a character takes up to three bytes.
     if (contentMode === "content") this.#contentChars = Math.min(MAX_CONTENT_CHARS, Math.floor(maxContentBytes / 6));
   }
 
-  /** What a paused run logs, so that the next one can link to its span. */
-  get link(): RunEnded["span"] {
-    const { traceId, spanId, traceFlags = 0 } = (this.#agentSpan?.isRecording() && this.#agentSpan.spanContext()) || {};
-    return traceId && spanId ? { traceId, spanId, traceFlags } : undefined;
+  around<T>(what: Wrapped, work: () => Promise<T>, { conversation }: Agent): Promise<T> {
+    if (!this.#tracer) return work();
+    return "call" in what
+      ? this.#tool(what.call, what.checked, work)
+      : this.#agent(what.name, conversation.ended?.span, work);
   }
 
   /** `resumes` is the span of the run that paused. */
-  agent<T>(name: string | undefined, resumes: RunEnded["span"], work: () => Promise<T>): Promise<T> {
-    if (!this.#tracer) return work();
+  #agent<T>(name: string | undefined, resumes: RunEnded["span"], work: () => Promise<T>): Promise<T> {
     const attributes = {
       "gen_ai.provider.name": "anthropic",
       "gen_ai.agent.name": name,
-      "gen_ai.request.model": this.#config.options.model,
+      "gen_ai.request.model": this.#options.model,
     };
     return this.#start(
       "invoke_agent",
@@ -82,7 +76,7 @@ export class Spans {
     );
   }
 
-  tool<T>(call: Call, { tool, logged }: CheckedCall, work: () => Promise<T>): Promise<T> {
+  #tool<T>(call: Call, { tool, logged }: CheckedCall, work: () => Promise<T>): Promise<T> {
     if (!this.#agentSpan?.isRecording() || tool.final) return work();
     const attributes = {
       "gen_ai.tool.name": call.name,
@@ -97,12 +91,16 @@ export class Spans {
     });
   }
 
-  noteEntry(entry: EntryBody): void {
+  onEntry(entry: EntryBody): void {
     const span = this.#agentSpan;
     if (!span) return;
     if (entry.type === "tool_finished" || entry.type === "task_finished") this.#endCall(entry.callId, entry);
     if (entry.type === "reply_discarded" && !entry.trial) this.#endOpenCalls((open) => !open.isTask);
-    if (entry.type === "run_ended") attempt(() => describeEnding(span, entry));
+    if (entry.type !== "run_ended") return;
+    attempt(() => describeEnding(span, entry));
+    // A paused run logs its span, so that the next one can link to it.
+    const { traceId, spanId, traceFlags = 0 } = (span.isRecording() && span.spanContext()) || {};
+    if (entry.status === "paused" && traceId && spanId) entry.span = { traceId, spanId, traceFlags };
   }
 
   /** Runs `traced` with a new span as the current one, or else `work`. */
@@ -113,9 +111,9 @@ export class Spans {
     work: () => T,
     traced: (span: Span) => T,
   ): T {
-    const conversation = this.#config.options.session?.id;
+    const conversation = this.#options.session?.id;
     const attributes = {
-      ...this.#config.options.spanAttributes,
+      ...this.#options.spanAttributes,
       "gen_ai.operation.name": operation,
       "gen_ai.conversation.id": conversation,
       ...own.attributes,
