@@ -1,6 +1,8 @@
 import { AgentError } from "fuseloop";
 import { expect } from "vitest";
+import { listedIn } from "../calls/told.js";
 import { blocksOf } from "./model.js";
+import { VERY_SLOW_MS } from "./scenario.js";
 
 export const ENDINGS = [
   "done",
@@ -23,6 +25,20 @@ const sideEffects = (toolRuns) => toolRuns.filter(({ flags }) => !flags.readOnly
 const finalResults = (events) => events.filter(({ outcome, background }) => outcome && !background);
 const callIdsOf = (events) => events.map(({ callId }) => callId).sort();
 
+/** The successful results of `keep` tools that the model had been told of when a history was compacted. */
+export function keepResultsIn({ events, scenario }) {
+  const keeps = ({ name }) =>
+    Object.hasOwn(scenario.tools, name) && !scenario.tools[name].isAnswered && scenario.tools[name].flags.keep;
+  const toldAt = (result) =>
+    (result.type === "task_finished" ? events.find(({ taskId }) => taskId === result.callId) : result)?.seq;
+  const results = finalResults(events).filter((result) => result.outcome === "ok" && keeps(result));
+  return ofType(events, "context_compacted").flatMap((compaction, index, all) =>
+    results
+      .filter((result) => toldAt(result) < compaction.seq)
+      .map((result) => ({ result, compaction, upToIt: all.slice(0, index + 1) })),
+  );
+}
+
 /** Each takes what `play` saw. */
 export const INVARIANTS = {
   "the fake refuses no request"({ rejections }) {
@@ -32,7 +48,9 @@ export const INVARIANTS = {
   "the run ends with a typed status or an AgentError"(seen) {
     const { result, events, asked, scenario } = seen;
     expect(ENDINGS).toContain(endingOf(seen));
-    expect(events.findLast(({ code }) => code !== "after_run_failed")).toMatchObject({
+    // While afterRun works, it may fail, and a tool that ignores its signal may still warn.
+    const mayFollow = scenario.hooks.afterRun ? ["after_run_failed", "odd"] : [];
+    expect(events.findLast(({ code }) => !mayFollow.includes(code))).toMatchObject({
       type: "run_ended",
       status: result.status,
     });
@@ -110,6 +128,58 @@ export const INVARIANTS = {
     }
   },
 
+  "the list of side effects has only calls that ran, with their real input and outcome"({ asked, events }) {
+    for (const { request, toolRuns } of asked) {
+      for (const { tool, id, ok, running, input } of listedIn(request)) {
+        if (id === undefined || id.startsWith("srvtoolu_") || ["stop_task", "final_answer"].includes(tool)) continue;
+        const isAnswered = ofType(events, "answer_requested").some(({ callId }) => callId === id);
+        if (isAnswered) continue;
+        const run = sideEffects(toolRuns).find(({ callId }) => callId === id);
+        const outcome = finalResults(events).findLast(({ callId }) => callId === id)?.outcome;
+        expect(run, `${id} is listed, and was ${outcome}`).toMatchObject({ name: tool });
+        if (input !== undefined) expect(JSON.parse(input), `the input of ${id}`).toEqual(run.input);
+        if (running) expect([run.flags.background, ok]).toEqual([true, undefined]);
+        else expect(ok, `${id} was ${outcome}`).toBe(outcome === "ok");
+        if (ok) expect(run.succeeded, `${id} succeeded`).toBe(true);
+      }
+    }
+  },
+
+  "a call with side effects that ran is in every later request, as a call, a line or a count"({ asked, events }) {
+    // These rewrites take a history back to before what the API would not accept.
+    if (events.some(({ cause }) => cause === "refusal" || cause === "rejection")) return;
+    for (const { request, toolRuns } of asked) {
+      const lines = listedIn(request);
+      const shown = [...lines, ...ofType(blocksOf(request.messages), "tool_use")].map(({ id }) => id);
+      const gone = sideEffects(toolRuns).filter(({ callId }) => !shown.includes(callId));
+      for (const name of new Set(gone.map((run) => run.name))) {
+        const counted = lines.find(({ tool, earlierCalls }) => tool === name && earlierCalls)?.earlierCalls ?? 0;
+        expect(counted, `earlier calls of ${name}`).toBeGreaterThanOrEqual(
+          gone.filter((run) => run.name === name).length,
+        );
+      }
+    }
+  },
+
+  "a `keep` result survives a compaction verbatim, or the model is told to recall it"(seen) {
+    for (const { result, compaction, upToIt } of keepResultsIn(seen)) {
+      const { callId, content } = result;
+      if (typeof content !== "string") continue;
+      const isWhole = blocksOf(compaction.messages).some((block) =>
+        block.tool_use_id === callId
+          ? block.content === content
+          : block.text?.includes(`Task ${callId} (`) && block.text.includes(content),
+      );
+      const pointsToIt = ({ text, content }) =>
+        String(text ?? content)
+          .split("recall")
+          .slice(1)
+          .some((rest) => rest.split("\n")[0].includes(callId));
+      const wasLeftOut = upToIt.some(({ messages }) => blocksOf(messages).some(pointsToIt));
+      expect(isWhole || wasLeftOut, `the result of ${callId}`).toBe(true);
+    }
+  },
+
   "a call that needs approval runs only with it"({ toolRuns, verdicts }) {
     for (const { callId, input } of toolRuns.filter(({ flags }) => flags.needsApproval)) {
       const decisions = verdicts.filter((verdict) => verdict.name === "onApproval" && verdict.callId === callId);
@@ -148,9 +218,18 @@ export const INVARIANTS = {
     expect(verdicts.filter(({ name }) => name === "afterRun")).toHaveLength(scenario.hooks.afterRun ? 1 : 0);
   },
 
-  "accepted steering is kept in order, and the model has read it before the run is done"({ steered, result, asked }) {
+  "accepted steering is kept in order, and the model has read it before the run is done"(seen) {
+    const { steered, result, asked, verdicts } = seen;
     const steeringIn = (messages) => JSON.stringify(messages).match(/Steering \d/g) ?? [];
-    expect(steeringIn(result.messages)).toEqual(steered);
-    if (result.status === "done") expect(steeringIn(asked.at(-1).request.messages)).toEqual(steered);
+    const kept = steeringIn(result.messages);
+    // Only its own deadline or a stop cuts a slow beforePrompt short. The steering is then lost, with a warning.
+    const mayBeCutShort =
+      seen.scenario.options.limits.toolMs < VERY_SLOW_MS ||
+      ["aborted", "limit: runMs", "limit: turnMs", "error: hook"].includes(endingOf(seen));
+    if (mayBeCutShort && verdicts.some(({ word }) => word === "verySlow") && kept.length < steered.length) {
+      expect(kept).toEqual(steered.filter((label) => kept.includes(label)));
+      expect(result.warnings.map(({ message }) => message).join(" ")).toMatch(/beforePrompt|steering/i);
+    } else expect(kept).toEqual(steered);
+    if (result.status === "done") expect(steeringIn(asked.at(-1).request.messages)).toEqual(kept);
   },
 };

@@ -2,7 +2,8 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { loadTokenizer } from "../../src/compactor/tokenizer.js";
-import { endingOf, ENDINGS, INVARIANTS, unmarked } from "./invariants.js";
+import { listedIn } from "../calls/told.js";
+import { endingOf, ENDINGS, INVARIANTS, keepResultsIn, unmarked } from "./invariants.js";
 import { play } from "./play.js";
 import { HTTP_FAULTS, scenarios, seamScenarios, STOP_REASONS, STREAM_FAULTS } from "./scenario.js";
 
@@ -59,8 +60,10 @@ function checkInvariants(seen) {
 }
 
 beforeAll(async () => {
-  // Loading it takes real time, which the fake clock would race past.
+  // Loading takes real time, which the fake clock would race past.
   await loadTokenizer();
+  const lazy = import.meta.glob(["../../src/features/*.ts", "../../src/compactor/*.ts"]);
+  await Promise.all(Object.values(lazy).map((load) => load()));
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
   // Without jitter in the backoff, a seed always plays out the same way.
   vi.spyOn(Math, "random").mockReturnValue(0.5);
@@ -107,17 +110,26 @@ const SEAMS_TO_REACH = [
   ...["host", "tool", "hook", "task"].map((from) => `from ${from}`),
   "inactive",
   "state",
+  "a listed side effect",
+  "a keep result in a compaction",
+  "steering under a slow beforePrompt",
 ];
 
 test("the invariants hold through tasks, answers, state and the other seams", { timeout: numRuns * 600 }, async () => {
   const reached = new Set();
   const property = fc.asyncProperty(seamScenarios, fc.boolean(), async (scenario, threads) => {
     const seen = await play({ ...scenario, options: { ...scenario.options, threads } });
-    // An abort during beforePrompt ends the run before it has written anything.
-    fc.pre(seen.events.some(({ type }) => type === "run_started") || seen.result.status !== "aborted");
+    // A stop during beforePrompt ends the run before it has written anything.
+    fc.pre(
+      seen.events.some(({ type }) => type === "run_started") || !["aborted", "limit"].includes(seen.result.status),
+    );
     for (const { type, code, name, stopReason, from, inactive, state } of seen.events)
       for (const label of [type, code, name, stopReason, `from ${from}`, inactive && "inactive", state && "state"])
         reached.add(label);
+    if (seen.asked.some(({ request }) => listedIn(request).length > 0)) reached.add("a listed side effect");
+    if (keepResultsIn(seen).length > 0) reached.add("a keep result in a compaction");
+    if (seen.steered.length > 0 && seen.verdicts.slice(1).some(({ word }) => word === "verySlow"))
+      reached.add("steering under a slow beforePrompt");
     checkInvariants(seen);
   });
   await fc.assert(property, { seed, numRuns: numRuns / 2 });

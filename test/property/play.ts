@@ -4,7 +4,7 @@ import { fakeApi } from "fuseloop/testing";
 import { vi } from "vitest";
 import { z } from "zod";
 import { toFakeReply } from "./model.js";
-import { image, PIXEL } from "./scenario.js";
+import { image, PIXEL, VERY_SLOW_MS } from "./scenario.js";
 
 const INPUT = z.object({ n: z.number() });
 
@@ -64,6 +64,7 @@ const HOOK_ACTS = {
   notify: ({ notify }) => void notify("From a hook \ud83d"),
   text: () => ({ text: "Other words \ud83d" }),
   noText: () => ({ text: "" }),
+  verySlow: () => sleep(VERY_SLOW_MS),
 };
 
 const COMPACTORS = {
@@ -112,7 +113,7 @@ export async function play(scenario) {
     }
     const reply = replies[seen.asked.length] ?? finalReply;
     const rewrites = seen.events.filter(({ type }) => type.startsWith("context_")).length;
-    seen.asked.push({ request, reply, rewrites });
+    seen.asked.push({ request, reply, rewrites, toolRuns: [...seen.toolRuns] });
     return toFakeReply(reply, request, index);
   });
   const agent = {
@@ -214,7 +215,9 @@ function toTool(name, { flags, behaviours, isAnswered }, seen) {
     seen.toolRuns.push(toolRun);
     try {
       if (ms) await sleep(ms);
-      return await TOOL_ACTS[does](context);
+      const result = await TOOL_ACTS[does](context);
+      toolRun.succeeded = true;
+      return result;
     } finally {
       toolRun.finished = true;
     }

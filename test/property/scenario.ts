@@ -55,6 +55,8 @@ export const image = (data) => [{ type: "image", source: { type: "base64", media
 
 const TOOL_NAMES = ["alpha", "beta", "gamma"];
 
+export const VERY_SLOW_MS = 400;
+
 const text = mostly(2, "Some words.", oneOf("", " \n", "half \ud83d", "\ude00 half", "😀".repeat(40)));
 
 const call = record({
@@ -192,6 +194,7 @@ const seamTool = record({
     background: rarely(1, oneOf(true)),
     readOnly: rarely(3, oneOf(true)),
     idempotent: rarely(5, oneOf(true)),
+    keep: rarely(3, oneOf(true)),
     needsApproval: rarely(4, oneOf(true)),
     timeoutMs: rarely(5, oneOf(20)),
   }),
@@ -205,15 +208,21 @@ const stopsTask = [
   { reply: { calls: [{ name: "stop_task", input: { id: "task" } }] } },
 ];
 
+// Calls of every tool, and then enough text for them to be compacted away.
+const outgrowsCalls = [
+  { reply: { calls: TOOL_NAMES.map((name) => ({ name, input: { n: 1 } })) } },
+  ...[4, 5, 6].map((n) => ({ reply: { text: "Many words. ".repeat(700), calls: [{ name: "alpha", input: { n } }] } })),
+];
+
 /** The same scenarios, with tasks, outside answers, state, notifications, the hooks around a reply, and a fallback. */
 export const seamScenarios = fc
   .tuple(
     scenarios,
     record({
-      firstSteps: mostly(5, [], fc.constant(stopsTask)),
+      firstSteps: weighted([4, oneOf([])], [1, oneOf(stopsTask)], [2, oneOf(outgrowsCalls)]),
       tools: record(Object.fromEntries(TOOL_NAMES.map((name) => [name, seamTool]))),
       hooks: record({
-        beforePrompt: rarely(3, cycle(oneOf("pass", "notify"))),
+        beforePrompt: rarely(1, cycle(oneOf("pass", "notify", "verySlow", "verySlow"))),
         beforeTurn: rarely(1, cycle(oneOf("pass", "onlyAlpha", "notice", "notify"))),
         afterReply: hook("text", "text", "noText", "deny", "notify"),
         afterRun: hook("pass"),
@@ -228,6 +237,7 @@ export const seamScenarios = fc
     ...base,
     ...seams,
     steps: [...firstSteps, ...base.steps],
+    ...(firstSteps === outgrowsCalls && { compactor: { kind: "builtIn", ...base.compactor, maxTokens: 6000 } }),
     hooks: { ...base.hooks, ...hooks },
     options: { ...base.options, fallbackModels },
   }));
