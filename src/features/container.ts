@@ -3,7 +3,7 @@ import type { Feature } from "../loop/agent.js";
 import { addNotice } from "../loop/inbox.js";
 import { blocksOf } from "../messages/messages.js";
 import { isCallByCode, openServerCalls } from "../messages/server-work.js";
-import { isContainerGone } from "../model/rejection.js";
+import { isContainerGone } from "../model/api-errors.js";
 import type { RequestFields } from "../model/request.js";
 import { isObject } from "../util/text.js";
 

@@ -12,8 +12,8 @@ import {
   type LessMedia,
 } from "../messages/refused.js";
 import { namesEveryTool, namesOf, withoutDanglingReferences } from "../messages/tool-references.js";
+import { mayBlameHistory, rejectionCause, type RejectionCause } from "../model/api-errors.js";
 import type { Fault } from "../model/call.js";
-import { mayBlameHistory, rejectionCause, type RejectionCause } from "../model/rejection.js";
 import { messageOf } from "../util/errors.js";
 import type { Agent } from "./agent.js";
 import type { TurnPlan } from "./plan-turn.js";

@@ -4,10 +4,10 @@ import { endsRun, inPresentForm, LOG_VERSION, MAIN_AGENT, type Entry, type RunEn
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
-import { checkShape, SIGNAL, wholeNumber } from "../util/shapes.js";
+import { checkShape, SIGNAL, TEXT, TEXTS, wholeNumber } from "../util/shapes.js";
 import { sizeOf } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
-import { areLabels, type SessionLabels, type StoreBackend, type StoredSession } from "./backend.js";
+import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
 import { planRewind, type SideEffectCall } from "./rewind.js";
 
@@ -118,11 +118,8 @@ export class Session {
 
   /** Sets the title, the tags, or both. */
   async update(labels: Partial<SessionLabels>): Promise<void> {
-    checkOptions("session.update", labels, ["title", "tags"]);
+    checkShape("session.update", labels, { title: TEXT, tags: TEXTS });
     const { title, tags } = labels;
-    if (!areLabels({ title, tags: tags === undefined ? [] : tags })) {
-      throw misuse("session.update: `title` must be a string, and `tags` a list of strings.");
-    }
     await this.#mustExist();
     const changes = { ...(title !== undefined && { title }), ...(tags && { tags: [...new Set(tags)] }) };
     await withStoreErrors(() => this.#backend.update(this.id, changes));

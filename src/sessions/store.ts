@@ -1,5 +1,6 @@
 // Stores: the checks and paging that every backend is wrapped in, and the store in memory.
-import { busy, checkOptions, misuse, withStoreErrors } from "../util/errors.js";
+import { busy, misuse, withStoreErrors } from "../util/errors.js";
+import { ANY, checkFields, checkShape, FUNCTION, required, TEXT, wholeNumber } from "../util/shapes.js";
 import {
   selectSessions,
   type SessionLabels,
@@ -38,8 +39,9 @@ export interface Store {
   readonly backend: StoreBackend;
 }
 
-const BACKEND_METHODS = ["open", "read", "get", "list", "update", "delete"] as const;
-const OPTIONAL_METHODS = ["watch", "isLive", "requestStop", "watchStop"] as const;
+const METHOD = required(FUNCTION);
+const METHODS = { open: METHOD, read: METHOD, get: METHOD, list: METHOD, update: METHOD, delete: METHOD };
+const OPTIONAL_METHODS = { watch: FUNCTION, isLive: FUNCTION, requestStop: FUNCTION, watchStop: FUNCTION };
 
 /**
  * Makes a store from a backend of your own. `storeConformance` in `fuseloop/testing` checks one.
@@ -51,22 +53,15 @@ const OPTIONAL_METHODS = ["watch", "isLive", "requestStop", "watchStop"] as cons
  * ```
  */
 export function createStore(backend: StoreBackend): Store {
-  const missing = BACKEND_METHODS.find((method) => typeof backend?.[method] !== "function");
-  if (missing) throw misuse(`createStore: the backend has no \`${missing}\` method.`);
-  const wrong = OPTIONAL_METHODS.find((method) => !["function", "undefined"].includes(typeof backend[method]));
-  if (wrong) throw misuse(`createStore: the backend's \`${wrong}\` must be a method, or left out.`);
+  checkFields("createStore: `backend`", Object(backend), { ...METHODS, ...OPTIONAL_METHODS });
   if (!backend.requestStop !== !backend.watchStop)
     throw misuse("createStore: a backend needs both `requestStop` and `watchStop`, or neither.");
   return {
     backend,
     session: (id) => new Session(backend, id),
     async list(options = {}) {
-      checkOptions("store.list", options, ["limit", "cursor", "prefix", "tag"]);
+      checkShape("store.list", options, { limit: wholeNumber(1), cursor: ANY, prefix: TEXT, tag: TEXT });
       const { limit = 50, cursor, prefix = "", tag } = options;
-      if (!Number.isSafeInteger(limit) || limit < 1) throw misuse("store.list: `limit` must be a whole number from 1.");
-      if (typeof prefix !== "string" || (tag !== undefined && typeof tag !== "string")) {
-        throw misuse("store.list: `prefix` and `tag` must be strings.");
-      }
       const after = cursor === undefined ? undefined : readCursor(cursor);
       const unreadable: UnreadableSession[] = [];
       const query = { limit: limit + 1, prefix, tag, after };

@@ -3,7 +3,7 @@ import { BetaAbstractComputerToolset20260801 } from "@anthropic-ai/sdk/helpers/b
 import { AgentError, runAgent, tool, type AgentOptions } from "fuseloop";
 import { z } from "zod";
 import { isCallByCode } from "../../src/messages/server-work.js";
-import { isContainerGone } from "../../src/model/rejection.js";
+import { isContainerGone } from "../../src/model/api-errors.js";
 import { PROMPT, type Probe } from "./checks.js";
 
 const EXECUTION = { type: "code_execution_20260120", name: "code_execution" } as const;
