@@ -11,15 +11,29 @@ export interface Command {
   operands: string[];
   flags: FlagName[];
   required?: FlagName;
+  onlyReads?: true;
   run(invocation: Invocation): Promise<void>;
 }
 
 export type CommandName = "list" | "show" | "view" | "fork" | "tag" | "delete";
 
 export const COMMANDS: Record<CommandName, Command> = {
-  list: { about: "List the sessions, latest first.", operands: [], flags: ["prefix", "tag", "limit"], run: list },
-  show: { about: "Print what the agent did, and why.", operands: ["ID"], flags: ["full"], run: show },
-  view: { about: "Write a session as one HTML page.", operands: ["ID"], flags: ["out"], required: "out", run: view },
+  list: {
+    about: "List the sessions, latest first.",
+    operands: [],
+    flags: ["prefix", "tag", "limit"],
+    onlyReads: true,
+    run: list,
+  },
+  show: { about: "Print what the agent did, and why.", operands: ["ID"], flags: ["full"], onlyReads: true, run: show },
+  view: {
+    about: "Write a session as one HTML page.",
+    operands: ["ID"],
+    flags: ["out"],
+    required: "out",
+    onlyReads: true,
+    run: view,
+  },
   fork: { about: "Copy a session, or its start.", operands: ["ID", "NEW_ID"], flags: ["at"], run: fork },
   tag: { about: "Add tags to a session.", operands: ["ID", "TAG..."], flags: ["remove"], run: tag },
   delete: { about: "Delete a session for good.", operands: ["ID"], flags: [], run: remove },

@@ -28,5 +28,6 @@ async function runCommand(args: string[], output: Output): Promise<void> {
     return output.printResult({ version }, version);
   }
   if (flags.help || !name) return output.printResult({ help: help(name) }, help(name));
-  await COMMANDS[name].run({ store: openStore(flags.store), operands, flags, output });
+  const { run, onlyReads } = COMMANDS[name];
+  await run({ store: openStore(flags.store, onlyReads), operands, flags, output });
 }

@@ -22,8 +22,8 @@ const POSTGRES_URL = /^postgres(ql)?:\/\//;
 const SQLITE_HEADER = "SQLite format 3\0";
 
 /** `location` is a file store's directory, a SQLite file or a PostgreSQL URL. */
-export function openStore(location: string): Store {
-  if (POSTGRES_URL.test(location)) return openPostgres(location);
+export function openStore(location: string, onlyReads = false): Store {
+  if (POSTGRES_URL.test(location)) return openPostgres(location, onlyReads);
   // It is not printed, since it may hold a password.
   if (location.includes("://")) throw new Error("A URL for --store must start with postgres://.");
   const found = statSync(location, { throwIfNoEntry: false });
@@ -43,7 +43,7 @@ function isSqlite(path: string): boolean {
   return start.toString() === SQLITE_HEADER;
 }
 
-function openPostgres(url: string): Store {
+function openPostgres(url: string, onlyReads: boolean): Store {
   const schema = new URLSearchParams(url.split("?")[1]).get("schema") ?? "fuseloop";
   const options = { connectionString: url, allowExitOnIdle: true, connectionTimeoutMillis: 10_000 };
   const pool = new (loadPg().Pool)(options).on("error", () => {});
@@ -54,7 +54,13 @@ function openPostgres(url: string): Store {
     if (rows.length === 0)
       throw new AgentError("store", `There is no store in the schema "${schema}". Name it with ?schema= in the URL.`);
   }
-  const query = (text: string, values?: unknown[]) => (checked ??= mustExist()).then(() => pool.query(text, values));
+  // It would also upgrade older tables, which locks out the release that uses them. They can be read as they are.
+  async function query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }> {
+    await (checked ??= mustExist());
+    if (!text.includes(`INSERT INTO "${schema}".versions`)) return pool.query(text, values);
+    if (onlyReads) return { rows: [] };
+    throw new Error("this command changes no tables of an earlier release. Upgrade the program that uses them first");
+  }
   return postgresStore({ query }, { schema });
 }
 
