@@ -9,9 +9,10 @@ export interface Bill {
 }
 
 /** Both bills include the agent's subagents, and grow as entries are added. */
-interface Account {
+export interface Account {
   total: Bill;
   latestRun: Bill;
+  runs: number;
 }
 
 export class Ledger {
@@ -19,12 +20,13 @@ export class Ledger {
 
   of(agent: string): Account {
     let account = this.#accounts.get(agent);
-    if (!account) this.#accounts.set(agent, (account = { total: sumBills([]), latestRun: sumBills([]) }));
+    if (!account) this.#accounts.set(agent, (account = { total: sumBills([]), latestRun: sumBills([]), runs: 0 }));
     return account;
   }
 
   add(entry: Entry): void {
-    if (entry.type === "run_started" && !entry.promptDenied) this.of(entry.agent).latestRun = sumBills([]);
+    const own = this.of(entry.agent);
+    if (entry.type === "run_started") Object.assign(own, { latestRun: sumBills([]), runs: own.runs + 1 });
     if (!isBilled(entry)) return;
     const steps = entry.agent.split("/");
     for (const depth of steps.keys()) {

@@ -1,14 +1,16 @@
 // `fuseloop show`: prints a session's log as text or JSON.
-import { MAIN_AGENT, warningsOf, type Entry } from "../log/entries.js";
+import { endsCall, MAIN_AGENT, warningsOf, type Entry } from "../log/entries.js";
+import { conversationOf, isRewound, type RewoundRange } from "../log/fold.js";
 import { turnLine, warningLine, EntryFormatter, type Line } from "../node/progress/wording.js";
-import { printableJson } from "../node/terminal.js";
+import { printableJson, quoteIfOdd } from "../node/terminal.js";
+import { logReader, rewoundBy, type Reading } from "../sessions/rewind.js";
 import type { Session } from "../sessions/session.js";
 import { messageOf } from "../util/errors.js";
 import { dollars } from "../util/text.js";
 import type { Invocation } from "./flags.js";
 import { describeBill, Ledger } from "./ledger.js";
 import type { Output } from "./output.js";
-import { findSession } from "./sessions.js";
+import { findSession, rethrowUnlessCorrupt } from "./sessions.js";
 
 const SEQ_WIDTH = 5;
 
@@ -34,56 +36,56 @@ async function showJson(session: Session, output: Output): Promise<void> {
 async function showText(session: Session, output: Output, uncut = false): Promise<void> {
   const formatter = new EntryFormatter({ uncut });
   const turns = new Map<string, number>();
-  const costs = new CostLines();
-  for await (const entry of session.entries(0)) {
-    const margin = formatter.margin(entry.agent);
-    const { before, after } = costs.around(entry);
-    const rows = [...before, ...turnHeading(entry, turns), ...linesOf(entry, formatter), ...after].map(
-      ({ text, style }, index) => {
-        const seq = (index === before.length ? String(entry.seq) : "").padStart(SEQ_WIDTH);
-        return `${output.paint(seq, "dim")}  ${margin}${output.paint(text, style)}\n`;
-      },
-    );
+  const ledger = new Ledger();
+  /** The agents whose latest run has no ending so far. An ending would have told its cost. */
+  const unfinished = new Set<string>();
+  const unfinishedLine = (agent: string, why: string): string =>
+    `Unfinished: ${describeBill(ledger.of(agent).latestRun, dollars)}. The run ${why} or was forked here.`;
+  const kept: Line[] = [];
+  for await (const { entry, calls, isTakenBack, fold } of readings(session)) {
+    const { type, agent, seq } = entry;
+    const isCutOff = (type === "run_started" || type === "session_rewound") && unfinished.has(agent);
+    const before: Line[] = isCutOff ? [{ text: unfinishedLine(agent, "crashed,"), style: "yellow" }] : [];
+    if (conversationOf(fold, agent).runSeq === undefined) unfinished.delete(agent);
+    else unfinished.add(agent);
+    ledger.add(entry);
+
+    const lines = [
+      ...before,
+      ...turnHeading(entry, turns),
+      ...unlessDamaged(entry, () => [
+        ...warningsOf(entry).map(warningLine),
+        ...formatter.lines(entry, calls),
+        ...formatter.state(entry),
+      ]),
+    ];
+    const { total, runs } = ledger.of(agent);
+    if (type === "run_ended" && agent !== MAIN_AGENT && runs > 1)
+      lines.push({ text: `In all: ${describeBill(total, dollars)} over ${runs} runs.`, style: "bold" });
+    if (endsCall(entry) && agent === MAIN_AGENT && !isTakenBack && isRewound(fold, seq))
+      kept.push({ text: `  ! Kept: ${quoteIfOdd(entry.name)} (entry ${seq}), which was called before that prompt` });
+    if (type === "session_rewound") lines.push(...kept.splice(0));
+
+    const rows = lines.map(({ text, style }, index) => {
+      const number = (index === before.length ? String(seq) : "").padStart(SEQ_WIDTH);
+      return `${output.paint(number, "dim")}  ${formatter.margin(agent)}${output.paint(text, style)}\n`;
+    });
     if (rows.length > 0) await output.write(rows.join(""));
   }
-  const spent = costs.ofOpenRun(MAIN_AGENT);
-  if (spent)
-    await output.write(
-      `${" ".repeat(SEQ_WIDTH)}  Unfinished: ${spent}. The run is live, crashed, or was forked here.\n`,
-    );
+  if (unfinished.has(MAIN_AGENT))
+    await output.write(`${" ".repeat(SEQ_WIDTH)}  ${unfinishedLine(MAIN_AGENT, "is live, crashed,")}\n`);
 }
 
-/** What the endings leave out: the cost of a run that has none, and that of a subagent over all its runs. */
-class CostLines {
-  readonly #ledger = new Ledger();
-  readonly #open = new Set<string>();
-  readonly #runs = new Map<string, number>();
-
-  /** Undefined if the agent's latest run has ended. */
-  ofOpenRun(agent: string): string | undefined {
-    return this.#open.has(agent) ? describeBill(this.#ledger.of(agent).latestRun, dollars) : undefined;
+/** It reads the log twice, since a rewind comes after what it takes back. The second reading reports any damage. */
+async function* readings(session: Session): AsyncGenerator<Reading> {
+  const rewound: RewoundRange[] = [];
+  try {
+    for await (const entry of session.entries(0)) rewound.push(...rewoundBy(entry));
+  } catch (error) {
+    rethrowUnlessCorrupt(error);
   }
-
-  around(entry: Entry): { before: Line[]; after: Line[] } {
-    const { agent, type } = entry;
-    const [before, after]: [Line[], Line[]] = [[], []];
-    // A denied prompt neither starts nor ends the work that the session holds.
-    if (entry.promptDenied) return { before, after };
-    const runs = (this.#runs.get(agent) ?? 0) + Number(type === "run_started");
-    this.#runs.set(agent, runs);
-    const isBoundary = type === "run_started" || type === "session_rewound";
-    const spent = isBoundary && this.ofOpenRun(agent);
-    if (spent) before.push({ text: `Unfinished: ${spent}. The run crashed, or was forked here.`, style: "yellow" });
-    this.#ledger.add(entry);
-    if (type === "run_started") this.#open.add(agent);
-    else if (isBoundary || type === "run_ended") this.#open.delete(agent);
-    if (type === "run_ended" && agent !== MAIN_AGENT && runs > 1)
-      after.push({
-        text: `In all: ${describeBill(this.#ledger.of(agent).total, dollars)} over ${runs} runs.`,
-        style: "bold",
-      });
-    return { before, after };
-  }
+  const read = logReader(rewound);
+  for await (const entry of session.entries(0)) yield* unlessDamaged(entry, () => read(entry));
 }
 
 /** The start of a turn is not logged, so turns are counted as a run counts them: by complete replies. */
@@ -96,9 +98,9 @@ function turnHeading(entry: Entry, turns: Map<string, number>): Line[] {
 }
 
 /** A store checks only the fields that a run needs, so an edited log can lack others. */
-function linesOf(entry: Entry, formatter: EntryFormatter): Line[] {
+function unlessDamaged<T>(entry: Entry, work: () => T): T {
   try {
-    return [...warningsOf(entry).map(warningLine), ...formatter.lines(entry), ...formatter.state(entry)];
+    return work();
   } catch (error) {
     throw new Error(`Entry ${entry.seq} is damaged (${messageOf(error)}). --json prints it as it is.`);
   }

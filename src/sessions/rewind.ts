@@ -1,7 +1,7 @@
-// Works out where a rewind begins, and which of the calls that it takes back cannot be undone.
+// Works out what a rewind takes back: for `session.rewind`, and for the views of a log.
 import { mayHaveActed, type Call } from "../log/calls.js";
-import { childPath, type Entry, type ToolOutcome } from "../log/entries.js";
-import { applyEntry, isRewound, newFold, type RewoundRange } from "../log/fold.js";
+import { childPath, inPresentForm, type Entry, type ToolOutcome } from "../log/entries.js";
+import { applyEntry, isRewound, newFold, type Fold, type RewoundRange } from "../log/fold.js";
 
 /** A call that has acted on the world, or may have. */
 export interface SideEffectCall {
@@ -19,7 +19,7 @@ export interface RewindPlan {
   sideEffects: SideEffectCall[];
 }
 
-/** Undefined if no prompt has this id, or a rewind has taken it back already. `read` gives the whole log, twice. */
+/** Undefined if no prompt has this id, or a rewind has taken it back already. `read` gives the log or its end, twice. */
 export async function planRewind(
   read: () => AsyncIterable<Entry> | Iterable<Entry>,
   promptId: string,
@@ -28,8 +28,8 @@ export async function planRewind(
   let prompt: Entry | undefined;
   let length = 0;
   for await (const entry of read()) {
-    length++;
-    if (entry.type === "session_rewound") rewound.push([entry.to, entry.seq]);
+    length = entry.seq + 1;
+    rewound.push(...rewoundBy(entry));
     if (entry.type === "message_added" && entry.promptId === promptId) prompt = entry;
   }
   const now = newFold(rewound);
@@ -58,8 +58,33 @@ export async function planRewind(
   return { prompt, length, sideEffects };
 }
 
-/** The entries that still count. */
-export function withoutRewound<T extends Entry>(entries: readonly T[]): T[] {
-  const fold = newFold(entries.flatMap((entry) => (entry.type === "session_rewound" ? [[entry.to, entry.seq]] : [])));
-  return entries.filter((entry) => applyEntry(fold, entry) && entry.type !== "session_rewound");
+export const rewoundBy = (entry: Entry): RewoundRange[] =>
+  entry.type === "session_rewound" ? [[entry.to, entry.seq]] : [];
+
+/** An entry as a view gets it. The records in `calls` and `fold` go on changing as later entries are read. */
+export interface Reading {
+  entry: Entry;
+  calls: Call[];
+  isTakenBack: boolean;
+  /** The fold that holds those calls. */
+  fold: Fold;
+}
+
+/** Gives a function that folds one stored entry after another. Older logs hold a denied prompt as two, which are read as one. */
+export function logReader(rewound: RewoundRange[] = []): (stored: Entry) => Reading[] {
+  const [now, asItHappened] = [newFold(rewound), newFold()];
+  let opening: Entry | undefined;
+  return (stored) => {
+    const entry = inPresentForm(opening && stored.type === "run_ended" ? { ...opening, ...stored } : stored);
+    opening = stored.type === "run_started" && entry.type === "prompt_denied" ? stored : undefined;
+    if (opening) return [];
+    const past = rewound.length > 0 ? applyEntry(asItHappened, entry) : undefined;
+    const calls = applyEntry(now, entry);
+    return [{ entry, calls: calls ?? past!, isTakenBack: !calls, fold: calls ? now : asItHappened }];
+  };
+}
+
+export function* readEntries(log: readonly Entry[], rewound = log.flatMap(rewoundBy)): Generator<Reading> {
+  const read = logReader(rewound);
+  for (const stored of log) yield* read(stored);
 }

@@ -1,6 +1,8 @@
 // The chunks of a round's tool calls: input, progress, result, and what is asked of the user.
+import type { Call } from "../log/calls.js";
 import { MAIN_AGENT, type ToolOutcome } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
+import { openCallsBelow, pendingCalls, type Fold } from "../log/fold.js";
 import { isCall, type Block } from "../messages/messages.js";
 import { toJson } from "../tools/render.js";
 import { attempt } from "../util/text.js";
@@ -28,13 +30,21 @@ export interface Question {
 export const approvalId = ({ call, seq }: Question): string => `${call.callId}:${seq}`;
 
 export class CallParts {
-  /** The calls that wait for a decision or an answer, by id. */
-  readonly questions = new Map<string, Question>();
+  readonly #fold: Fold;
   /** The calls that have a part and no result. The client fails on a chunk about a call that it does not know. */
-  readonly #open = new Map<string, { name: string; input: unknown; step: number }>();
+  readonly #open = new Map<string, { step: number; call?: Call }>();
   /** A read-only call can start, and report, before its reply is complete. */
   readonly #earlyProgress = new Map<string, unknown>();
   #step = 0;
+
+  constructor(fold: Fold) {
+    this.#fold = fold;
+  }
+
+  /** The calls that wait for a decision or an answer. */
+  get questions(): Question[] {
+    return pendingCalls(this.#fold).map((call) => ({ call, seq: this.#fold.questions.get(call.callId)!.seq }));
+  }
 
   startStep(): void {
     this.#step++;
@@ -45,9 +55,10 @@ export class CallParts {
   }
 
   /** A call in a reply, or the result of one that the API ran itself. */
-  *showBlock(block: Block): Generator<Chunk> {
+  *showBlock(block: Block, calls: readonly Call[]): Generator<Chunk> {
     if (isCall(block) || block.type === "server_tool_use" || block.type === "mcp_tool_use") {
-      yield this.#show(block.id, block.name, block.input);
+      const early = calls.find(({ id, replacement }) => id === block.id && replacement !== undefined);
+      yield this.#show(early ?? block);
       if (this.#earlyProgress.has(block.id)) yield progress(block.id, this.#earlyProgress.get(block.id));
     } else if ("tool_use_id" in block && this.#open.delete(block.tool_use_id)) {
       const hasFailed = "is_error" in block ? block.is_error : String(Object(block.content).type).endsWith("_error");
@@ -59,36 +70,27 @@ export class CallParts {
     }
   }
 
-  *apply(event: Extract<AgentEvent, { callId: string }>): Generator<Chunk> {
-    const { callId, name, agent } = event;
-    const shown = this.#open.get(callId);
-    if (event.type === "approval_requested" || event.type === "answer_requested") {
-      const more =
-        event.type === "answer_requested" ? { needs: "answer" as const } : event.reason && { reason: event.reason };
-      this.questions.set(callId, { call: { callId, name, input: event.input, agent, ...more }, seq: event.seq });
-      // A guard may have changed the input, and the user has to see what will run.
-      if (shown?.step === this.#step) yield this.#show(callId, name, event.input);
-    } else if (event.type === "tool_progress") {
-      if (shown) yield progress(callId, event.data);
-      else if (agent === MAIN_AGENT) this.#earlyProgress.set(callId, event.data);
-    } else if (event.type === "approval_decided") {
-      this.questions.delete(callId);
-      if (!event.allowed && this.#open.delete(callId)) yield { type: "tool-output-denied", toolCallId: callId };
-      // This takes the buttons away. The client looks for the part in the current step only.
-      else if (shown?.step === this.#step) yield this.#show(callId, name, event.input ?? shown.input);
-    } else if (event.type === "tool_finished" || event.type === "task_finished") {
-      this.questions.delete(callId);
-      if (!shown) return;
-      if ("background" in event && event.background) return yield progress(callId, null);
-      this.#open.delete(callId);
-      yield event.outcome === "ok" ? result(callId, outputOf(event.content)) : failure(callId, event.outcome);
+  /** `call` is the record of the call that an entry names. */
+  *apply(event: Extract<AgentEvent, { callId: string }>, call: Call | undefined): Generator<Chunk> {
+    const shown = this.#open.get(event.callId);
+    if (event.type === "tool_progress") {
+      if (shown) yield progress(event.callId, event.data);
+      else if (event.agent === MAIN_AGENT) this.#earlyProgress.set(event.callId, event.data);
     }
+    if (!call) return;
+    if (shown && (call.result || call.decision?.allowed === false)) yield this.#end(call);
+    else if (shown && event.type === "tool_finished") yield progress(call.id, null);
+    // The user has to see the input that will run. This also takes the buttons away, but only in the current step.
+    else if (shown?.step === this.#step && (call.phase !== "running" || call.replacement !== undefined))
+      yield this.#show(call);
+    // The calls that a subagent left open end with it.
+    for (const { call: inner } of call.result ? this.#open.values() : []) if (inner?.result) yield this.#end(inner);
   }
 
   /** A subagent's calls get a part only when the run has ended with them waiting. */
   *showQuestions(): Generator<Chunk> {
-    for (const { call } of this.questions.values())
-      if (!this.#open.has(call.callId)) yield this.#show(call.callId, call.name, call.input);
+    for (const call of openCallsBelow(this.#fold))
+      if (call.waitsFor && !this.#open.has(call.id)) yield this.#show(call, call);
   }
 
   /** For an answer, this is the chunk that makes the client call `onToolCall`. */
@@ -99,9 +101,15 @@ export class CallParts {
       : { type: "tool-approval-request", toolCallId, approvalId: approvalId(question) };
   }
 
-  #show(toolCallId: string, name: string, input: unknown): Chunk {
-    this.#open.set(toolCallId, { name, input, step: this.#step });
+  #show({ id: toolCallId, name, input }: Pick<Call, "id" | "name" | "input">, call?: Call): Chunk {
+    this.#open.set(toolCallId, { call, ...this.#open.get(toolCallId), step: this.#step });
     return { type: "tool-input-available", toolCallId, toolName: name, input, providerExecuted: true };
+  }
+
+  #end({ id, decision, result: ended }: Call): Chunk {
+    this.#open.delete(id);
+    if (!ended || decision?.allowed === false) return { type: "tool-output-denied", toolCallId: id };
+    return ended.outcome === "ok" ? result(id, outputOf(ended.content)) : failure(id, ended.outcome);
   }
 }
 

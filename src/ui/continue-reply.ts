@@ -58,11 +58,11 @@ export async function continueReply(chat: Chat, { message, body, log }: Posted):
 async function settlementsIn(
   chat: Chat,
   parts: readonly Part[],
-  questions: ReadonlyMap<string, Question>,
+  questions: readonly Question[],
 ): Promise<{ approvals: Record<string, Decision>; answers: Record<string, unknown> } | undefined> {
   const approvals = new Map<string, Decision>();
   const answers = new Map<string, unknown>();
-  for (const question of questions.values()) {
+  for (const question of questions) {
     const { callId, needs } = question.call;
     const { state, approval, output, errorText } = parts.findLast((part) => part.toolCallId === callId) ?? ({} as Part);
     if (needs && state === "output-available") answers.set(callId, output);

@@ -1,6 +1,8 @@
 // Turns the events of a round into the chunks of its assistant message. History and live streams both go through it.
+import type { Call } from "../log/calls.js";
 import { MAIN_AGENT, type RunEnded } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
+import { applyEntry, newFold } from "../log/fold.js";
 import { textBlock, type Block } from "../messages/messages.js";
 import { finalTool } from "../tools/output.js";
 import { toJson } from "../tools/render.js";
@@ -42,7 +44,8 @@ export class ReplyWriter {
   ending: RunEnded | undefined;
   readonly #chat: Chat;
   readonly #draft: Draft;
-  readonly #calls = new CallParts();
+  readonly #fold = newFold();
+  readonly #calls = new CallParts(this.#fold);
   readonly #sources = new Set<string>();
   #nextSeq = 0;
 
@@ -51,13 +54,13 @@ export class ReplyWriter {
     this.#draft = new Draft(chat.settings.aiSdk >= 7);
   }
 
-  get questions(): ReadonlyMap<string, Question> {
+  get questions(): Question[] {
     return this.#calls.questions;
   }
 
   write(event: AgentEvent): Chunk[] {
     const chunks: Chunk[] = [];
-    for (const chunk of this.#chunksOf(event)) {
+    for (const chunk of this.#chunksOf(event, ("seq" in event && applyEntry(this.#fold, event)) || [])) {
       if (chunk.type === "start-step") this.#calls.startStep();
       chunks.push(chunk);
     }
@@ -76,7 +79,7 @@ export class ReplyWriter {
     const { ending } = this;
     const metadata = { ...describeEnding(ending ?? { status: otherwise }), seq: this.#nextSeq };
     yield* this.#draft.discard();
-    for (const question of ending ? this.questions.values() : []) {
+    for (const question of ending ? this.questions : []) {
       if (!(await this.#chat.maySettle(question.call))) metadata.waitingForOthers.push(question.call.callId);
       else if (question.seq >= seen) yield this.#calls.ask(question);
     }
@@ -86,9 +89,9 @@ export class ReplyWriter {
     return metadata;
   }
 
-  *#chunksOf(event: AgentEvent): Generator<Chunk> {
-    if ("callId" in event && event.type !== "tool_input_streamed") return yield* this.#calls.apply(event);
-    if (event.agent !== MAIN_AGENT || ("promptDenied" in event && event.promptDenied)) return;
+  *#chunksOf(event: AgentEvent, calls: Call[]): Generator<Chunk> {
+    if ("callId" in event && event.type !== "tool_input_streamed") return yield* this.#calls.apply(event, calls[0]);
+    if (event.agent !== MAIN_AGENT) return;
     switch (event.type) {
       case "text_streamed":
         return yield* this.#draft.write("text", event.text);
@@ -97,7 +100,7 @@ export class ReplyWriter {
       case "tool_input_streamed":
         return yield* this.#draft.writeInput(event.callId, event.name, event.json);
       case "reply_received":
-        yield* this.#draft.confirm(event.content, (block) => this.#calls.showBlock(block));
+        yield* this.#draft.confirm(event.content, (block) => this.#calls.showBlock(block, calls));
         return yield* this.#sourcesOf(event.content);
       case "reply_discarded":
         if (event.trial) return;

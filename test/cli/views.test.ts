@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { tracePage } from "../../src/cli/page/index.js";
 import { discardLabel } from "../../src/node/progress/wording.js";
-import { calls, gate, MODEL, settle, spyTool, start } from "../support.js";
+import { calls, gate, MODEL, never, settle, spyTool, start } from "../support.js";
 import { CONTROLS, newStore } from "./support.js";
 
 const ask = tool({ name: "ask", description: "Asks.", input: z.looseObject({}), answer: z.string() });
@@ -120,12 +120,17 @@ test("a background subagent keeps its name after its call has returned", async (
   expect(page("details.subagent")[0]).toContain("Helped.");
 });
 
-test("repeated starts of a task are marked, and only the loop's own notice counts as ignored", async () => {
-  const tools = [spyTool("build", { background: true })];
+test.each([
+  ["that never ends", never],
+  ["with one result", () => "Built."],
+])("repeated starts of a task %s are marked, and only the loop's own notice counts as ignored", async (_, run) => {
+  const tools = [spyTool("build", { background: true }, run)];
   const hooks = { beforeTurn: () => ({ notice: "It is Monday." }) };
   const { page } = await views([() => calls("build"), { tools, hooks }]);
   expect(page(".verdict h2")).toEqual(["Fuse blown: stuck"]);
-  expect(page(".repeat").length).toBeGreaterThan(2);
+  expect(page(".repeat .badge.bad").filter((text) => /round/.test(text))).toEqual(
+    [1, 2, 3, 4].map((round) => `repeat, round ${round}`),
+  );
   expect(page(".who").filter((who) => /Ignored|Warning/.test(who))).toEqual(["Ignored notice"]);
 });
 
@@ -135,7 +140,66 @@ test("a denied prompt shows its state, and leaves a paused session paused", asyn
   expect(live).toMatch(/Ended: refused, 0 turns.*Be kind\.\n$/);
   expect(shown).toMatch(/Prompt denied: .*\n.*Be kind\.\n.*\* State strikes: 1\n$/);
   expect(page(".verdict h2")).toEqual(["Paused"]);
-  expect(page(".step").slice(-2).join()).toMatch(/denied, and not stored.*Prompt deniedBe kind.*State: strikes/);
+  expect(page(".step").at(-1)).toMatch(/^PromptDenied, and not storedBe kind.*State: strikes/);
+  expect(live).not.toContain("Prompt denied");
+});
+
+test("a denied prompt that an older log holds as two entries shows once, with its warning and its state", async () => {
+  const { store, add, cli } = newStore();
+  await add("s");
+  const session = store.session("s");
+  const ended = (await session.read()).at(-1);
+  const stamp = { v: 1, at: ended.at, agent: "main", promptDenied: true };
+  const warnings = [{ code: "steering_dropped", message: "It was dropped." }];
+  const writer = await session.open();
+  await writer.append([
+    { ...stamp, seq: ended.seq + 1, type: "run_started", model: MODEL, warnings },
+    { ...ended, ...stamp, seq: ended.seq + 2, status: "refused", reason: "Be kind.", state: { strikes: 1 } },
+  ]);
+  await writer.close();
+  const told = /Started|Ended: \w+|Unfinished|steering_dropped|Prompt denied|Be kind|strikes/g;
+  expect((await cli("show", "s")).stdout.match(told)).toEqual([
+    "Started",
+    "Ended: done",
+    "steering_dropped",
+    "Prompt denied",
+    "Be kind",
+    "strikes",
+  ]);
+  const page = await pageOf(await session.read());
+  expect(page(".verdict h2")).toEqual(["Done"]);
+  expect(page(".who").slice(-3)).toEqual(["End", "Warning", "Prompt"]);
+});
+
+test("an input that was changed after a pause is put down to its approval", async () => {
+  const tools = [spyTool("pay", { needsApproval: true })];
+  const approvals = { p: { allow: true, input: { usd: 5 } } };
+  const { both, page } = await views(
+    [[calls({ name: "pay", id: "p", input: { usd: 90 } })], { tools }],
+    [["Paid."], { tools, prompt: undefined, approvals }],
+  );
+  for (const text of both) expect(text).toContain('> pay with input from its approval: {"usd":5}');
+  expect(page(".call .what")[0]).toMatch(/^pay.*"usd":5/);
+});
+
+test("a rewind leaves a call that ended in its range standing, with its subagent's work", async () => {
+  const { store, add, cli } = newStore();
+  const pay = spyTool("pay", { needsApproval: true });
+  const tools = [subagent({ name: "clerk", description: "Pays.", system: "You pay.", tools: [pay], background: true })];
+  const asks = ({ system }, { index }) =>
+    index === 0
+      ? calls({ name: "clerk", input: { prompt: "Pay." } })
+      : JSON.stringify(system ?? "").includes("You pay")
+        ? calls({ name: "pay", id: "p" })
+        : "Waiting.";
+  await add("s", asks, { tools });
+  await add("s", () => "Done.", { tools, approvals: { p: true }, promptId: "m2" });
+  await store.session("s").rewind({ before: "m2" });
+  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before .*\n +! Kept: clerk \(entry \d+\).*\n$/);
+  const page = await pageOf(await store.session("s").read());
+  expect(page("#transcript > .turn > .who").slice(0, 3)).toEqual(["Turn 1", "Turn 2", "Turn 3 rewound"]);
+  expect(page(".subagent .turn > .who")).toEqual(["Turn 1", "Turn 2"]);
+  expect(page(".call .badge.ok")).toEqual(["ok", "ok"]);
 });
 
 test("a tool's state is shown with its call", async () => {
@@ -194,7 +258,7 @@ test("a call inside a crashed subagent waits only until a new prompt gives that 
   const state = async () => (await pageOf(await session.read()))(".subagent .call .badge").at(-1);
   expect(await state()).toBe("no result yet");
   await add("s", ["Fine."], { tools, prompt: "Never mind." });
-  expect(await state()).toBe("never finished");
+  expect(await state()).toBe("outcome unknown");
 });
 
 test("a subagent that was cut off and resumed shows its whole cost, and the crashed run has one", async () => {

@@ -1,6 +1,6 @@
 // Renders one call: its input, approvals and result.
 import { stringify } from "safe-stable-stringify";
-import type { ApprovalDecided, CallInput, Stamp, ToolOutcome } from "../../log/entries.js";
+import type { ApprovalDecided, Stamp, ToolOutcome } from "../../log/entries.js";
 import { shorten } from "../../util/text.js";
 import { code, content, collapsible, longText, preview, resultPreview, stateWrites } from "./blocks.js";
 import { billed, count, date, joinWithDots, duration, json } from "./format.js";
@@ -10,56 +10,49 @@ import { hasFailed, type Call } from "./trace.js";
 const MAX_NAME_CHARS = 30;
 const OUTCOMES: Partial<Record<ToolOutcome, string>> = { unknown: "outcome unknown", not_run: "not run" };
 
-export function stateOf({ result, events, backgrounded, isAbandoned }: Call): string {
+export function stateOf({ record: { phase, waitsFor, decision, standIn, result }, step }: Call): string {
+  if (decision?.allowed === false) return "denied";
   if (result) return OUTCOMES[result.outcome] ?? result.outcome;
-  const last = events.at(-1);
-  if (last?.type === "approval_decided" && !last.allowed) return "denied";
-  if (isAbandoned) return "never finished";
-  if (backgrounded) return "still in the background";
-  if (last?.type === "answer_requested") return "awaits an answer";
-  if (last?.type === "approval_requested") return "awaits approval";
-  return last?.type === "tool_started" ? "no result yet" : "not started";
+  if (step.isRewound) return "never finished";
+  if (waitsFor) return waitsFor === "answer" ? "awaits an answer" : "awaits approval";
+  if (standIn !== undefined) return "still in the background";
+  return phase === "running" ? "no result yet" : "not started";
 }
 
 export function outcomeBadge(call: Call): Html {
-  return el(`span.badge.${!call.result ? "warn" : hasFailed(call) ? "bad" : "ok"}`, {}, stateOf(call));
+  return el(`span.badge.${!call.record.result ? "warn" : hasFailed(call) ? "bad" : "ok"}`, {}, stateOf(call));
 }
 
 export const costBadge = ({ subagent }: Call): Html => subagent && el("span.badge", {}, billed(subagent.account.total));
-
-/** The latest entry that holds the input as the tool gets it. */
-const checkedInput = ({ events }: Call): CallInput | undefined =>
-  events.findLast((event) => event.type !== "approval_decided");
 
 /** Guards that clamp, and forms for approval, hand back an input also when they leave it as it was. */
 const isChanged = (given: unknown, before: unknown): boolean =>
   given !== undefined && stringify(given) !== stringify(before);
 
-function changesInput({ events, input }: Call, decision: Stamp & ApprovalDecided): boolean {
-  const asked = events.findLast(({ type, seq }) => type === "approval_requested" && seq < decision.seq);
-  return isChanged(decision.input, asked ? asked.input : input);
+function changesInput({ events, record }: Call, decision: Stamp & ApprovalDecided): boolean {
+  const asked = events.filter((event) => event.type === "approval_requested").findLast(({ seq }) => seq < decision.seq);
+  return isChanged(decision.input, asked ? asked.input : record.sent);
 }
 
 /** Who put another input in place of the model's, in order. */
 function changers(call: Call): string[] {
-  return call.events.flatMap((event, index) => {
-    if (event.type !== "approval_decided")
-      return index === 0 && isChanged(event.replacement, call.input) ? "a guard" : [];
-    const wasUsed = changesInput(call, event) && index < call.events.length - 1;
-    return wasUsed ? (event.by ?? "its approval") : [];
-  });
+  const { sent, decision, hasStarted } = call.record;
+  const first = call.events[0];
+  return [
+    ...(first && "replacement" in first && isChanged(first.replacement, sent) ? ["a guard"] : []),
+    ...(decision && hasStarted && changesInput(call, decision) ? [decision.by ?? "its approval"] : []),
+  ];
 }
 
 export function callView(call: Call): Html {
-  const { name, input, result, round, events, step, backgrounded } = call;
-  const decision = events.findLast((event) => event.type === "approval_decided");
+  const { record, finished, round, events } = call;
+  const { id, name, sent, input, decision, standIn, malformed, result } = record;
   const by = decision?.by && ` by ${shorten(decision.by, MAX_NAME_CHARS)}`;
   const changedBy = changers(call)
     .map((name) => shorten(name, MAX_NAME_CHARS))
     .join(" and ");
-  const isMalformed = step.entry.type === "reply_received" && step.entry.malformed?.includes(call.id);
   const summary = [
-    el("span.what", {}, el("b", {}, name), preview(JSON.stringify((checkedInput(call) ?? call).input) ?? "")),
+    el("span.what", {}, el("b", {}, name), preview(JSON.stringify(input) ?? "")),
     el(
       "span.state",
       {},
@@ -67,12 +60,16 @@ export function callView(call: Call): Html {
       changedBy && el("span.badge.warn", {}, `input changed by ${changedBy}`),
       decision && (decision.allowed || by) && el("span.badge", {}, decision.allowed ? "approved" : "declined", by),
       costBadge(call),
-      backgrounded && result && el("span.badge", {}, "background"),
-      result?.full !== undefined && el("span.badge", {}, "clipped"),
+      standIn !== undefined && result && el("span.badge", {}, "background"),
+      finished?.full !== undefined && el("span.badge", {}, "clipped"),
       outcomeBadge(call),
-      el("span.took", {}, result && events.some(({ type }) => type === "tool_started") && duration(result.durationMs)),
+      el(
+        "span.took",
+        {},
+        finished && events.some(({ type }) => type === "tool_started") && duration(finished.durationMs),
+      ),
     ),
-    result && el("span.answer", {}, resultPreview(result.content)),
+    finished && el("span.answer", {}, resultPreview(finished.content)),
   ];
   return el(
     `details.call${round ? ".repeat" : ""}${round || hasFailed(call) || !result ? ".problem" : ""}`,
@@ -81,29 +78,30 @@ export function callView(call: Call): Html {
     el(
       "div.inside",
       {},
-      el("span.label", {}, changedBy ? "Input, as the model sent it " : "Input ", el("code", {}, call.id)),
-      isMalformed ? el("p", {}, "The model's arguments were not a JSON object.") : code(input),
+      el("span.label", {}, changedBy ? "Input, as the model sent it " : "Input ", el("code", {}, id)),
+      malformed ? el("p", {}, "The model's arguments were not a JSON object.") : code(sent),
       history(call),
-      result && [el("span.label", {}, "Result, as the model saw it"), content(result.content, "code")],
-      result?.full !== undefined &&
+      finished && [el("span.label", {}, "Result, as the model saw it"), content(finished.content, "code")],
+      finished?.full !== undefined &&
         collapsible(
-          `The result before clipping: ${count(result.full.length, "character")}`,
-          longText(result.full, "code"),
+          `The result before clipping: ${count(finished.full.length, "character")}`,
+          longText(finished.full, "code"),
         ),
-      [...events, backgrounded, result].map(stateWrites),
+      events.map(stateWrites),
     ),
   );
 }
 
 /** What happened between the model's asking and the result. */
 function history(call: Call): Html {
-  const { events, input, backgrounded, result } = call;
+  const { events, finished, record } = call;
   const starts = events.filter((event) => event.type === "tool_started");
-  const checkedCall = checkedInput(call);
   const lines = events.map((event) => {
     if (event.type === "tool_started") return event !== starts[0] && joinWithDots("Started again", date(event.at));
     if (event.type === "approval_requested") return joinWithDots("Approval requested", date(event.at), event.reason);
     if (event.type === "answer_requested") return joinWithDots("Answer requested", date(event.at));
+    if (event.type !== "approval_decided")
+      return event !== finished && joinWithDots("Went on in the background", finished && `ended ${date(finished.at)}`);
     const verdict = `${event.allowed ? "Approved" : "Denied"}${event.by ? ` by ${event.by}` : ""}`;
     return joinWithDots(
       verdict,
@@ -113,11 +111,10 @@ function history(call: Call): Html {
       event.reason,
     );
   });
-  if (backgrounded) lines.push(joinWithDots("Went on in the background", result && `ended ${date(result.at)}`));
   const changer = changers(call).at(-1);
   const label = changer ? `Input as ${changer} replaced it` : "Input after validation";
   return [
-    checkedCall && json(checkedCall.input) !== json(input) && [el("span.label", {}, label), code(checkedCall.input)],
+    json(record.input) !== json(record.sent) && [el("span.label", {}, label), code(record.input)],
     lines.map((line) => line && el("p", {}, line)),
   ];
 }

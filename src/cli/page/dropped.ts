@@ -4,7 +4,10 @@ import { blocksOf, type Block, type Message } from "../../messages/messages.js";
 import type { Step } from "./trace.js";
 
 export function markDropped(earlier: readonly Step[], by: Step, history: readonly Message[]): void {
-  const inContext = earlier.filter((step) => !step.droppedBy && !step.isRewound && blocksIn(step).length > 0);
+  // A compaction that was itself taken back saw the steps that were taken back with it.
+  const since = earlier.findLast(({ entry }) => entry.type === "session_rewound")?.entry.seq ?? -1;
+  const counts = (step?: Step): boolean => !!step && (!step.isRewound || (by.isRewound && step.entry.seq > since));
+  const inContext = earlier.filter((step) => counts(step) && !counts(step.droppedBy) && blocksIn(step).length > 0);
   by.dropped = findGone(inContext, blocksIn, history);
   for (const step of by.dropped) step.droppedBy = by;
 }

@@ -1,5 +1,5 @@
 // The title, colour and reason that the page shows for each way in which a run can end.
-import type { RunEnded, Stamp } from "../../log/entries.js";
+import type { PromptDenied, RunEnded } from "../../log/entries.js";
 
 export interface EndingLabel {
   title: string;
@@ -25,7 +25,8 @@ export const damaged = (entries: number): EndingLabel => ({
   reason: `Part of this session cannot be read. The page shows its first ${entries} entries, and more may have followed.`,
 });
 
-export function endingLabel(ended: Stamp & RunEnded): EndingLabel {
+export function endingLabel(ended: RunEnded | PromptDenied): EndingLabel {
+  if (ended.type === "prompt_denied") return { title: "Prompt denied", tone: "warn", reason: ended.reason };
   switch (ended.status) {
     case "done":
       return { title: "Done", tone: "ok" };
@@ -44,7 +45,6 @@ export function endingLabel(ended: Stamp & RunEnded): EndingLabel {
     case "aborted":
       return { title: "Aborted", tone: "warn", reason: ended.reason };
     default:
-      if (ended.promptDenied) return { title: "Prompt denied", tone: "warn", reason: ended.reason };
       return { title: ended.status === "refused" ? "Refused" : "Failed", tone: "bad", reason: ended.reason };
   }
 }

@@ -22,17 +22,18 @@ export function verdict(trace: Trace, isDamaged = false): Html {
   if (!last) return el("section.verdict", {}, el("h2", {}, "Empty"), el("p", {}, "This session has no entries."));
   const ended = last.entry.type === "run_ended" ? last.entry : undefined;
   const withoutEnding = last.entry.type === "session_rewound" ? REWOUND : UNFINISHED;
+  const ending = last.entry.type === "prompt_denied" ? last.entry : ended;
   const { title, tone, reason } = isDamaged
     ? damaged(trace.entries.length)
-    : ended
-      ? endingLabel(ended)
+    : ending
+      ? endingLabel(ending)
       : withoutEnding;
   const answer = ended?.answer === undefined ? ended?.text : json(ended.answer).replace(/\s+/g, " ");
   const leads = [
     ...causes(trace, last),
     warningsLead(trace),
-    link(last.anchor, ended ? "The ending" : "The last step"),
-    !ended && withoutEnding === UNFINISHED && `This run: ${billed(last.runBill)}`,
+    link(last.anchor, ending ? "The ending" : "The last step"),
+    !ending && withoutEnding === UNFINISHED && `This run: ${billed(last.runBill)}`,
   ];
   return el(
     `section.verdict.${tone}`,
@@ -57,7 +58,9 @@ function causes({ main }: Trace, last: Step): Html[] {
   const { entry } = last;
   if (entry.type === "session_rewound") return [];
   const steps = main.steps.filter(({ run }) => run === last.run);
-  const repeat = callsOf(main).find(({ round, result }) => round && result!.seq > steps[0]!.entry.seq);
+  const repeat = callsOf(main).find(
+    ({ round, events }) => round && events.some(({ seq }) => seq > steps[0]!.entry.seq),
+  );
   const notice = steps.find(({ isIgnoredNotice }) => isIgnoredNotice);
   const request = steps.findLast(
     (step) => step.entry.type === "reply_received" || step.entry.type === "reply_discarded",
@@ -65,7 +68,7 @@ function causes({ main }: Trace, last: Step): Html[] {
   const mayHaveOpenCalls = entry.type !== "run_ended" || entry.status === "paused";
   const open = mayHaveOpenCalls ? openCalls(main) : [];
   return [
-    repeat && link(repeat.anchor, `The repeats begin: ${repeat.name}, turn ${integer(repeat.step.turn)}`),
+    repeat && link(repeat.anchor, `The repeats begin: ${repeat.record.name}, turn ${integer(repeat.step.turn)}`),
     notice && link(notice.anchor, "The notice that it ignored"),
     ...open.slice(0, MAX_OPEN_CALLS),
     request &&
@@ -79,11 +82,11 @@ function causes({ main }: Trace, last: Step): Html[] {
 /** A subagent's calls count only while its own call is open. */
 function openCalls(agent: AgentTrace): Html[] {
   return callsOf(agent).flatMap((call) => {
-    if (call.result || call.events.length === 0 || call.isAbandoned) return [];
+    if (["new", "done"].includes(call.record.phase) || call.step.isRewound) return [];
     const inner = call.subagent ? openCalls(call.subagent) : [];
     return inner.length > 0
       ? inner
-      : [link(call.anchor, `${[...agent.names, call.name].join(" › ")}: ${stateOf(call)}`)];
+      : [link(call.anchor, `${[...agent.names, call.record.name].join(" › ")}: ${stateOf(call)}`)];
   });
 }
 
@@ -167,18 +170,23 @@ export function landmarks({ main, agents }: Trace): Html {
     inAgents((agent) =>
       callsOf(agent)
         .filter(wanted)
-        .map((call) => [callLink(call), outcomeBadge(call), costBadge(call), resultPreview(call.result?.content)]),
+        .map((call) => [
+          callLink(call),
+          outcomeBadge(call),
+          costBadge(call),
+          resultPreview(call.record.result?.content),
+        ]),
     );
   const lists: Record<string, Html[]> = {
     Warnings: inAgents(({ warnings }) =>
       warnings.map(({ anchor, code, message }) => [link(anchor, code), preview(message)]),
     ),
-    Runs: main.runs > 1 ? runs(main) : [],
+    Runs: main.account.runs > 1 ? runs(main) : [],
     "Failed calls": callLinks(hasFailed),
     "Discarded replies": stepLinks("reply_discarded"),
     Approvals: callLinks(({ events }) => events.some(({ type }) => type === "approval_requested")),
     Questions: callLinks(({ events }) => events.some(({ type }) => type === "answer_requested")),
-    "Background tasks": callLinks(({ backgrounded }) => backgrounded),
+    "Background tasks": callLinks(({ record }) => record.standIn !== undefined),
     Subagents: callLinks(({ subagent }) => subagent),
     "Cache misses": inAgents(({ steps }) =>
       steps.flatMap((step) => (step.cacheMiss ? [[link(step.anchor, placeOf(step)), preview(step.cacheMiss)]] : [])),

@@ -79,13 +79,13 @@ function requestSpan({ entry, anchor, since, turn }: Step, { names }: AgentTrace
 
 /** A call that starts early is logged as finished only after its reply, so its length comes from `durationMs`. */
 function callSpans(call: Call, { names }: AgentTrace, runEnds: Map<number, Entry>): Span[] {
-  const { name, anchor, result, subagent, events } = call;
+  const { record, anchor, finished: result, subagent, events } = call;
   return events
     .filter(({ type }) => type === "tool_started")
     .map(({ at, seq }) => {
       const runEnd = runEnds.get(seq)!;
       const cost = subagent && `${billed(subagent.account.total)} in all`;
-      const about = { names, kind: subagent ? "subagent" : "tool", label: name, anchor, start: at } as const;
+      const about = { names, kind: subagent ? "subagent" : "tool", label: record.name, anchor, start: at } as const;
       if (!result || result.seq > runEnd.seq)
         return span({ ...about, look: "open" }, runEnd.at - at, joinWithDots("left open", cost));
       // A subagent that a stop cut off is answered by its parent, which has no duration for it.

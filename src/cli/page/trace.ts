@@ -1,19 +1,11 @@
-// Folds a log into a conversation for each agent, with every call's entries gathered under the call.
-import {
-  childPath,
-  MAIN_AGENT,
-  warningsOf,
-  type AnswerRequested,
-  type ApprovalDecided,
-  type ApprovalRequested,
-  type Entry,
-  type Stamp,
-  type TaskFinished,
-  type ToolFinished,
-  type ToolStarted,
-} from "../../log/entries.js";
-import { blocksOf, isCall } from "../../messages/messages.js";
-import { Ledger, type Bill } from "../ledger.js";
+// Lays a log out as steps for each agent. What became of a call, and what a rewind took back, it reads from the fold.
+import { findRepeat, type Repeat } from "../../guards/repeats.js";
+import { newCall, type Call as CallRecord } from "../../log/calls.js";
+import { childPath, endsCall, MAIN_AGENT, warningsOf, type Entry } from "../../log/entries.js";
+import { conversationOf } from "../../log/fold.js";
+import { blocksOf, callIn, isCall } from "../../messages/messages.js";
+import { readEntries, type Reading } from "../../sessions/rewind.js";
+import { Ledger, type Account, type Bill } from "../ledger.js";
 import { markDropped } from "./dropped.js";
 
 export type EntryOf<Type extends Entry["type"]> = Extract<Entry, { type: Type }>;
@@ -24,23 +16,19 @@ export interface PlacedWarning {
   anchor: string;
 }
 
+/** A call's place on the page. Its entries give the times and the details that its record does not keep. */
 export interface Call {
-  id: string;
-  name: string;
-  input: unknown;
+  record: CallRecord;
   anchor: string;
   step: Step;
   /** It has several starts if it was resumed. */
-  events: (Stamp & (ApprovalRequested | ApprovalDecided | AnswerRequested | ToolStarted))[];
-  /** Of a background task: the entry that told the model that it had started. */
-  backgrounded?: Stamp & ToolFinished;
-  result?: Stamp & (ToolFinished | TaskFinished);
+  events: Extract<Entry, { callId: string }>[];
+  /** The entry with its real result. */
+  finished?: EntryOf<"tool_finished" | "task_finished">;
   subagent?: AgentTrace;
   warnings: PlacedWarning[];
   /** Set if it is part of the cycle that made its run stuck. */
   round?: number;
-  /** No result can come any more, since it was rewound or a call above it has ended. */
-  isAbandoned?: boolean;
 }
 
 /** An entry that has a place of its own in the transcript. */
@@ -62,7 +50,9 @@ export interface Step {
   /** Whether it is a notice that the model ignored before its run ended `stuck`. */
   isIgnoredNotice?: boolean;
   /** Whether a rewind took it back. */
-  isRewound?: boolean;
+  isRewound: boolean;
+  /** Of an ending: the cycle that the last turn went round, if it did. */
+  repeat?: Repeat;
   /** What its run spent in the end, subagents included. */
   runBill: Bill;
   /** Of an ending: what the agent had spent by then, over all its runs. */
@@ -85,58 +75,63 @@ export class AgentTrace {
   /** Warnings that wait for the next step. */
   readonly unplacedWarnings: PlacedWarning[] = [];
   turns = 0;
-  runs = 0;
   #lastAt: number | undefined;
+  #repeat: Repeat | undefined;
 
   /** `names` are the subagent tools that lead from the main agent to this one. */
   constructor(
     readonly names: string[],
-    readonly account: { total: Bill; latestRun: Bill },
+    readonly account: Account,
   ) {}
 
-  add(entry: Entry): void {
+  add(reading: Reading): void {
+    const { entry, fold } = reading;
     const call = "callId" in entry ? this.calls.get(entry.callId) : undefined;
     const warnings = warningsOf(entry).map((warning, index) => ({ ...warning, anchor: `w${entry.seq}-${index}` }));
     this.warnings.push(...warnings);
     // Of an imported history, the page shows the calls only as blocks.
     (call?.step.entry.type === "reply_received" ? call.warnings : this.unplacedWarnings).push(...warnings);
     if (entry.type === "tool_started" && !call) return void this.early.push(entry);
-    if (!call || !("callId" in entry)) this.#addStep(entry);
-    // A task ends whenever it does, perhaps in the middle of a request, so it is no step of its agent.
-    else if (entry.type === "task_finished") return void (call.result = entry);
-    else if (entry.type !== "tool_finished") call.events.push(entry);
-    else if (entry.background) call.backgrounded = entry;
+    if (!call || !("callId" in entry)) this.#addStep(reading);
     else {
-      call.result = entry;
-      if (call.step.run < this.runs) this.#addStep(entry).calls.push(call);
+      call.events.push(entry);
+      if (endsCall(entry)) call.finished = entry;
+      if (entry.type === "tool_finished" && call.finished && call.step.run < this.account.runs)
+        this.#addStep(reading).calls.push(call);
     }
-    this.#lastAt = entry.at;
+    if (entry.type === "reply_received" || entry.type === "run_started") this.#repeat = undefined;
+    this.#repeat = findRepeat(conversationOf(fold, entry.agent).repeats, 2) ?? this.#repeat;
+    // A task ends whenever it does, perhaps in the middle of a request.
+    if (entry.type !== "task_finished") this.#lastAt = entry.at;
   }
 
-  #addStep(entry: Entry): Step {
-    if (entry.type === "run_started" && !entry.promptDenied) this.runs++;
+  #addStep({ entry, calls, isTakenBack }: Reading): Step {
     if ("stopReason" in entry) this.turns++;
-    if (entry.type === "session_rewound") for (const step of this.steps) step.isRewound ||= step.entry.seq >= entry.to;
-    const place = { anchor: `e${entry.seq}`, turn: this.turns, run: this.runs, since: this.#lastAt ?? entry.at };
+    const place = {
+      anchor: `e${entry.seq}`,
+      turn: this.turns,
+      run: this.account.runs,
+      since: this.#lastAt ?? entry.at,
+    };
     const step: Step = {
       entry,
       ...place,
+      isRewound: isTakenBack,
       calls: [],
       discardedStarts: [],
       warnings: this.unplacedWarnings.splice(0),
       runBill: this.account.latestRun,
     };
-    if (entry.type === "run_ended") step.billSoFar = { ...this.account.total };
-    if (entry.type === "session_rewound")
-      for (const earlier of this.steps) if (earlier.droppedBy?.isRewound) earlier.droppedBy = undefined;
+    if (entry.type === "run_ended") Object.assign(step, { billSoFar: { ...this.account.total }, repeat: this.#repeat });
     if ((entry.type === "context_compacted" || entry.type === "context_rewritten") && entry.messages)
       markDropped(this.steps, step, entry.messages);
     const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
-    for (const { id, name, input } of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
-      const events = this.early.filter(({ callId }) => callId === id);
-      const call = { id, name, input, anchor: `${step.anchor}-${step.calls.length}`, step, events, warnings: [] };
+    for (const block of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
+      const record = calls.find(({ id }) => id === block.id) ?? newCall(entry.agent, callIn(block));
+      const events = this.early.filter(({ callId }) => callId === block.id);
+      const call = { record, anchor: `${step.anchor}-${step.calls.length}`, step, events, warnings: [] };
       step.calls.push(call);
-      this.calls.set(id, call);
+      this.calls.set(block.id, call);
     }
     step.discardedStarts = this.early.filter(({ callId }) => !this.calls.has(callId));
     this.early = [];
@@ -156,37 +151,30 @@ export function foldTrace(entries: readonly Entry[]): Trace {
   const main = new AgentTrace([], ledger.of(MAIN_AGENT));
   const agents = new Map([[MAIN_AGENT, main]]);
   const callers = new Map<string, [AgentTrace, Call]>();
-  for (const entry of entries) {
+  for (const reading of readEntries(entries)) {
+    const { entry } = reading;
     ledger.add(entry);
     const agent = agents.get(entry.agent) ?? startAgent(callers.get(entry.agent), ledger.of(entry.agent));
     agents.set(entry.agent, agent);
-    agent.add(entry);
+    agent.add(reading);
     if (entry.type !== "reply_received") continue;
     for (const call of agent.steps.at(-1)!.calls)
-      callers.set(childPath(entry.agent, call.name, call.id), [agent, call]);
+      callers.set(childPath(entry.agent, call.record.name, call.record.id), [agent, call]);
   }
-  markAbandoned(main, false);
   return { entries, main, agents };
 }
 
-function markAbandoned({ calls }: AgentTrace, isOver: boolean): void {
-  for (const call of calls.values()) {
-    call.isAbandoned = isOver || call.step.isRewound;
-    if (call.subagent) markAbandoned(call.subagent, call.isAbandoned || call.result !== undefined);
-  }
-}
-
-function startAgent(caller: [AgentTrace, Call] | undefined, account: AgentTrace["account"]): AgentTrace {
+function startAgent(caller: [AgentTrace, Call] | undefined, account: Account): AgentTrace {
   if (!caller) return new AgentTrace(["subagent"], account);
   const [parent, call] = caller;
-  return (call.subagent = new AgentTrace([...parent.names, call.name], account));
+  return (call.subagent = new AgentTrace([...parent.names, call.record.name], account));
 }
 
 /** Leaves out the steps of denied prompts, which change nothing of how the session stands. */
-export const workSteps = (steps: Step[]): Step[] => steps.filter(({ entry }) => !entry.promptDenied);
+export const workSteps = (steps: Step[]): Step[] => steps.filter(({ entry }) => entry.type !== "prompt_denied");
 
 /** The calls that the model made here, which leaves out those of an imported history. */
 export const callsOf = ({ calls }: AgentTrace): Call[] =>
   [...calls.values()].filter(({ step }) => step.entry.type === "reply_received");
 
-export const hasFailed = ({ result }: Call): boolean => result !== undefined && result.outcome !== "ok";
+export const hasFailed = ({ record: { result } }: Call): boolean => result !== undefined && result.outcome !== "ok";

@@ -18,7 +18,7 @@ export function transcript(agent: AgentTrace): Html {
   return [
     agent.steps.map((step) => {
       const view = [step.warnings.map(warningView), stepView(step, agent, previous)];
-      if (!step.entry.promptDenied) previous = step;
+      if (step.entry.type !== "prompt_denied") previous = step;
       return view;
     }),
     agent.unplacedWarnings.map(warningView),
@@ -45,8 +45,14 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
       el("div.body", {}, body, earlyStarts(step.discardedStarts), !("callId" in entry) && stateWrites(entry)),
     );
   switch (entry.type) {
+    case "prompt_denied":
+      return row(
+        "card.warn.problem",
+        "Prompt",
+        el("b", {}, "Denied, and not stored"),
+        longText(entry.reason ?? "", "prose"),
+      );
     case "run_started": {
-      if (entry.promptDenied) return row("run", "Prompt", meta("denied, and not stored", date(entry.at)));
       const crashed = step.run > 1 && !["run_ended", "session_rewound"].includes(previous?.entry.type ?? "");
       const note =
         crashed &&
@@ -108,7 +114,13 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
       return row(
         "card.warn",
         "Rewind",
-        el("p", {}, "Everything from ", link(`e${entry.to}`, `the prompt "${entry.before}"`), " on was taken back."),
+        el(
+          "p",
+          {},
+          "Everything from ",
+          link(`e${entry.to}`, `the prompt "${entry.before}"`),
+          " on was taken back, apart from the end of calls that were made before it.",
+        ),
       );
     case "summary_received":
       return row(
@@ -133,7 +145,7 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
 
 const meta = (...parts: Parameters<typeof joinWithDots>): Html => el("p.meta", {}, joinWithDots(...parts));
 
-export const callLink = ({ anchor, name, step }: Call): Html =>
+export const callLink = ({ anchor, record: { name }, step }: Call): Html =>
   link(anchor, step.entry.type === "history_imported" ? `${name}, imported` : `${name}, turn ${integer(step.turn)}`);
 
 const callLine = (call: Call): Html => el("p", {}, callLink(call), " ", outcomeBadge(call), " ", costBadge(call));
@@ -167,7 +179,7 @@ function reply(entry: EntryOf<"reply_received">, step: Step, agent: AgentTrace):
 }
 
 function callWithSubagent(call: Call): Html {
-  const { subagent, result } = call;
+  const { subagent, record } = call;
   const view = [callView(call), call.warnings.map(warningView)];
   if (!subagent) return view;
   const summary = el(
@@ -175,7 +187,7 @@ function callWithSubagent(call: Call): Html {
     {},
     joinWithDots(`Subagent: ${count(subagent.turns, "turn")}`, billed(subagent.account.total)),
   );
-  return [view, el("details.subagent", { open: result?.outcome !== "ok" }, summary, transcript(subagent))];
+  return [view, el("details.subagent", { open: record.result?.outcome !== "ok" }, summary, transcript(subagent))];
 }
 
 function earlyStarts(starts: EntryOf<"tool_started">[]): Html {
@@ -218,7 +230,7 @@ function compaction(entry: EntryOf<"context_compacted">, { dropped: steps = [] }
   const { tokensBefore, tokensAfter, trigger, dropped, summary, messages } = entry;
   const results = dropped.results.map((id) => {
     const call = calls.get(id);
-    return el("li", {}, call ? [callLink(call), preview(JSON.stringify(call.input) ?? "")] : id);
+    return el("li", {}, call ? [callLink(call), preview(JSON.stringify(call.record.input) ?? "")] : id);
   });
   return [
     el("p", {}, el("b", {}, `${integer(tokensBefore)} → about ${integer(tokensAfter)} tokens`), ` · ${trigger}`),
@@ -242,7 +254,7 @@ function droppedLink({ anchor, entry, turn, calls }: Step): Html {
     entry.type === "message_added" || entry.type === "reply_received"
       ? textOf(entry.content.map(withoutNoticeTags))
       : "";
-  return el("li", {}, link(anchor, name), preview(words || calls.map((call) => call.name).join(", ")));
+  return el("li", {}, link(anchor, name), preview(words || calls.map((call) => call.record.name).join(", ")));
 }
 
 function speakerOf({ source, from, activeTools }: MessageAdded): string {

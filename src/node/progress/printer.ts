@@ -1,8 +1,10 @@
 // Turns the events of a run into terminal lines, including text that is still streaming.
 import { isUnused } from "../../guards/budget.js";
 import { sanitizeError } from "../../guards/sanitize.js";
-import { MAIN_AGENT } from "../../log/entries.js";
+import { newCall, type Call } from "../../log/calls.js";
+import { MAIN_AGENT, type Entry } from "../../log/entries.js";
 import type { AgentEvent } from "../../log/events.js";
+import { applyEntry, conversationOf, newFold } from "../../log/fold.js";
 import { isToolError } from "../../tools/tool.js";
 import { AgentError } from "../../util/errors.js";
 import type { Warning } from "../../util/work.js";
@@ -21,6 +23,7 @@ interface OpenLine {
 /** Turns events into text. The main agent streams. Subagents may speak at once, so they get whole lines. */
 export class ProgressPrinter {
   readonly #formatter = new EntryFormatter();
+  readonly #fold = newFold();
   readonly #paint: Paint;
   readonly #write: (text: string) => void;
   /** The unfinished line that is on the screen. */
@@ -42,11 +45,12 @@ export class ProgressPrinter {
   }
 
   show(event: AgentEvent): void {
+    const calls = "seq" in event ? this.#callsOf(event) : [];
     if (this.#interrupted.delete(event.agent) && event.type === "message_added" && event.source === "loop") return;
     if (event.type === "reply_discarded" && event.text !== undefined) this.#interrupted.add(event.agent);
     this.releaseFailure();
     if (event.type === "reply_discarded" && event.agent === MAIN_AGENT && isUnused(event.usage)) {
-      const lines = this.#formatter.lines(event, { streamed: true });
+      const lines = this.#formatter.lines(event, calls, { streamed: true });
       const timer = setTimeout(() => this.releaseFailure(), HOLD_FAILURE_MS);
       this.#heldFailure = { reason: event.reason, lines, timer };
       return;
@@ -68,10 +72,12 @@ export class ProgressPrinter {
       // A call's input is printed once it is whole.
       case "tool_input_streamed":
       case "setup_changed":
+      // The closing line tells of this.
+      case "prompt_denied":
         return;
       default: {
         if ("outcome" in event) this.#progressShownAt.delete(event.callId);
-        const lines = this.#formatter.lines(event, { streamed: true });
+        const lines = this.#formatter.lines(event, calls, { streamed: true });
         if ("error" in event && event.outcome === "error") lines.push(...whereThrown(event.error));
         // A call that starts early must not break the sentence that is streaming.
         if (lines.length > 0 || event.type !== "tool_started") this.print(event.agent, lines);
@@ -100,6 +106,14 @@ export class ProgressPrinter {
     this.#endLine();
     const margin = this.#formatter.margin(agent);
     for (const { text, style } of lines) this.#write(`${margin}${this.#paint(text, style)}\n`);
+  }
+
+  #callsOf(entry: Entry): Call[] {
+    const { calls } = conversationOf(this.#fold, entry.agent);
+    // A run's events lack the reply that made a call, if an earlier run paused on it.
+    if (entry.type === "approval_decided" && !calls.has(entry.callId))
+      calls.set(entry.callId, newCall(entry.agent, { id: entry.callId, name: entry.name, input: undefined }));
+    return applyEntry(this.#fold, entry) ?? [];
   }
 
   #showProgress(event: Extract<AgentEvent, { type: "tool_progress" }>): void {

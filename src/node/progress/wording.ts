@@ -1,6 +1,7 @@
 // Formats log entries as terminal lines, for `printProgress` and `fuseloop show`.
 // Each line starts with a fixed prefix, so that text from a model or a tool cannot pass for a line of its own.
 import { allInputTokens } from "../../guards/budget.js";
+import type { Call } from "../../log/calls.js";
 import type {
   ContextRewritten,
   Entry,
@@ -83,8 +84,6 @@ export class EntryFormatter {
 
   /** The model that each agent last asked. */
   readonly #models = new Map<string, string>();
-  /** The open calls whose input the person who approved them changed. */
-  readonly #edited = new Set<string>();
 
   constructor({ uncut = false } = {}) {
     this.#uncut = uncut;
@@ -97,13 +96,18 @@ export class EntryFormatter {
     return names.length > 0 ? `    [${names.join("/")}] ` : "";
   }
 
-  /** A reply's text and thinking are left out if they were `streamed`. An entry's warnings are left to the caller. */
-  lines(entry: Entry, { streamed = false } = {}): Line[] {
+  /**
+   * Takes an entry, and the records of the calls that it names. A reply's text and thinking are left out if they were
+   * `streamed`. An entry's warnings are left to the caller.
+   */
+  lines(entry: Entry, [call]: readonly Call[] = [], { streamed = false } = {}): Line[] {
     switch (entry.type) {
       case "prompt_denied":
-        return [{ text: `Prompt denied: ${new Date(entry.at).toISOString()}`, style: "bold" }];
+        return [
+          { text: `Prompt denied: ${new Date(entry.at).toISOString()}`, style: "bold" },
+          ...this.#quote("  ! Because", entry.reason, "yellow", NOTICE_CHARS),
+        ];
       case "run_started":
-        if (entry.promptDenied) return [{ text: `Prompt denied: ${new Date(entry.at).toISOString()}`, style: "bold" }];
         this.#models.set(entry.agent, entry.model);
         return [{ text: oneLine(`Started: ${entry.model}, ${new Date(entry.at).toISOString()}`), style: "bold" }];
       case "setup_changed": {
@@ -139,7 +143,6 @@ export class EntryFormatter {
           ...(entry.reason ? this.#quote("  ? Because", entry.reason, "yellow", NOTICE_CHARS) : []),
         ];
       case "approval_decided": {
-        if (entry.input !== undefined) this.#edited.add(entry.callId);
         const by = entry.by ? ` by ${quoteIfOdd(entry.by)}` : "";
         const verdict = `${entry.allowed ? "approved" : "denied"}${by}${entry.remember ? ", to be remembered" : ""}`;
         return this.#quote(`  = ${this.#name(entry)} ${verdict}`, entry.reason);
@@ -148,7 +151,7 @@ export class EntryFormatter {
         return this.#quote(`  ? ${this.#name(entry)} needs an answer`, printableJson(entry.input), "yellow");
       case "tool_started": {
         if (entry.replacement === undefined) return [];
-        const author = this.#edited.has(entry.callId) ? "its approval" : "a hook";
+        const author = call?.decision?.input === undefined ? "a hook" : "its approval";
         return this.#quote(`  > ${this.#name(entry)} with input from ${author}`, printableJson(entry.input), "cyan");
       }
       case "tool_finished":
@@ -246,7 +249,6 @@ export class EntryFormatter {
     const whole = this.#uncut ? entry.full : undefined;
     const head = `  < ${this.#name(entry)} ${quoteIfOdd(entry.outcome)}${whole ? " (clipped for the model)" : ""}`;
     if (entry.type === "tool_finished") this.#callNames.delete(entry.callId);
-    this.#edited.delete(entry.callId);
     const text = whole ?? plainText(entry.content);
     return this.#quote(
       head,
