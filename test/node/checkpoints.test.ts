@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { betaAgentToolset20260401 } from "@anthropic-ai/sdk/tools/agent-toolset/node";
-import { memoryStore } from "fuseloop";
+import { memoryStore, subagent } from "fuseloop";
 import { checkpoints, fileStore } from "fuseloop/node";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { dying } from "../sessions/support.js";
@@ -406,6 +406,57 @@ describe("prompts", () => {
     await expect(p.of().rewind({ before: "other" })).rejects.toThrow("promptId");
   });
 });
+
+describe.each(["files", "conversation"])(
+  "undoing a prompt, %s first, keeps the work of a call from before it",
+  (first) => {
+    const PAY = { name: "pay", id: "p" };
+    const helper = (pay, flags) =>
+      subagent({ name: "helper", description: "Helps.", system: "You help.", tools: [pay], ...flags });
+    const isHelper = (request) => JSON.stringify(request.system ?? "").includes("You help");
+
+    test.each([
+      ["in its reply", {}],
+      ["in the background", { background: true }],
+      ["in a background subagent", {}, { background: true }],
+    ])("%s", async (_, flags, helperFlags) => {
+      const p = project({ a: "0", b: "0", gone: "0" });
+      // In the background, it writes only after a call that the rewind takes back.
+      const edited = gate();
+      const pay = spyTool("pay", { needsApproval: true, ...flags }, async () => {
+        if ((helperFlags ?? flags).background) await edited.opened;
+        p.write("a", "paid");
+        p.write("new/receipt", "paid");
+        p.remove("gone");
+      });
+      const edit = spyTool("edit", {}, () => (p.write("b", "edited"), p.write("new/draft", "edited")));
+      const tools = [edit, helperFlags ? helper(pay, helperFlags) : pay];
+      const hooks = { afterReply: ({ text }) => void (text === "Edited." && edited.open()) };
+      const options = { session: p.session, tools, hooks, plugins: [p.of()] };
+      const scripted = (main, sub) => (request) => (isHelper(request) ? sub : main).shift() ?? "Done.";
+
+      const opening = calls(helperFlags ? { name: "helper", input: { prompt: "Pay." } } : PAY);
+      expect((await start(scripted([opening], [calls(PAY)]), options).run).status).toBe("paused");
+      const second = { ...options, approvals: { p: true }, promptId: "m2" };
+      expect((await start(scripted([calls("edit"), "Edited."], []), second).run).status).toBe("done");
+
+      const rewinds = [() => p.of().rewind({ before: "m2" }), () => p.session.rewind({ before: "m2" })];
+      const results = [];
+      for (const rewind of first === "files" ? rewinds : rewinds.toReversed()) results.push(await rewind());
+      expect(results.flatMap(({ sideEffects = [] }) => sideEffects.map(({ name }) => name))).toEqual(["edit"]);
+      expect(["a", "new/receipt", "gone", "b", "new/draft"].map(p.read)).toEqual([
+        "paid",
+        "paid",
+        undefined,
+        "0",
+        undefined,
+      ]);
+      const { messages } = await start(() => "Fine.", options).run;
+      expect(JSON.stringify(messages)).not.toMatch(/is_error":true|"name":"edit"/);
+      expect(ofType(await p.session.read(), "tool_started").filter(({ name }) => name === "pay")).toHaveLength(1);
+    });
+  },
+);
 
 test("a snapshot that outlasts a stop does not cost the call its result", async () => {
   const p = project({ a: "0" });

@@ -21,7 +21,8 @@ export interface Checkpoints extends Pick<Plugin, "name"> {
   hooks: Hooks;
   /**
    * Puts the directory back as it was at the entry whose seq is `at`, `before` the prompt with that `promptId`, or as an
-   * earlier rewind `saved` it. The log stays as it is. Rejects with code `busy` while a run is writing.
+   * earlier rewind `saved` it. `before` keeps the changes of calls that were made before that prompt and ended after it,
+   * as `session.rewind` keeps their results. The log stays as it is. Rejects with code `busy` while a run is writing.
    */
   rewind(to: { at: number } | { before: string } | { saved: string }): Promise<Rewound>;
 }

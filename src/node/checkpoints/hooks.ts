@@ -1,8 +1,8 @@
 // The hooks of `checkpoints`: when a snapshot is taken, and who waits for it.
+import { NEVER_RAN } from "../../log/calls.js";
 import type { Hooks } from "../../tools/hooks.js";
 import type { RunContext } from "../../tools/tool.js";
 import { messageOf } from "../../util/errors.js";
-import { mayHaveActed } from "./snapshot-at.js";
 import type { Timeline } from "./timeline.js";
 
 const NAMES_SHOWN = 5;
@@ -44,7 +44,7 @@ export function checkpointHooks(timeline: Timeline): Hooks {
     // This does not wait: a stop or a time limit would cut it off, and the call's result would be withheld. The next
     // call with side effects waits instead, or the next turn, or the end of the run.
     afterTool(call) {
-      if (isReadOnly(call) || !mayHaveActed(call.outcome)) return;
+      if (isReadOnly(call) || NEVER_RAN.includes(call.outcome)) return;
       ofCalls = Promise.all([ofCalls, reported(call, timeline.markCall(call.callId, "after"))]).then(() => {});
     },
     async afterRun({ result }) {

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { OWNER_ONLY } from "../files.js";
 import { bytes, locate, readable } from "./byte-paths.js";
 import type { ShadowGit } from "./shadow-git.js";
-import { unreadableIn, type Item, type Snapshot } from "./snapshot.js";
+import { pathAndParents, unreadableIn, type Item, type Snapshot } from "./snapshot.js";
 
 const OWNER_ALL = 0o700;
 
@@ -60,7 +60,3 @@ function withSkippedPaths(now: Snapshot, target: Snapshot): Snapshot {
   }
   return goal;
 }
-
-/** "a/b" gives "a" and "a/b". */
-const pathAndParents = (path: string): string[] =>
-  path.split("/").map((_, index, names) => names.slice(0, index + 1).join("/"));

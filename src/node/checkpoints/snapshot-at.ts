@@ -1,11 +1,12 @@
-// Chooses the snapshot that shows the directory as it was at an entry of the log.
-import { endsCall, MAIN_AGENT, type Entry, type ToolOutcome } from "../../log/entries.js";
+// Chooses the snapshot that shows the directory as it was at an entry of the log, and the changes that outlast a rewind.
+import { mayHaveActed, type Call } from "../../log/calls.js";
+import { childPath, endsCall, MAIN_AGENT, type Entry } from "../../log/entries.js";
+import { readEntries, rewoundBy, type Reading } from "../../sessions/rewind.js";
 import { startsRun, type Mark } from "./journal.js";
+import type { Change } from "./snapshot.js";
 
 /** A snapshot with the `seq` of the entry that it was taken for. After a crash, denial or fork there may be none. */
 type MarkAtEntry = Mark & { seq: number | undefined };
-
-export const mayHaveActed = (outcome: ToolOutcome): boolean => ["ok", "error", "unknown"].includes(outcome);
 
 export const isUserMessage = (entry: Entry): boolean =>
   entry.type === "message_added" && entry.source !== "loop" && entry.agent === MAIN_AGENT;
@@ -15,19 +16,17 @@ export const startsEffect = (entry: Entry): boolean => entry.type === "tool_star
 /** The entry has no snapshot and needs none, because no call has changed anything since. */
 export const AS_IT_IS: unique symbol = Symbol("as it is");
 
-/** Undefined if no snapshot can stand for that entry. */
-export async function snapshotAt(
+export async function readMarks(
   entries: readonly Entry[],
-  at: number,
   marksOf: (run: Entry) => Promise<Mark[]>,
-): Promise<string | typeof AS_IT_IS | undefined> {
+): Promise<MarkAtEntry[]> {
   const marks: MarkAtEntry[] = [];
   const starts = entries.filter(startsRun);
   for (const [index, start] of starts.entries()) {
     const run = entries.slice(start.seq, starts[index + 1]?.seq);
     for (const mark of (await marksOf(start)).map(asFirstCallFoundIt)) marks.push(findEntry(mark, run));
   }
-  return choose(entries, at, marks);
+  return marks;
 }
 
 /** A rewind to a prompt also keeps what people wrote while the model was still only reading. */
@@ -48,7 +47,8 @@ function findEntry(mark: Mark, run: readonly Entry[]): MarkAtEntry {
   return { ...mark, seq: entry?.seq, seen: Math.min(mark.seen, run.at(-1)!.seq) };
 }
 
-function choose(
+/** Undefined if no snapshot can stand for that entry. */
+export function snapshotAt(
   entries: readonly Entry[],
   at: number,
   marks: readonly MarkAtEntry[],
@@ -84,10 +84,34 @@ function opensWithPrompt(entry: Entry, entries: readonly Entry[]): boolean {
 
 /** The starts and ends, from the entry `from` on, of calls that may have changed something. */
 function effectsIn(entries: readonly Entry[], from: number): Entry[] {
-  const readOnly = new Set(entries.flatMap((entry) => ("readOnly" in entry && entry.readOnly ? entry.callId : [])));
-  return entries
-    .slice(from)
-    .filter(
-      (entry) => startsEffect(entry) || (endsCall(entry) && mayHaveActed(entry.outcome) && !readOnly.has(entry.callId)),
-    );
+  const effects = [...readEntries(entries)].filter(
+    ({ entry, calls }) => entry.seq >= from && (startsEffect(entry) || (endsCall(entry) && calls.some(mayHaveActed))),
+  );
+  return effects.map(({ entry }) => entry);
+}
+
+/**
+ * The changes made by the calls that a rewind to before this prompt leaves in the history. Where calls overlap, what changed
+ * between two snapshots is put down to the call that ended at the second, or else to the one that started last.
+ */
+export function keptChanges(entries: readonly Entry[], prompt: number, marks: readonly MarkAtEntry[]): Change[] {
+  const readings = readEntries(entries, [...entries.slice(0, prompt).flatMap(rewoundBy), [prompt, entries.length]]);
+  const bySeq = new Map(Array.from(readings, (reading) => [reading.entry.seq, reading]));
+  const agents = new Set(entries.map(({ agent }) => agent));
+  // A subagent changes files only through its own calls.
+  const actsItself = ({ agent, name, id }: Call): boolean => !agents.has(childPath(agent, name, id));
+  const changes: Change[] = [];
+  let running: Reading[] = [];
+  for (const [index, { seq = -1, seen, phase, snapshot }] of marks.entries()) {
+    const previous = marks[index - 1];
+    if (!previous || entries.slice(previous.seen + 1, seen + 1).some(startsRun)) running = [];
+    const reading = bySeq.get(seq);
+    const own = phase !== "prompt" && reading?.calls.some(actsItself) ? reading : undefined;
+    const author = (phase === "after" && own) || running.at(-1);
+    if (previous && author && author.entry.seq > prompt && !author.isTakenBack)
+      changes.push([previous.snapshot, snapshot]);
+    if (own?.entry.type === "tool_started") running.push(own);
+    else if (own) running = running.filter(({ calls }) => calls[0] !== own.calls[0]);
+  }
+  return changes;
 }

@@ -4,6 +4,7 @@
 import type { Stats } from "node:fs";
 import { access, constants, lstat, readdir, readlink, stat } from "node:fs/promises";
 import { posix } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { unlessMissing } from "../files.js";
 import { isStoreFile } from "../store/session-files.js";
 import { locate } from "./byte-paths.js";
@@ -18,6 +19,13 @@ export type Item =
 
 /** By path. A directory comes before what it holds. */
 export type Snapshot = ReadonlyMap<string, Item>;
+
+/** What differs between two snapshots, by their ids. */
+export type Change = [from: string, to: string];
+
+/** "a/b" gives "a" and "a/b". */
+export const pathAndParents = (path: string): string[] =>
+  path.split("/").map((_, index, names) => names.slice(0, index + 1).join("/"));
 
 export const unreadableIn = (snapshot: Snapshot): string[] =>
   [...snapshot].flatMap(([path, item]) => (item.kind === "skipped" && item.unreadable ? path : []));
@@ -49,9 +57,12 @@ export class Snapshots {
     }
   }
 
-  async read(id: string): Promise<Snapshot> {
+  async read(id: string, changes: readonly Change[] = []): Promise<Snapshot> {
     const { value } = await (await this.#git.load([id])).next();
-    return new Map(JSON.parse(value!.toString("latin1")) as [string, Item][]);
+    let snapshot: Snapshot = new Map(JSON.parse(value!.toString("latin1")) as [string, Item][]);
+    for (const [from, to] of changes)
+      if (from !== to) snapshot = withChange(snapshot, await this.read(from), await this.read(to));
+    return snapshot;
   }
 
   async #save(alsoSave: Snapshot | undefined): Promise<Snapshot> {
@@ -77,6 +88,20 @@ export class Snapshots {
     this.#known = known;
     return snapshot;
   }
+}
+
+/** `base`, except that each path in which `from` and `to` differ is as `to` has it. */
+function withChange(base: Snapshot, from: Snapshot, to: Snapshot): Snapshot {
+  const merged = new Map(base);
+  for (const path of from.keys()) if (!to.has(path)) merged.delete(path);
+  for (const [path, item] of to) {
+    if (isDeepStrictEqual(item, from.get(path))) continue;
+    for (const step of pathAndParents(path))
+      if (step === path || merged.get(step)?.kind !== "directory") merged.set(step, to.get(step)!);
+  }
+  const hasFolder = (path: string): boolean =>
+    pathAndParents(path).every((step) => step === path || merged.get(step)?.kind === "directory");
+  return new Map([...merged].filter(([path]) => hasFolder(path)).sort(([a], [b]) => a.length - b.length));
 }
 
 const fingerprint = (path: string, { ino, size, mtimeMs, ctimeMs }: Stats): string =>

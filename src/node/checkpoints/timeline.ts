@@ -1,6 +1,6 @@
 // Takes the snapshots of one session, and rewinds its directory to one of them.
 import { mkdir } from "node:fs/promises";
-import { endsRun, type Entry } from "../../log/entries.js";
+import { inPresentForm, type Entry } from "../../log/entries.js";
 import type { Session } from "../../sessions/session.js";
 import { AgentError, messageOf, misuse } from "../../util/errors.js";
 import { Journal, type Mark } from "./journal.js";
@@ -9,8 +9,8 @@ import { positionReader, type Position } from "./position.js";
 import { inTurn } from "./queue.js";
 import { restore } from "./restore.js";
 import { ShadowGit } from "./shadow-git.js";
-import { AS_IT_IS, snapshotAt } from "./snapshot-at.js";
-import { Snapshots, unreadableIn } from "./snapshot.js";
+import { AS_IT_IS, keptChanges, readMarks, snapshotAt } from "./snapshot-at.js";
+import { Snapshots, unreadableIn, type Change } from "./snapshot.js";
 
 export interface Rewound {
   /** The paths that were created, changed or removed, relative to the directory. */
@@ -42,8 +42,8 @@ export class Timeline {
 
   /** Resolves to the paths that could not be read. */
   markCall(callId: string, phase: "before" | "after"): Promise<string[]> {
-    return this.#mark(({ run, last }) => {
-      if (!run || !last || (phase === "before" && endsRun(last)))
+    return this.#mark(({ run, hasEnded, last }) => {
+      if (!run || !last || (phase === "before" && hasEnded))
         throw misuse(`These checkpoints are for session "${this.#session.id}", but the run is not writing to it.`);
       return { callId, phase, seen: last.seq };
     });
@@ -51,9 +51,9 @@ export class Timeline {
 
   /** Does nothing unless the user has just said something. */
   markPrompt(): Promise<string[]> {
-    return this.#mark(({ prompt, last }) => {
+    return this.#mark(({ prompt, hasEnded }) => {
       const marked = this.#markedPrompt;
-      if (!prompt || endsRun(last!) || (marked?.seq === prompt.seq && marked.at === prompt.at)) return undefined;
+      if (!prompt || hasEnded || (marked?.seq === prompt.seq && marked.at === prompt.at)) return undefined;
       this.#markedPrompt = prompt;
       return { phase: "prompt", seen: prompt.seq };
     });
@@ -79,9 +79,9 @@ export class Timeline {
   rewind(to: Destination): Promise<Rewound> {
     return inTurn(this.#git.directory, async () => {
       const { now, target } = await asStoreError("Nothing was rewound", async () => {
-        const id = await this.#find(to);
+        const [id, ...changes] = await this.#find(to);
         await mkdir(this.#git.directory, { recursive: true });
-        const target = id === AS_IT_IS ? undefined : await this.#snapshots.read(id);
+        const target = id === AS_IT_IS ? undefined : await this.#snapshots.read(id, changes);
         const now = await this.#snapshots.take(target);
         await this.#journal.addRewind(this.#session.id, now.id);
         return { now, target };
@@ -94,13 +94,14 @@ export class Timeline {
     });
   }
 
-  async #find({ at, before, saved }: Destination): Promise<string | typeof AS_IT_IS> {
+  /** The snapshot to go back to, and the later changes that stay. */
+  async #find({ at, before, saved }: Destination): Promise<[string | typeof AS_IT_IS, ...Change[]]> {
     const given = [at, before, saved].filter((value) => value !== undefined);
     if (given.length > 1 || (saved !== undefined && !/^[0-9a-f]{40}$/.test(saved)))
       throw misuse("rewind takes one of `at`, `before`, and the `saved` that an earlier rewind returned.");
-    if (saved !== undefined) return saved;
+    if (saved !== undefined) return [saved];
     const { id } = this.#session;
-    const entries = await this.#session.read();
+    const entries = (await this.#session.read()).map(inPresentForm);
     if (entries.length === 0) throw misuse(`There is no session "${id}". It exists once a run has written to it.`);
     if (before !== undefined) {
       // A prompt that `session.rewind` took back still counts, so the two rewinds may come in either order.
@@ -109,10 +110,11 @@ export class Timeline {
     }
     if (typeof at !== "number" || !entries[at])
       throw misuse(`rewind: \`at\` must be the seq of an entry, from 0 to ${entries.length - 1}.`);
-    const snapshot = await snapshotAt(entries, at, (run) => this.#journal.marks(run, id));
-    if (snapshot) return snapshot;
+    const marks = await readMarks(entries, (run) => this.#journal.marks(run, id));
+    const snapshot = snapshotAt(entries, at, marks);
     const advice = "Its runs need the hooks, with this `directory` and `gitDir`, and a call that they saw to its end.";
-    throw misuse(`Session "${id}" has no checkpoint for entry ${at}. ${advice}`);
+    if (!snapshot) throw misuse(`Session "${id}" has no checkpoint for entry ${at}. ${advice}`);
+    return [snapshot, ...(before === undefined ? [] : keptChanges(entries, at, marks))];
   }
 }
 
