@@ -34,15 +34,15 @@ interface Cycle {
 export interface Repeats {
   ofCalls: Cycle;
   ofReplies: Cycle;
-  /** The replies whose last result the model has just been given. */
-  news: Seen[][];
+  /** The model has yet to reply to the warning. */
+  isWarningUnread?: boolean;
   /** The replies that started tasks, until all their results are told. */
   held: { calls: Seen[]; isCounted?: true }[];
 }
 
 const NO_CYCLE: Cycle = { recent: [], streaks: [], rounds: 1, round: [] };
 
-export const noRepeats = (): Repeats => ({ ofCalls: NO_CYCLE, ofReplies: NO_CYCLE, news: [], held: [] });
+export const noRepeats = (): Repeats => ({ ofCalls: NO_CYCLE, ofReplies: NO_CYCLE, held: [] });
 
 /** Equal for calls of one tool with equal input, whatever the order of its keys. */
 export const callKey = (name: string, input: unknown): string => `${name} ${stringify(input)}`;
@@ -57,7 +57,8 @@ function seen(call: Call, isTold: boolean): Seen {
 }
 
 /** A reply has got its results. It counts once the real ones are in, or if it starts a task again without waiting for them. */
-export function noteReply({ news, held }: Repeats, all: readonly Call[], untold: ReadonlyMap<string, Call>): void {
+export function noteReply(repeats: Repeats, all: readonly Call[], untold: ReadonlyMap<string, Call>): void {
+  const { held } = repeats;
   const calls: Seen[] = [];
   // The calls that the model's code makes are not of its choosing.
   for (const call of all.filter(({ byCode, supersededAt }) => !byCode && supersededAt === undefined)) {
@@ -67,41 +68,43 @@ export function noteReply({ news, held }: Repeats, all: readonly Call[], untold:
     calls.push((isExcess && calls.slice(-MAX_CYCLE).findLast(({ key }) => key === latest.key)) || latest);
   }
   const tasks = new Set(calls.flatMap(({ taskId, key }) => (taskId ? key : [])));
-  if (tasks.size === 0) return void (calls.length > 0 && news.push(calls));
+  if (tasks.size === 0) return count(repeats, calls);
   held.push({ calls });
   const starts = held.filter((reply) => reply.calls.some(({ taskId, key }) => taskId && tasks.has(key)));
   for (const reply of starts.length > 1 ? starts : []) {
-    if (!reply.isCounted) news.push(reply.calls);
+    if (!reply.isCounted) count(repeats, reply.calls);
     reply.isCounted = true;
   }
 }
 
-export function noteTaskResult({ news, held }: Repeats, { id, result }: Call): void {
+export function noteTaskResult(repeats: Repeats, { id, result }: Call): void {
+  const { held } = repeats;
   const reply = held.find(({ calls }) => calls.some(({ taskId }) => taskId === id));
   if (!reply) return;
   reply.calls = reply.calls.map((call) => (call.taskId === id ? { ...call, taskId: undefined, result } : call));
   if (reply.calls.some(({ taskId }) => taskId)) return;
   held.splice(held.indexOf(reply), 1);
-  if (!reply.isCounted) news.push(reply.calls);
+  if (!reply.isCounted) count(repeats, reply.calls);
 }
 
-/** `warnedOnRound` says that the model has just been warned. */
-export function withNewsCounted(repeats: Repeats, warnedOnRound = Infinity): Repeats {
-  if (repeats.news.length === 0) return repeats;
-  let { ofCalls, ofReplies } = repeats;
-  for (const calls of repeats.news) {
-    // A poll starts the count again, unless its reply also has a side effect: that is then compared as a whole.
-    const lastPoll = calls.findLastIndex(({ polling }) => polling);
-    const onlyWatches = lastPoll >= 0 && calls.every(({ polling, hasActed }) => polling || !hasActed);
-    if (lastPoll >= 0) ofCalls = NO_CYCLE;
-    for (const call of calls.slice(lastPoll + 1)) ofCalls = withStep(ofCalls, [call]);
-    // The same calls in another order are the same reply.
-    const sorted = calls.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name) || a.key - b.key);
-    ofReplies = onlyWatches ? NO_CYCLE : withStep(ofReplies, sorted);
-  }
+/** A poll starts the count again, unless its reply also has a side effect: that is then compared as a whole. */
+function count(repeats: Repeats, calls: readonly Seen[]): void {
+  if (calls.length === 0) return;
+  const lastPoll = calls.findLastIndex(({ polling }) => polling);
+  const onlyWatches = lastPoll >= 0 && calls.every(({ polling, hasActed }) => polling || !hasActed);
+  if (lastPoll >= 0) repeats.ofCalls = NO_CYCLE;
+  for (const call of calls.slice(lastPoll + 1)) repeats.ofCalls = withStep(repeats.ofCalls, [call]);
+  // The same calls in another order are the same reply.
+  const sorted = calls.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name) || a.key - b.key);
+  repeats.ofReplies = onlyWatches ? NO_CYCLE : withStep(repeats.ofReplies, sorted);
+}
+
+/** The rounds so far are answered for: by the reply to a warning, by an ending, or by a warning of round `warnedOf`. */
+export function noteRoundsJudged(repeats: Repeats, warnedOf = Infinity): void {
   const judged = (cycle: Cycle): Cycle =>
-    cycle.warnedOnRound || cycle.rounds >= warnedOnRound ? { ...cycle, warnedOnRound: cycle.rounds } : cycle;
-  return { ...repeats, ofCalls: judged(ofCalls), ofReplies: judged(ofReplies), news: [] };
+    cycle.warnedOnRound || cycle.rounds >= warnedOf ? { ...cycle, warnedOnRound: cycle.rounds } : cycle;
+  Object.assign(repeats, { ofCalls: judged(repeats.ofCalls), ofReplies: judged(repeats.ofReplies) });
+  repeats.isWarningUnread = warnedOf < Infinity;
 }
 
 function withStep(cycle: Cycle, step: Seen[]): Cycle {
@@ -127,23 +130,15 @@ function isSame(a: Seen, b: Seen): boolean {
   return typeof first === "object" ? stringify(first) === stringify(second) : first === second;
 }
 
-export interface Repeat {
-  /** The model was warned, has had the chance to read that, and has gone round again. */
-  wasWarned: boolean;
-  rounds: number;
-  round: Seen[];
-}
+/** A cycle with `warnedOnRound` has gone round again after the model had the chance to read a warning. */
+export type Repeat = Pick<Cycle, "rounds" | "round" | "warnedOnRound">;
 
-/** The cycle that the newest results have taken to round `warnOnRound`, or to a further one after a warning. */
-export function findRepeat(before: Repeats, warnOnRound: number): Repeat | undefined {
-  if (before.news.length === 0) return undefined;
-  const now = withNewsCounted(before);
-  const found = (["ofCalls", "ofReplies"] as const).flatMap((kind) => {
-    const { rounds, round, warnedOnRound } = now[kind];
-    const isNew = rounds >= warnOnRound && (!warnedOnRound || rounds !== before[kind].warnedOnRound);
-    return isNew ? { wasWarned: warnedOnRound !== undefined, rounds, round } : [];
-  });
-  return found.find(({ wasWarned }) => wasWarned) ?? found[0];
+/** The cycle that has reached round `warnOnRound`, or a further one after a warning. */
+export function findRepeat({ ofCalls, ofReplies, isWarningUnread }: Repeats, warnOnRound: number): Repeat | undefined {
+  const found = [ofCalls, ofReplies].filter(
+    ({ rounds, warnedOnRound = 0 }) => rounds >= warnOnRound && rounds > warnedOnRound,
+  );
+  return isWarningUnread ? undefined : (found.find(({ warnedOnRound }) => warnedOnRound) ?? found[0]);
 }
 
 const describe = ({ round, rounds }: Repeat): string =>

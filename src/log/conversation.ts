@@ -1,5 +1,5 @@
 // Folds one agent's entries into what its next request needs: its messages and its calls. It adds no wording of its own.
-import { noRepeats, noteReply, noteTaskResult, withNewsCounted, type Repeats } from "../guards/repeats.js";
+import { noRepeats, noteReply, noteRoundsJudged, noteTaskResult, type Repeats } from "../guards/repeats.js";
 import { latestPrompt, looksLikeNotice, userWords } from "../messages/authors.js";
 import {
   blocksOf,
@@ -188,7 +188,7 @@ export function applyToConversation(conversation: Conversation, entry: Entry): C
     case "run_ended":
       conversation.runSeq = undefined;
       conversation.isUnsent = false;
-      conversation.repeats = withNewsCounted(conversation.repeats);
+      if (entry.status === "stuck") noteRoundsJudged(conversation.repeats);
       if (!isDone(conversation)) conversation.ended = entry;
       // A reply that waits for a paused task is taken up again by the next run.
       if (!conversation.exchange?.open && entry.status !== "paused") conversation.exchange = undefined;
@@ -222,7 +222,7 @@ function addReply(conversation: Conversation, entry: Stamp & ReplyReceived): Cal
   conversation.unfinishedText = calls.length === 0 && (UNFINISHED.includes(stopReason) || !ownText) ? text : "";
   if (text.trim()) conversation.text = text;
   conversation.exchange = { stopReason, text: ownText && text, calls, open: calls.length };
-  conversation.repeats = withNewsCounted(conversation.repeats);
+  if (conversation.repeats.isWarningUnread) noteRoundsJudged(conversation.repeats);
   conversation.unknown = [];
   conversation.isRefused = conversation.isUnsent = false;
   conversation.container = entry.container ?? conversation.container;
@@ -323,7 +323,7 @@ function addMessage(conversation: Conversation, entry: Stamp & MessageAdded): vo
   if (source === "prompt")
     Object.assign(conversation, { prompt: content, promptSeq: entry.seq, calledTools: [], text: "" });
   if (entry.from === "host") conversation.edited = [];
-  if (entry.repeats) conversation.repeats = withNewsCounted(conversation.repeats, entry.repeats);
+  if (entry.repeats) noteRoundsJudged(conversation.repeats, entry.repeats);
   if (activeTools !== undefined) conversation.toldTools = activeTools ?? undefined;
   conversation.ended = undefined;
   conversation.waiting.push(...content);

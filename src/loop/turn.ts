@@ -114,7 +114,7 @@ function afterResults({ conversation, inbox, config }: Agent): Step {
   if (openServerCalls(conversation.messages).size > 0) return { do: "query" };
   if (inbox.hasSteering || finishedTasks(conversation).length > 0) return { do: "hear" };
   const repeat = findRepeat(conversation.repeats, config.limits.repeats);
-  if (repeat?.wasWarned) return { do: "end", ending: { status: "stuck", reason: repeatReason(repeat) } };
+  if (repeat?.warnedOnRound) return { do: "end", ending: { status: "stuck", reason: repeatReason(repeat) } };
   return { do: "query", notice: repeat && repeatWarning(repeat), repeats: repeat?.rounds };
 }
 

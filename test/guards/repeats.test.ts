@@ -264,3 +264,10 @@ describe("of a crash", () => {
     expect([result.status, deaths]).toEqual(["done", 8]);
   });
 });
+
+test("a task that is started again and again is stopped, also if each result arrives just before the request", async () => {
+  const tools = [spyTool("build", { background: true })];
+  const { result } = await play(() => calls("build"), { tools, hooks: { beforeTurn: () => undefined } });
+  expect(result.status).toBe("stuck");
+  expect(result.turns).toBeLessThan(7);
+});
