@@ -1,12 +1,21 @@
 import { execSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { build } from "rolldown";
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
 const commands = Object.values(bin);
 const files = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...commands];
 const entries = files.map((file) => file.match(/^\.\/dist\/(.+)\.js$/)[1]);
+
+let core;
+/** The modules that the root entry reaches without an import(). */
+function loadedAtImport(graph) {
+  if (core) return core;
+  core = new Set(graph.getModuleInfo(resolve("src/index.ts")).importedIds);
+  for (const id of core) for (const imported of graph.getModuleInfo(id)?.importedIds ?? []) core.add(imported);
+  return core;
+}
 
 rmSync("dist", { recursive: true, force: true });
 execSync("tsc -p tsconfig.build.json", { stdio: "inherit" });
@@ -23,13 +32,7 @@ await build({
     assetFileNames: "cli/[name][extname]",
     chunkFileNames: "[name].js",
     codeSplitting: {
-      groups: [
-        {
-          name: "core",
-          // What is loaded with import() keeps a file of its own.
-          test: /src[\\/](util|messages|log|sessions|guards|model|tools|compactor|options|loop|run-agent)\b(?!.smaller-histories)/,
-        },
-      ],
+      groups: [{ debugName: "core", name: (id, graph) => (loadedAtImport(graph).has(id) ? "core" : null) }],
     },
   },
 });

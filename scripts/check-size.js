@@ -1,11 +1,13 @@
 // Measures what the root entry adds to a bundle, and fails if what it loads at import outgrows its ceiling or gains a package.
+import { execSync } from "node:child_process";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
 /** Just above today's size, so that growth is a decision. */
-const MAX_GZIPPED_BYTES_AT_IMPORT = 88_000;
+const MAX_GZIPPED_BYTES_AT_IMPORT = 75_000;
 const LOADED_AT_IMPORT = ["image-dimensions", "p-limit", "safe-stable-stringify"];
-const ENTRY = "src/index.ts";
+/** A user's bundler starts from the build, in which all that loads at import is one module. */
+const ENTRY = "dist/index.js";
 
 /** The chunks of a split bundle: all of them, and the entry's own with those that it imports statically. */
 async function bundle(options) {
@@ -34,6 +36,7 @@ async function bundle(options) {
 const gzipped = (chunks) => chunks.reduce((sum, { contents }) => sum + gzipSync(contents).length, 0);
 const kilobytes = (bytes) => `${(bytes / 1000).toFixed(1)} kB`;
 
+execSync("npm run --silent build", { stdio: "inherit" });
 const whole = await bundle({ external: ["@anthropic-ai/sdk", "zod"] });
 const own = await bundle({ packages: "external" });
 console.log(

@@ -1,6 +1,6 @@
 // One compaction: runs the compactor on the history, adds what code carries, and logs the new history.
 import { windowLimitReached } from "../guards/fuses.js";
-import { isStallStop, runUserCode, Stop } from "../guards/stop.js";
+import { runUserCode, Stop } from "../guards/stop.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import { asTheyRan } from "../log/traces.js";
 import type { Agent } from "../loop/agent.js";
@@ -25,19 +25,21 @@ import type { ModelChoice } from "../model/request.js";
 import { AgentError, misuse } from "../util/errors.js";
 import { plural, safeSlice } from "../util/text.js";
 import { Carried } from "./carry.js";
-import type { Compacted, CompactionJob, Compactor } from "./compactor.js";
-import { calibrate, deferredTools, estimateBlocks, estimateLoaded, estimateSetup } from "./gauge.js";
-import { earlierSummary, summarize } from "./summary.js";
-import { clipToFit, cutPoints, shrink } from "./trim.js";
+import type { Compacted, CompactionJob, Compactor, CompactorOptions } from "./compactor.js";
+import { calibrate, deferredTools, estimateBlocks, estimateLoaded, estimateSetup, MAX_SHARE_AFTER } from "./gauge.js";
+import { earlierSummary, fallbackSummary, summarize } from "./summary.js";
+import { clipToFit, cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";
 import { validateCompacted, whatWasDropped } from "./validate.js";
 
-/** A compaction must leave less than this share of the trigger, or the next one would follow at once. */
-export const MAX_SHARE_AFTER = 0.8;
 /** Shares of the token budget that is left after the system prompt, tools and task. */
 const SHARES = { messages: 0.42, carried: 0.3, summary: 0.2 };
 /** What a feature carries, such as the deferred tools that were loaded, gets what the others leave of that budget, up to this share. */
 const MAX_SHARE_OF_FEATURE = 0.4;
 const MAX_SUMMARY_WORDS = 1200;
+/** The share of the target that the latest exchanges may fill untouched. */
+const LATEST_SHARE = 0.15;
+/** Stubs lose the prompt cache just as a summary does, so they must shrink the context to this share to be worth it. */
+const STUBS_MUST_REACH = 0.3;
 
 export interface CompactionPlan {
   trigger: CompactionTrigger;
@@ -46,8 +48,8 @@ export interface CompactionPlan {
   /** The size that triggers a compaction. */
   triggerTokens: number;
   instructions?: string;
-  /** Whether the last compaction was put off because its summary failed. */
-  wasPostponed: boolean;
+  /** Is asked when the request for a summary has failed. */
+  goesOnWithoutSummary(error: unknown): boolean;
 }
 
 export async function compact(agent: Agent, compactor: Compactor, plan: CompactionPlan): Promise<void> {
@@ -114,7 +116,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     async summarize(options) {
       const summary = await summarize(agent, summaryJob, options?.instructions ?? instructions, options?.model).catch(
         (error: unknown) => {
-          if (goesOnWithoutSummary(plan, error)) return undefined;
+          if (plan.goesOnWithoutSummary(error)) return undefined;
           throw error;
         },
       );
@@ -166,19 +168,6 @@ function runCompactor(compactor: Compactor, job: CompactionJob): Promise<Compact
   });
 }
 
-/**
- * An outage should not cost the history, so a failed summary first postpones the compaction. If a turn has got through
- * since, or the history must shrink at once, the compaction goes ahead without a summary.
- */
-function goesOnWithoutSummary({ trigger, wasPostponed }: CompactionPlan, error: unknown): boolean {
-  if (trigger === "overflow") return error instanceof AgentError && error.code === "rejected";
-  return trigger === "auto" && wasPostponed && isOutage(error);
-}
-
-/** A rejection that names no flaw of the history, such as a spend limit, may be as temporary as an outage. */
-export const isOutage = (error: unknown): boolean =>
-  isStallStop(error) || (error instanceof AgentError && (error.code === "unavailable" || error.code === "rejected"));
-
 /** Unfinished server work does not survive a rewrite, and what is left of a paused reply would be a prefill. */
 function withoutOpenServerCalls(history: readonly Message[]): Message[] {
   const unanswered = openServerCalls(history);
@@ -214,4 +203,37 @@ function fitSummary({ summary }: Compacted, budget: number, count: (blocks: Bloc
       ? summary
       : `${safeSlice(summary, 0, half)}\n[…]\n${safeSlice(summary, summary.length - half)}`
   ).toWellFormed();
+}
+
+/** The built-in compactor. */
+export async function stubOrSummarize(
+  job: CompactionJob,
+  { instructions, model }: CompactorOptions,
+): Promise<Compacted> {
+  const { messages, targetTokens, countTokens } = job;
+  // With no reply there is nothing to summarise. The loop carries as many of the user's words as fit.
+  if (cutPoints(messages).length === 0) return { messages: [] };
+  const start = startOfLatest(job);
+  const old = messages.slice(0, start);
+  const latest = shrink(messages.slice(start), targetTokens, countTokens);
+
+  const stubbed = [...stubResults(old), ...latest];
+  const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
+  const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
+  // Results can be recalled, but what the latest replies lose is gone unless a summary tells of it.
+  const replies = (some: readonly Message[]): Message[] => some.filter(({ role }) => role === "assistant");
+  const repliesAreWhole = countTokens(replies(latest)) === countTokens(replies(messages.slice(start)));
+  if (stubsSuffice && repliesAreWhole && job.trigger !== "manual") return { messages: stubbed };
+
+  const all = [instructions, job.instructions].filter(Boolean).join("\n");
+  const summary = await job.summarize({ instructions: all, model });
+  return { messages: latest, summary: summary ?? fallbackSummary(repliesAreWhole ? old : messages) };
+}
+
+/** Where the exchanges that stay begin. The last exchange always stays, and the older half of them never does. */
+function startOfLatest({ messages, targetTokens, countTokens }: CompactionJob): number {
+  const points = cutPoints(messages);
+  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
+  const middle = points[Math.floor(points.length / 2)] ?? 0;
+  return Math.min(Math.max(fitting, middle), points.at(-1) ?? messages.length);
 }

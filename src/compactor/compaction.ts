@@ -1,6 +1,6 @@
-// Decides when one agent's history is compacted. compact.ts does the work.
+// Decides when one agent's history is compacted. compact.ts does the work, and loads only then.
 import { windowLimitReached } from "../guards/fuses.js";
-import { Stop } from "../guards/stop.js";
+import { isStallStop, Stop } from "../guards/stop.js";
 import { noticeTest, type Conversation, type Measurement } from "../log/conversation.js";
 import type { CompactionTrigger, Setup } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
@@ -8,8 +8,16 @@ import { newestWords, taskOf } from "../messages/authors.js";
 import { openServerCalls } from "../messages/server-work.js";
 import { mayBlameHistory, type Overflow } from "../model/api-errors.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
-import { compact, isOutage, MAX_SHARE_AFTER } from "./compact.js";
-import { calibrate, estimateBlocks, estimateSetup, gauge, MAX_SCALE, triggerTokensFor } from "./gauge.js";
+import { AgentError } from "../util/errors.js";
+import {
+  calibrate,
+  estimateBlocks,
+  estimateSetup,
+  gauge,
+  MAX_SCALE,
+  MAX_SHARE_AFTER,
+  triggerTokensFor,
+} from "./gauge.js";
 
 /** Compactions in a row after which the API may still report a full context. */
 const MAX_USELESS_COMPACTIONS = 2;
@@ -102,6 +110,7 @@ export class Compaction {
     this.#requested = undefined;
     if (!due || !this.isPossible) return sizes;
 
+    const { compact } = await import("./compact.js");
     try {
       await compact(this.#agent, config.compactor!, {
         ...due,
@@ -110,7 +119,7 @@ export class Compaction {
         // Whatever the gauge says, a conversation that overflowed is too large as it is.
         triggerTokens:
           due.trigger === "overflow" ? Math.min(triggerTokens, Math.max(tokens, triggerTokens / 4)) : triggerTokens,
-        wasPostponed: this.#wasPostponed,
+        goesOnWithoutSummary: (error) => goesOnWithoutSummary(due.trigger, this.#wasPostponed, error),
       });
     } catch (error) {
       // If the history is what the API rejects, only a turn can find a smaller one.
@@ -175,4 +184,17 @@ function roomForLargeTask(conversation: Conversation, setup: Setup, tokens: numb
   if ((words + setupTokens) * MAX_SCALE < most) return 0;
   const scale = calibrate(conversation, setup, tokens);
   return setupTokens * scale < most && (words + setupTokens) * scale > most ? (words * scale) / MAX_SHARE_AFTER : 0;
+}
+
+/** A rejection that names no flaw of the history, such as a spend limit, may be as temporary as an outage. */
+const isOutage = (error: unknown): boolean =>
+  isStallStop(error) || (error instanceof AgentError && (error.code === "unavailable" || error.code === "rejected"));
+
+/**
+ * An outage should not cost the history, so a failed summary first postpones the compaction. If a turn has got through
+ * since, or the history must shrink at once, the compaction goes ahead without a summary.
+ */
+function goesOnWithoutSummary(trigger: CompactionTrigger, wasPostponed: boolean, error: unknown): boolean {
+  if (trigger === "overflow") return error instanceof AgentError && error.code === "rejected";
+  return trigger === "auto" && wasPostponed && isOutage(error);
 }

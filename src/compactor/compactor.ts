@@ -1,9 +1,9 @@
-// The interface that a compactor implements, and the built-in one, which decides what stays.
+// What an agent is set up with: a compactor, and the `recall` tool. Their work loads when it is first needed.
 import type { CompactionTrigger } from "../log/entries.js";
 import type { Message } from "../messages/messages.js";
+import type { PreparedTool } from "../tools/prepare.js";
 import { checkShape, limit, shape, TEXT } from "../util/shapes.js";
-import { fallbackSummary } from "./summary.js";
-import { cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";
+import type { Query } from "./recall.js";
 
 export interface CompactionJob {
   messages: readonly Message[];
@@ -41,11 +41,6 @@ export interface CompactorOptions {
   model?: string;
 }
 
-/** The share of the target that the latest exchanges may fill untouched. */
-const LATEST_SHARE = 0.15;
-/** Stubs lose the prompt cache just as a summary does, so they must shrink the context to this share to be worth it. */
-const STUBS_MUST_REACH = 0.3;
-
 /** A class, so that the Agent SDK adapter can tell it from a compactor of the user's, and read its options. */
 export class BuiltInCompactor implements Compactor {
   readonly maxTokens: number | undefined;
@@ -57,7 +52,8 @@ export class BuiltInCompactor implements Compactor {
   }
 
   // A field and not a method, so that `{ ...compactor(), maxTokens }` keeps it.
-  readonly compact = (job: CompactionJob): Promise<Compacted> => stubOrSummarize(job, this.options);
+  readonly compact = async (job: CompactionJob): Promise<Compacted> =>
+    (await import("./compact.js")).stubOrSummarize(job, this.options);
 }
 
 /**
@@ -74,31 +70,40 @@ export function compactor(options: CompactorOptions = {}): Compactor {
   return new BuiltInCompactor({ ...options });
 }
 
-async function stubOrSummarize(job: CompactionJob, { instructions, model }: CompactorOptions): Promise<Compacted> {
-  const { messages, targetTokens, countTokens } = job;
-  // With no reply there is nothing to summarise. The loop carries as many of the user's words as fit.
-  if (cutPoints(messages).length === 0) return { messages: [] };
-  const start = startOfLatest(job);
-  const old = messages.slice(0, start);
-  const latest = shrink(messages.slice(start), targetTokens, countTokens);
+const MAX_QUERY_CHARS = 200;
 
-  const stubbed = [...stubResults(old), ...latest];
-  const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
-  const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
-  // Results can be recalled, but what the latest replies lose is gone unless a summary tells of it.
-  const replies = (some: readonly Message[]): Message[] => some.filter(({ role }) => role === "assistant");
-  const repliesAreWhole = countTokens(replies(latest)) === countTokens(replies(messages.slice(start)));
-  if (stubsSuffice && repliesAreWhole && job.trigger !== "manual") return { messages: stubbed };
-
-  const all = [instructions, job.instructions].filter(Boolean).join("\n");
-  const summary = await job.summarize({ instructions: all, model });
-  return { messages: latest, summary: summary ?? fallbackSummary(repliesAreWhole ? old : messages) };
+/** Whatever leaves the context stays in the log. An agent can recall only its own entries. */
+export function recallTool(resultChars: number): PreparedTool {
+  return {
+    name: "recall",
+    definition: {
+      name: "recall",
+      description:
+        "Reads earlier tool results that were clipped or compacted away. Give `id` to read one, `query` to search one or all of them, or neither to list them.",
+      input_schema: {
+        type: "object",
+        properties: {
+          id: { type: "string", description: "The id of the tool call." },
+          query: { type: "string", description: "Plain text to find, in any letter case." },
+          offset: { type: "integer", description: "Where to go on, as given by the previous page." },
+        },
+      },
+    },
+    readOnly: true,
+    resultChars: Infinity,
+    parse: async (input) => checkQuery(input as Query),
+    run: async (input, { agent }, host) =>
+      (await import("./recall.js")).recall(host!.run.log, agent, input as Query, resultChars),
+  };
 }
 
-/** Where the exchanges that stay begin. The last exchange always stays, and the older half of them never does. */
-function startOfLatest({ messages, targetTokens, countTokens }: CompactionJob): number {
-  const points = cutPoints(messages);
-  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
-  const middle = points[Math.floor(points.length / 2)] ?? 0;
-  return Math.min(Math.max(fitting, middle), points.at(-1) ?? messages.length);
+// Checked by hand so that an agent without a JSON Schema of its own never loads the validator.
+function checkQuery({ id, query, offset }: Query): { value: Query } | { problem: string } {
+  if (id != null && typeof id !== "string") return { problem: "id: must be a string" };
+  if (query != null && (typeof query !== "string" || query.length > MAX_QUERY_CHARS)) {
+    return { problem: `query: must be a string of at most ${MAX_QUERY_CHARS} characters` };
+  }
+  if (offset != null && !(Number.isInteger(offset) && offset >= 0))
+    return { problem: "offset: must be a whole number from 0" };
+  return { value: { id, query, offset: offset ?? 0 } };
 }

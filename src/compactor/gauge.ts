@@ -18,6 +18,8 @@ const ROUGH_ERROR = 3;
 const CLAUDE_PER_CL100K = { old: 1.1, new: 1.4 };
 
 export const MAX_SCALE = 2;
+/** A compaction must leave less than this share of the trigger, or the next one would follow at once. */
+export const MAX_SHARE_AFTER = 0.8;
 
 /** The size at which to compact: it leaves room for one reply, and for the error of the estimate. */
 export function triggerTokensFor({ window, surcharge }: ModelFacts, replyTokens: number, wanted?: number): number {

@@ -14,7 +14,6 @@ import {
 } from "../messages/messages.js";
 import { isReference } from "../messages/tool-references.js";
 import { mediaOf, resultText } from "../tools/clip.js";
-import type { PreparedTool } from "../tools/prepare.js";
 import { ToolError } from "../tools/tool.js";
 import { characterBoundary, safeSlice, shorten } from "../util/text.js";
 
@@ -24,9 +23,8 @@ const PARTIAL = " What this leaves out is gone for good: call the tool again if 
 const MAX_PAGE_CHARS = 16_000;
 const HEADER_CHARS = 250;
 const CONTEXT_CHARS = 100;
-const MAX_QUERY_CHARS = 200;
 
-interface Query {
+export interface Query {
   id?: string;
   query?: string;
   offset?: number;
@@ -41,49 +39,17 @@ interface Stored {
   isPartial?: boolean;
 }
 
-const DEFINITION = {
-  name: "recall",
-  description:
-    "Reads earlier tool results that were clipped or compacted away. Give `id` to read one, `query` to search one or all of them, or neither to list them.",
-  input_schema: {
-    type: "object" as const,
-    properties: {
-      id: { type: "string", description: "The id of the tool call." },
-      query: { type: "string", description: "Plain text to find, in any letter case." },
-      offset: { type: "integer", description: "Where to go on, as given by the previous page." },
-    },
-  },
-};
-
-/** Whatever leaves the context stays in the log. An agent can recall only its own entries. */
-export function recallTool(resultChars: number): PreparedTool {
+export async function recall(
+  log: Log,
+  agent: string,
+  { id, query, offset = 0 }: Query,
+  resultChars: number,
+): Promise<ResultContent> {
   const pageChars = Math.max(Math.min(resultChars, MAX_PAGE_CHARS) - HEADER_CHARS, HEADER_CHARS);
-  return {
-    name: DEFINITION.name,
-    definition: DEFINITION,
-    readOnly: true,
-    resultChars: Infinity,
-    parse: async (input) => checkQuery(input as Query),
-    async run(input, { agent }, host) {
-      const { log } = host!.run;
-      const { id, query, offset = 0 } = input as Query;
-      const one = id ? await find(log, agent, id) : undefined;
-      if (one && !query) return page(one, offset, pageChars);
-      const sources = one ? [one] : everything(log, agent);
-      return pageOfLines(query ? matches(sources, query) : listing(sources), offset, pageChars);
-    },
-  };
-}
-
-// Checked by hand so that an agent without a JSON Schema of its own never loads the validator.
-function checkQuery({ id, query, offset }: Query): { value: Query } | { problem: string } {
-  if (id != null && typeof id !== "string") return { problem: "id: must be a string" };
-  if (query != null && (typeof query !== "string" || query.length > MAX_QUERY_CHARS)) {
-    return { problem: `query: must be a string of at most ${MAX_QUERY_CHARS} characters` };
-  }
-  if (offset != null && !(Number.isInteger(offset) && offset >= 0))
-    return { problem: "offset: must be a whole number from 0" };
-  return { value: { id, query, offset: offset ?? 0 } };
+  const one = id ? await find(log, agent, id) : undefined;
+  if (one && !query) return page(one, offset, pageChars);
+  const sources = one ? [one] : everything(log, agent);
+  return pageOfLines(query ? matches(sources, query) : listing(sources), offset, pageChars);
 }
 
 async function find(log: Log, agent: string, id: string): Promise<Stored> {
@@ -119,7 +85,7 @@ async function* everything(log: Log, agent: string): AsyncGenerator<Stored> {
     if (entry.type === "tool_started")
       inputs.set(entry.callId, shorten(JSON.stringify(entry.input ?? {}), CONTEXT_CHARS));
     for (const stored of resultsIn(entry)) {
-      if (stored.label !== DEFINITION.name && !log.fold.withheld.has(stored.id))
+      if (stored.label !== "recall" && !log.fold.withheld.has(stored.id))
         yield { ...stored, label: `${stored.label} ${inputs.get(stored.id) ?? ""}`.trim() };
       inputs.delete(stored.id);
     }

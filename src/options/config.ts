@@ -1,7 +1,6 @@
 // Turns the options into what an agent runs with: defaults filled in, tools prepared, the system prompt built.
 import type { BetaTextBlockParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { compactor as builtInCompactor, type Compactor } from "../compactor/compactor.js";
-import { recallTool } from "../compactor/recall.js";
+import { compactor as builtInCompactor, recallTool, type Compactor } from "../compactor/compactor.js";
 import { budgetLimit, resolveLimits, type BudgetLimit, type Limits } from "../guards/fuses.js";
 import type { Setup } from "../log/entries.js";
 import type { Feature } from "../loop/agent.js";
