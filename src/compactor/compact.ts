@@ -1,20 +1,12 @@
 // One compaction: runs the compactor on the history, adds what code carries, and logs the new history.
 import { windowLimitReached } from "../guards/fuses.js";
 import { runUserCode, Stop } from "../guards/stop.js";
+import { noticeTest } from "../log/conversation.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import { asTheyRan } from "../log/traces.js";
 import type { Agent } from "../loop/agent.js";
-import { notice } from "../messages/authors.js";
-import {
-  afterLastReply,
-  blocksOf,
-  message,
-  textBlock,
-  withMessages,
-  withoutThinking,
-  type Block,
-  type Message,
-} from "../messages/messages.js";
+import { afterLastReply, blocksOf, textBlock, withMessages, withoutThinking } from "../messages/messages.js";
+import type { Block, Message } from "../messages/messages.js";
 import {
   openServerCalls,
   SERVER_CALL_CUT_OFF,
@@ -24,11 +16,11 @@ import {
 import type { ModelChoice } from "../model/request.js";
 import { AgentError, misuse } from "../util/errors.js";
 import { plural, safeSlice } from "../util/text.js";
-import { Carried } from "./carry.js";
+import { carriedOf } from "./carry.js";
 import type { Compacted, CompactionJob, Compactor, CompactorOptions } from "./compactor.js";
-import { calibrate, deferredTools, estimateBlocks, estimateLoaded, estimateSetup, MAX_SHARE_AFTER } from "./gauge.js";
+import { calibrate, estimateRead, estimateSetup, MAX_SHARE_AFTER } from "./gauge.js";
 import { earlierSummary, fallbackSummary, summarize } from "./summary.js";
-import { clipToFit, cutPoints, latestThatFit, shrink, stubResults } from "./trim.js";
+import { clipToFit, cutPoints, endingOnUser, latestThatFit, shrink, stubResults } from "./trim.js";
 import { validateCompacted, whatWasDropped } from "./validate.js";
 
 /** Shares of the token budget that is left after the system prompt, tools and task. */
@@ -59,28 +51,17 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
   const { instructions, carry } = await runBeforeCompact(agent, plan, messages);
 
   const scale = calibrate(conversation, config.setup, tokens);
-  const deferred = deferredTools(config.setup);
-  const count = (blocks: readonly Block[]): number =>
-    Math.ceil((estimateBlocks(blocks) + estimateLoaded(blocks, deferred)) * scale);
+  const count = (blocks: readonly Block[]): number => Math.ceil(estimateRead(blocks, config.setup) * scale);
   const countTokens = (some: readonly Message[]): number => count(some.flatMap(blocksOf));
+  const windowIsFull = (what: string, size: number, why = ""): Stop =>
+    new Stop(windowLimitReached(`${what} about ${size} of the ${triggerTokens} tokens allowed${why}.`));
 
   const setupTokens = Math.ceil(estimateSetup(config.setup) * scale);
   const maxTokens = triggerTokens * MAX_SHARE_AFTER - setupTokens;
-  const carried = new Carried(messages, {
-    conversation,
-    carry,
-    tools: config.tools,
-    maxTokens,
-    countTokens: count,
-  });
+  const carried = carriedOf(agent, messages, carry, { budget: maxTokens, countTokens: count });
   const fixedTokens = setupTokens + carried.requiredTokens;
-  const freeTokens = triggerTokens * MAX_SHARE_AFTER - fixedTokens;
-  if (freeTokens <= 0)
-    throw new Stop(
-      windowLimitReached(
-        `The system prompt, tools and task take about ${fixedTokens} of the ${triggerTokens} tokens allowed.`,
-      ),
-    );
+  const freeTokens = maxTokens - carried.requiredTokens;
+  if (freeTokens <= 0) throw windowIsFull("The system prompt, tools and task take", fixedTokens);
 
   // The last results are in no prompt cache yet, so clipping them for the summary request costs no cache hit.
   // Clipping any earlier result would also void the thinking that follows it.
@@ -105,7 +86,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     },
   };
   const job: CompactionJob = {
-    messages: structuredClone(carried.withoutOversized(messages)),
+    messages: structuredClone(carried.withoutOversized),
     trigger,
     instructions,
     tokens,
@@ -114,11 +95,9 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     countTokens,
     signal: agent.signal,
     async summarize(options) {
-      const summary = await summarize(agent, summaryJob, options?.instructions ?? instructions, options?.model).catch(
-        (error: unknown) => {
-          if (plan.goesOnWithoutSummary(error)) return undefined;
-          throw error;
-        },
+      const asked = summarize(agent, summaryJob, options?.instructions ?? instructions, options?.model);
+      const summary = await asked.catch((error) =>
+        plan.goesOnWithoutSummary(error) ? undefined : Promise.reject(error),
       );
       if (!summary) agent.warn("summary_failed", "No usable summary came, so the history is shortened without one.");
       return summary;
@@ -137,19 +116,9 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     shortened = carried.addTo({ messages: added.messages, summary }, freeTokens * SHARES.carried, added.pairs);
   }
   const tokensAfter = setupTokens + countTokens(shortened);
-  if (tokensAfter > triggerTokens * MAX_SHARE_AFTER && tokens >= triggerTokens) {
-    throw new Stop(
-      windowLimitReached(
-        `Compacting would leave about ${tokensAfter} of the ${triggerTokens} tokens allowed, which gains too little.`,
-      ),
-    );
-  }
-  const lost = carried.lostIn(shortened);
-  if (lost > 0)
-    agent.warn(
-      "message_too_large",
-      `The task, or a message that the model has not seen, did not fit the context (${plural(lost, "block")}). The model can read it with recall.`,
-    );
+  if (tokensAfter > triggerTokens * MAX_SHARE_AFTER && tokens >= triggerTokens)
+    throw windowIsFull("Compacting would leave", tokensAfter, ", which gains too little");
+  warnOfLost(agent, carried.lostIn(shortened));
   await agent.record({
     type: "context_compacted",
     trigger,
@@ -159,6 +128,16 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     ...(summary && { summary }),
     messages: shortened,
   });
+}
+
+function warnOfLost({ conversation, warn }: Agent, lost: readonly Block[]): void {
+  const notices = lost.filter(noticeTest(conversation)).length;
+  if (notices > 0) warn("notifications_dropped", "A notification did not fit the context, so the model never saw it.");
+  if (lost.length > notices)
+    warn(
+      "message_too_large",
+      `The task, or a message that the model has not seen, did not fit the context (${plural(lost.length - notices, "block")}). The model can read it with recall.`,
+    );
 }
 
 /** An `AgentError`, such as that of a failed `job.summarize`, keeps its code. Any other error is the compactor's own. */
@@ -172,9 +151,7 @@ function runCompactor(compactor: Compactor, job: CompactionJob): Promise<Compact
 function withoutOpenServerCalls(history: readonly Message[]): Message[] {
   const unanswered = openServerCalls(history);
   if (unanswered.size === 0) return [...history];
-  const messages = withoutThinking(withoutServerCalls(history, unanswered));
-  if (messages.at(-1)?.role !== "assistant") return messages;
-  return [...messages, message("user", [notice(SERVER_CALL_CUT_OFF)])];
+  return endingOnUser(withoutThinking(withoutServerCalls(history, unanswered)), SERVER_CALL_CUT_OFF);
 }
 
 async function runBeforeCompact(
@@ -198,11 +175,8 @@ async function runBeforeCompact(
 function fitSummary({ summary }: Compacted, budget: number, count: (blocks: Block[]) => number): string | undefined {
   if (!summary) return undefined;
   const half = Math.floor((summary.length * budget) / count([textBlock(summary)]) / 2);
-  return (
-    2 * half >= summary.length
-      ? summary
-      : `${safeSlice(summary, 0, half)}\n[…]\n${safeSlice(summary, summary.length - half)}`
-  ).toWellFormed();
+  if (2 * half >= summary.length) return summary.toWellFormed();
+  return `${safeSlice(summary, 0, half)}\n[…]\n${safeSlice(summary, summary.length - half)}`.toWellFormed();
 }
 
 /** The built-in compactor. */
@@ -211,9 +185,12 @@ export async function stubOrSummarize(
   { instructions, model }: CompactorOptions,
 ): Promise<Compacted> {
   const { messages, targetTokens, countTokens } = job;
+  const points = cutPoints(messages);
   // With no reply there is nothing to summarise. The loop carries as many of the user's words as fit.
-  if (cutPoints(messages).length === 0) return { messages: [] };
-  const start = startOfLatest(job);
+  if (points.length === 0) return { messages: [] };
+  // The last exchange always stays, and the older half of them never does.
+  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
+  const start = Math.min(Math.max(fitting, points[Math.floor(points.length / 2)]!), points.at(-1)!);
   const old = messages.slice(0, start);
   const latest = shrink(messages.slice(start), targetTokens, countTokens);
 
@@ -228,12 +205,4 @@ export async function stubOrSummarize(
   const all = [instructions, job.instructions].filter(Boolean).join("\n");
   const summary = await job.summarize({ instructions: all, model });
   return { messages: latest, summary: summary ?? fallbackSummary(repliesAreWhole ? old : messages) };
-}
-
-/** Where the exchanges that stay begin. The last exchange always stays, and the older half of them never does. */
-function startOfLatest({ messages, targetTokens, countTokens }: CompactionJob): number {
-  const points = cutPoints(messages);
-  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
-  const middle = points[Math.floor(points.length / 2)] ?? 0;
-  return Math.min(Math.max(fitting, middle), points.at(-1) ?? messages.length);
 }

@@ -110,23 +110,23 @@ export class Compaction {
     this.#requested = undefined;
     if (!due || !this.isPossible) return sizes;
 
+    const { trigger } = due;
+    // An outage should not cost the history, so a failed summary first postpones the compaction. If a turn has got through
+    // since, or the history must shrink at once, the compaction goes ahead without a summary.
+    const goesOnWithoutSummary = (error: unknown): boolean =>
+      trigger === "overflow" ? hasCode(error, "rejected") : trigger === "auto" && this.#wasPostponed && isOutage(error);
+    // Whatever the gauge says, a conversation that overflowed is too large as it is.
+    const limit = trigger === "overflow" ? Math.min(triggerTokens, Math.max(tokens, triggerTokens / 4)) : triggerTokens;
+    const plan = { ...due, choice, tokens, triggerTokens: limit, goesOnWithoutSummary };
     const { compact } = await import("./compact.js");
     try {
-      await compact(this.#agent, config.compactor!, {
-        ...due,
-        choice,
-        tokens,
-        // Whatever the gauge says, a conversation that overflowed is too large as it is.
-        triggerTokens:
-          due.trigger === "overflow" ? Math.min(triggerTokens, Math.max(tokens, triggerTokens / 4)) : triggerTokens,
-        goesOnWithoutSummary: (error) => goesOnWithoutSummary(due.trigger, this.#wasPostponed, error),
-      });
+      await compact(this.#agent, config.compactor!, plan);
     } catch (error) {
       // If the history is what the API rejects, only a turn can find a smaller one.
-      const waitsForTurn = due.trigger === "manual" && mayPostpone && mayBlameHistory(error);
+      const waitsForTurn = trigger === "manual" && mayPostpone && mayBlameHistory(error);
       // It stays due, also for a fallback model.
-      if (due.trigger === "manual") this.#requested = due;
-      if (!waitsForTurn && (!isOutage(error) || due.trigger !== "auto")) throw error;
+      if (trigger === "manual") this.#requested = due;
+      if (!waitsForTurn && (!isOutage(error) || trigger !== "auto")) throw error;
       this.#wasPostponed = true;
       return sizes;
     }
@@ -142,10 +142,7 @@ export class Compaction {
     this.#requested = undefined;
   }
 
-  async #measure(
-    choice: ModelChoice,
-    measured: Measurement | undefined,
-  ): Promise<{ tokens: number; triggerTokens: number }> {
+  async #measure(choice: ModelChoice, measured?: Measurement): Promise<{ tokens: number; triggerTokens: number }> {
     const { conversation, config } = this.#agent;
     const { facts } = choice;
     const triggerAt = (wanted?: number): number => triggerTokensFor(facts, maxTokensOf(choice), wanted);
@@ -186,15 +183,8 @@ function roomForLargeTask(conversation: Conversation, setup: Setup, tokens: numb
   return setupTokens * scale < most && (words + setupTokens) * scale > most ? (words * scale) / MAX_SHARE_AFTER : 0;
 }
 
+const hasCode = (error: unknown, code: string): boolean => error instanceof AgentError && error.code === code;
+
 /** A rejection that names no flaw of the history, such as a spend limit, may be as temporary as an outage. */
 const isOutage = (error: unknown): boolean =>
-  isStallStop(error) || (error instanceof AgentError && (error.code === "unavailable" || error.code === "rejected"));
-
-/**
- * An outage should not cost the history, so a failed summary first postpones the compaction. If a turn has got through
- * since, or the history must shrink at once, the compaction goes ahead without a summary.
- */
-function goesOnWithoutSummary(trigger: CompactionTrigger, wasPostponed: boolean, error: unknown): boolean {
-  if (trigger === "overflow") return error instanceof AgentError && error.code === "rejected";
-  return trigger === "auto" && wasPostponed && isOutage(error);
-}
+  isStallStop(error) || hasCode(error, "unavailable") || hasCode(error, "rejected");

@@ -76,27 +76,20 @@ const PDF_BASE64_CHARS_PER_TOKEN = 30;
 /** Bytes say little about a PDF's pages, and a high guess would remove it unseen. The API's count corrects a low one. */
 const MAX_PDF_TOKENS = 10_000;
 
-/** Deferred tools count where a reference loads them: see `estimateLoaded`. */
+/** Deferred tools count where a reference loads them: see `estimateRead`. */
 export function estimateSetup({ system, tools: all }: Setup, count = countRoughly): number {
   const tools = all.filter((tool) => !isDeferred(tool));
   const forTools = tools.length > 0 ? TOKENS_FOR_HAVING_TOOLS + count(JSON.stringify(tools)) : 0;
   return estimateBlocks(system, count) + forTools;
 }
 
-export function deferredTools({ tools }: Setup): Map<string, object> {
-  return new Map(tools.flatMap((tool) => (isDeferred(tool) && "name" in tool ? [[tool.name, tool]] : [])));
-}
-
-/** The blocks, and the tools that they load. */
-function estimateRead(blocks: readonly Block[], setup: Setup, count = countRoughly): number {
-  return estimateBlocks(blocks, count) + estimateLoaded(blocks, deferredTools(setup), count);
-}
-
-/** The definitions that the API puts in place of the references in these blocks. */
-export function estimateLoaded(blocks: readonly Block[], deferred: Map<string, object>, count = countRoughly): number {
-  if (deferred.size === 0) return 0;
-  const loaded = blocks.flatMap(referencesIn).flatMap((name) => deferred.get(name) ?? []);
-  return loaded.reduce((sum: number, tool) => sum + count(JSON.stringify(tool)), 0);
+/** The blocks, and the definitions that the API puts in place of their references to deferred tools. */
+export function estimateRead(blocks: readonly Block[], { tools }: Setup, count = countRoughly): number {
+  const names = tools.some(isDeferred) ? blocks.flatMap(referencesIn) : [];
+  const loaded = names.flatMap(
+    (name) => tools.find((tool) => isDeferred(tool) && "name" in tool && tool.name === name) ?? [],
+  );
+  return loaded.reduce((sum, tool) => sum + count(JSON.stringify(tool)), estimateBlocks(blocks, count));
 }
 
 export function estimateBlocks(blocks: readonly Block[], count = countRoughly): number {

@@ -17,7 +17,7 @@ import {
 import { withoutMedia, withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import type { PreparedTool } from "../tools/prepare.js";
-import { cutPoints } from "./trim.js";
+import { cutPoints, endingOnUser } from "./trim.js";
 
 export interface SmallerHistory {
   messages: Message[];
@@ -40,6 +40,11 @@ export function* smallerHistories(
   const isList = (block: Block): boolean => isNotice(block) && isSideEffectList(block);
   const mustStay = (block: Block): boolean => isNewest(block) || isList(block);
 
+  const withoutLists = (messages: Message[]): Message[] =>
+    mapBlocks(messages, (block) => (isList(block) ? undefined : block));
+  // The list leaves out the calls' inputs, because one of those may be what the API rejects.
+  const listBesides = (kept: Message[]): string => listSideEffects(conversation, tools, kept, { withInputs: false });
+
   const noMedia = withoutMedia(whole, isNewest)?.messages ?? whole;
   const noResults = withoutResults(noMedia);
   const answered = withoutUnanswered(noResults, mustStay);
@@ -51,20 +56,18 @@ export function* smallerHistories(
     const opening = words.filter((block) => task.includes(block));
     const earlier = words.filter((block) => !task.includes(block) && !isNewest(block));
     const own = words.filter((block) => !task.includes(block) && isNewest(block));
-    const rest = mapBlocks(answered.slice(point), (block) => (isList(block) ? undefined : block));
-    // The list leaves out the calls' inputs, because one of those may be what the API rejects.
-    const list = listSideEffects(conversation, tools, rest, { withInputs: false });
+    const rest = withoutLists(answered.slice(point));
     // Whatever stands before the first notice counts as the task from then on.
     const later = earlier.length > 0 ? [...earlier, notice(ANSWERED), ...own] : own;
-    return [message("user", [...opening, notice(LEFT_OUT + list), ...later]), ...rest];
+    return [message("user", [...opening, notice(LEFT_OUT + listBesides(rest)), ...later]), ...rest];
   };
 
   /** The server's calls cannot stay without their results, so they go on the list. */
   const withOnlyOurCalls = (): Message[] => {
     const rest = answered.map(withOnlyCalls);
-    const list = listSideEffects(conversation, tools, rest, { withInputs: false });
+    const list = listBesides(rest);
     if (!list) return rest;
-    const unlisted = mapBlocks(rest, (block) => (isList(block) ? undefined : block));
+    const unlisted = withoutLists(rest);
     const last = unlisted.at(-1)!;
     if (last.role !== "user") return [...unlisted, message("user", [notice(LEFT_OUT + list)])];
     return unlisted.with(-1, withBlockAfterResults(last, notice(LEFT_OUT + list)));
@@ -95,7 +98,7 @@ export function* smallerHistories(
   if (conversation.messages.flatMap(blocksOf).every(isNewest)) return;
   const tried = new Set([JSON.stringify(conversation.messages)]);
   for (const [loss, make] of candidates) {
-    const messages = endingOnUser(make());
+    const messages = endingOnUser(make(), LEFT_OUT);
     const key = JSON.stringify(messages);
     if (!tried.has(key) && tried.add(key)) yield { messages, loss };
   }
@@ -114,9 +117,4 @@ function withOnlyCalls(entry: Message): Message {
     .filter(isCall)
     .map(({ caller, ...call }) => call);
   return message("assistant", calls.length > 0 ? calls : [textBlock("[This reply was left out.]")]);
-}
-
-function endingOnUser(messages: Message[]): Message[] {
-  const last = messages.at(-1);
-  return last && last.role !== "assistant" ? messages : [...messages, message("user", [notice(LEFT_OUT)])];
 }

@@ -1,4 +1,5 @@
 // Ways to make messages smaller without a model: clip results, replace them by stubs, drop old exchanges.
+import { notice } from "../messages/authors.js";
 import {
   blocksOf,
   contentOf,
@@ -8,6 +9,7 @@ import {
   message,
   textBlock,
   textOf,
+  type Block,
   type Message,
   type ResultBlock,
 } from "../messages/messages.js";
@@ -17,7 +19,29 @@ import { shorten } from "../util/text.js";
 
 export type Counter = (messages: readonly Message[]) => number;
 
+/** A call, ours or the server's, and its result. */
+export type Pair = { call: Block & { id: string }; result: Block };
+
 const STUB_CHARS = 200;
+
+/** A call that the model's code made counts as the model's own, since that code may not stay. */
+export function pairsIn(messages: readonly Message[]): Pair[] {
+  const calls = new Map<string, Pair["call"]>();
+  return messages.flatMap(blocksOf).flatMap((block) => {
+    if (isCall(block) || block.type === "server_tool_use") {
+      const { caller, ...call } = block;
+      calls.set(call.id, call);
+    }
+    const call = "tool_use_id" in block && calls.get(block.tool_use_id);
+    return call ? { call, result: block } : [];
+  });
+}
+
+/** A history that ends on a reply would be a prefill, so it gets a notice with this text. */
+export function endingOnUser(messages: Message[], text: string): Message[] {
+  const last = messages.at(-1);
+  return last && last.role !== "assistant" ? messages : [...messages, message("user", [notice(text)])];
+}
 
 /** Where the history can be cut: before a reply that depends on no earlier one. */
 export function cutPoints(messages: readonly Message[]): number[] {

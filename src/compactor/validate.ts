@@ -1,18 +1,8 @@
 // Checks a compactor's output before it replaces the history, and tells what it took out.
 import type { ContextCompacted } from "../log/entries.js";
-import { looksLikeNotice, notice } from "../messages/authors.js";
-import {
-  blocksOf,
-  isCall,
-  isMessage,
-  keyOf,
-  mapBlocks,
-  message,
-  textOf,
-  withoutThinking,
-  type Block,
-  type Message,
-} from "../messages/messages.js";
+import { looksLikeNotice } from "../messages/authors.js";
+import { blocksOf, isCall, isMessage, keyOf, mapBlocks, textOf, withoutThinking } from "../messages/messages.js";
+import type { Block, Message } from "../messages/messages.js";
 import { normalizeHistory, type OnProblem } from "../messages/normalize.js";
 import { misuse } from "../util/errors.js";
 import { attempt, isObject } from "../util/text.js";
@@ -33,7 +23,6 @@ export function validateCompacted(output: Compacted, before: readonly Message[],
     summary.push(textOf([block]));
     return undefined;
   });
-  if (wouldPrefill(messages, before)) messages.push(message("user", [notice("Go on with the task.")]));
   const mended = wasFlawed ? messages : normalizeHistory(messages, undefined, onProblem);
   return { summary: summary.join("\n").trim(), messages: mended };
 }
@@ -44,11 +33,9 @@ function shapeProblem(output: Compacted, before: readonly Message[]): string | u
   }
   const { messages, summary } = output as Compacted;
   if (summary !== undefined && typeof summary !== "string") return "its summary must be a string";
-  return wouldPrefill(withoutThinking(messages), before) ? "it must end on the user" : undefined;
+  const wouldPrefill = withoutThinking(messages).at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant";
+  return wouldPrefill ? "it must end on the user" : undefined;
 }
-
-const wouldPrefill = (after: readonly Message[], before: readonly Message[]): boolean =>
-  after.at(-1)?.role === "assistant" && before.at(-1)?.role !== "assistant";
 
 function pairingProblem(messages: readonly Message[]): string | undefined {
   const seen = new Set<string>();

@@ -1,8 +1,8 @@
 // The `deferred` flag: keeps a tool's definition out of the context until a search has found it. A tool is then loaded for
 // as long as a search result refers to it, so a compaction has to carry those.
 import type { BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import type { Kept, Pair, Room } from "../compactor/carry.js";
-import { deferredTools } from "../compactor/gauge.js";
+import type { Kept, Room } from "../compactor/carry.js";
+import { pairsIn } from "../compactor/trim.js";
 import type { Agent, Feature } from "../loop/agent.js";
 import { blocksOf, isCall, mapBlocks, type Block, type Message } from "../messages/messages.js";
 import { withoutCacheMarker } from "../messages/normalize.js";
@@ -40,16 +40,15 @@ function withDeferredTools(tools: PreparedTools): PreparedTools {
  * back. The others are returned as `pairs`, for the caller to put in front. Each tool is referred to once.
  */
 function reloadTools(before: readonly Message[], kept: readonly Message[], room: Room, agent: Agent): Kept {
-  const deferred = deferredTools(agent.config.setup);
-  const blocks = before.flatMap(blocksOf);
+  const deferred = new Set(namesOf(agent.config.setup.tools.filter(isDeferred)));
   const keptBlocks = kept.flatMap(blocksOf);
-  const all = searchesIn(blocks);
+  const all = pairsIn(before);
   const latestSearch = new Map(all.flatMap((search) => referencesIn(search.result).map((name) => [name, search])));
   const stillLoaded = new Set(keptBlocks.flatMap(referencesIn));
 
   const chosen = new Map<string, string[]>();
   let { budget } = room;
-  for (const name of byNeed(blocks, agent.conversation.calledTools)) {
+  for (const name of byNeed(before.flatMap(blocksOf), agent.conversation.calledTools)) {
     const search = latestSearch.get(name);
     if (!search || stillLoaded.has(name) || !deferred.has(name)) continue;
     const others = chosen.get(search.call.id);
@@ -72,18 +71,6 @@ function reloadTools(before: readonly Message[], kept: readonly Message[], room:
 }
 
 const callIdOf = (block: Block): string => ("tool_use_id" in block ? block.tool_use_id : "");
-
-function searchesIn(blocks: readonly Block[]): Pair[] {
-  const calls = new Map(
-    blocks.flatMap((block) => (isCall(block) || block.type === "server_tool_use" ? [[block.id, block] as const] : [])),
-  );
-  return blocks.flatMap((result) => {
-    const found = referencesIn(result).length > 0 && calls.get(callIdOf(result));
-    if (!found) return [];
-    const { caller, ...call } = found;
-    return { call, result };
-  });
-}
 
 /** First the tools that were called, then those that were only found. Of each, the latest come first. */
 function byNeed(blocks: readonly Block[], called: readonly string[]): Set<string> {

@@ -5,6 +5,7 @@ import { messageOf, misuse } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 
 const KEYWORDS = /^(type|properties|required|items|enum|const|anyOf|allOf|title|description|default|\$defs|\$schema)$/;
+const NESTING = ["items", "prefixItems", "additionalItems", "anyOf", "oneOf", "allOf"];
 const FORMATS = /^(date-time|time|date|duration|email|hostname|uri|ipv4|ipv6|uuid)$/;
 const LOOKAROUND_OR_BACKREFERENCE = /\(\?<?[=!]|\\[bBk1-9]/;
 
@@ -58,12 +59,10 @@ function checkCounts(tools: readonly BetaTool[]): void {
   );
   const fields = parts.flatMap((part) => Object.values(fieldsOf(part)) as Part[]);
   const unions = fields.filter(({ anyOf, type }) => Array.isArray(anyOf ?? type));
+  const names = tools.map(({ name }) => name).join(", ");
   const allow = (most: number, what: string, { length }: readonly unknown[]): void => {
-    if (length <= most) return;
-    const names = tools.map(({ name }) => name).join(", ");
-    throw misuse(
-      `Strict mode takes ${most} ${what}, and there are ${length}. Turn \`strict\` off for some of: ${names}.`,
-    );
+    const problem = `Strict mode takes ${most} ${what}, and there are ${length}.`;
+    if (length > most) throw misuse(`${problem} Turn \`strict\` off for some of: ${names}.`);
   };
   allow(20, "strict tools", tools);
   allow(24, "optional parameters", optional);
@@ -73,16 +72,10 @@ function checkCounts(tools: readonly BetaTool[]): void {
 const hasType = (part: Part): boolean =>
   ["type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"].some((key) => key in part);
 
-const childrenOf = (part: Part): unknown[] =>
-  [
-    Object.values(fieldsOf(part)),
-    part.items,
-    part.prefixItems,
-    part.additionalItems,
-    part.anyOf,
-    part.oneOf,
-    part.allOf,
-  ].flat();
+const childrenOf = (part: Part): unknown[] => [
+  ...Object.values(fieldsOf(part)),
+  ...NESTING.flatMap((key) => part[key]),
+];
 
 /** The schema, and every schema inside it. */
 const partsOf = (schema: Part): Part[] =>

@@ -1,11 +1,9 @@
 // OpenTelemetry spans for runs, tools and subagents.
 import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk";
 import { allInputTokens } from "../guards/budget.js";
-import type { Call } from "../log/calls.js";
 import type { EntryBody, RunEnded, TaskFinished, ToolFinished } from "../log/entries.js";
 import type { Agent, Feature, Wrapped } from "../loop/agent.js";
 import type { AgentOptions } from "../options/options.js";
-import type { CheckedCall } from "../tools/check.js";
 import type { AgentError } from "../util/errors.js";
 import { attempt, shorten } from "../util/text.js";
 
@@ -13,12 +11,7 @@ export type Provider = NonNullable<Settings["tracerProvider"]>;
 type Tracer = ReturnType<Provider["getTracer"]>;
 type Span = ReturnType<Tracer["startSpan"]>;
 type SpanOptions = NonNullable<Parameters<Tracer["startSpan"]>[1]>;
-
-interface OpenSpan {
-  span: Span;
-  endedAt?: number;
-  isTask?: boolean;
-}
+type OpenSpan = { span: Span; endedAt?: number; isTask?: boolean };
 
 const STATUS_ERROR = 2;
 const NOT_ERRORS = ["done", "paused", "aborted", "ok", "not_run"];
@@ -43,83 +36,71 @@ export class Spans implements Feature {
   }
 
   around<T>(what: Wrapped, work: () => Promise<T>, { conversation }: Agent): Promise<T> {
-    if (!this.#tracer) return work();
-    return "call" in what
-      ? this.#tool(what.call, what.checked, work)
-      : this.#agent(what.name, conversation.ended?.span, work);
-  }
-
-  /** `resumes` is the span of the run that paused. */
-  #agent<T>(name: string | undefined, resumes: RunEnded["span"], work: () => Promise<T>): Promise<T> {
-    const attributes = {
-      "gen_ai.provider.name": "anthropic",
-      "gen_ai.agent.name": name,
-      "gen_ai.request.model": this.#options.model,
+    const { model, session, spanAttributes } = this.#options;
+    /** Runs `traced` with a new span as the current one, or else `work` without one. */
+    const start = (
+      operation: string,
+      name: string | undefined,
+      own: SpanOptions,
+      traced: (span: Span) => Promise<T>,
+    ): Promise<T> => {
+      const shared = { ...spanAttributes, "gen_ai.operation.name": operation, "gen_ai.conversation.id": session?.id };
+      const options = { ...own, attributes: { ...shared, ...own.attributes } };
+      return (
+        attempt(() => this.#tracer?.startActiveSpan(name ? `${operation} ${name}` : operation, options, traced)) ??
+        work()
+      );
     };
-    return this.#start(
-      "invoke_agent",
-      name,
-      { attributes, links: resumes && [{ context: resumes }] },
-      work,
-      async (span) => {
-        this.#agentSpan = span;
-        try {
-          return await work();
-        } catch (error) {
-          attempt(() => markError(span, (error as AgentError).code));
-          throw error;
-        } finally {
-          this.#endOpenCalls();
-          attempt(() => span.end());
-        }
-      },
-    );
-  }
 
-  #tool<T>(call: Call, { tool, logged }: CheckedCall, work: () => Promise<T>): Promise<T> {
-    if (!this.#agentSpan?.isRecording() || tool.final) return work();
+    if (!("call" in what)) {
+      const attributes = {
+        "gen_ai.provider.name": "anthropic",
+        "gen_ai.agent.name": what.name,
+        "gen_ai.request.model": model,
+      };
+      const pausedSpan = conversation.ended?.span;
+      const links = pausedSpan && [{ context: pausedSpan }];
+      return start("invoke_agent", what.name, { attributes, links }, (span) => this.#traceAgent(span, work));
+    }
+    const { call, checked } = what;
+    if (!this.#agentSpan?.isRecording() || checked.tool.final) return work();
     const attributes = {
       "gen_ai.tool.name": call.name,
       "gen_ai.tool.call.id": call.id,
       "gen_ai.tool.type": "function",
-      "gen_ai.tool.call.arguments": this.#content(logged.input),
+      "gen_ai.tool.call.arguments": this.#content(checked.logged.input),
     };
-    return this.#start("execute_tool", call.name, { attributes }, work, (span) => {
-      const open: OpenSpan = { span, isTask: tool.background };
+    return start("execute_tool", call.name, { attributes }, (span) => {
+      const open: OpenSpan = { span, isTask: checked.tool.background };
       this.#calls.set(call.id, open);
       return work().finally(() => (open.endedAt = performance.now()));
     });
+  }
+
+  async #traceAgent<T>(span: Span, work: () => Promise<T>): Promise<T> {
+    this.#agentSpan = span;
+    try {
+      return await work();
+    } catch (error) {
+      attempt(() => markError(span, (error as AgentError).code));
+      throw error;
+    } finally {
+      for (const callId of this.#calls.keys()) this.#endCall(callId);
+      attempt(() => span.end());
+    }
   }
 
   onEntry(entry: EntryBody): void {
     const span = this.#agentSpan;
     if (!span) return;
     if (entry.type === "tool_finished" || entry.type === "task_finished") this.#endCall(entry.callId, entry);
-    if (entry.type === "reply_discarded" && !entry.trial) this.#endOpenCalls((open) => !open.isTask);
+    if (entry.type === "reply_discarded" && !entry.trial)
+      for (const [callId, { isTask }] of this.#calls) if (!isTask) this.#endCall(callId);
     if (entry.type !== "run_ended") return;
     attempt(() => describeEnding(span, entry));
     // A paused run logs its span, so that the next one can link to it.
     const { traceId, spanId, traceFlags = 0 } = (span.isRecording() && span.spanContext()) || {};
     if (entry.status === "paused" && traceId && spanId) entry.span = { traceId, spanId, traceFlags };
-  }
-
-  /** Runs `traced` with a new span as the current one, or else `work`. */
-  #start<T>(
-    operation: string,
-    name: string | undefined,
-    own: SpanOptions,
-    work: () => T,
-    traced: (span: Span) => T,
-  ): T {
-    const conversation = this.#options.session?.id;
-    const attributes = {
-      ...this.#options.spanAttributes,
-      "gen_ai.operation.name": operation,
-      "gen_ai.conversation.id": conversation,
-      ...own.attributes,
-    };
-    const title = name ? `${operation} ${name}` : operation;
-    return attempt(() => this.#tracer!.startActiveSpan(title, { ...own, attributes }, traced)) ?? work();
   }
 
   #endCall(callId: string, result?: ToolFinished | TaskFinished): void {
@@ -133,10 +114,6 @@ export class Spans implements Feature {
       }
       span?.end(endedAt);
     });
-  }
-
-  #endOpenCalls(picks: (open: OpenSpan) => boolean = () => true): void {
-    for (const [callId, open] of this.#calls) if (picks(open)) this.#endCall(callId);
   }
 
   #content(value: unknown): string | undefined {

@@ -65,6 +65,8 @@ export interface Conversation {
   isUnsent?: boolean;
   /** The texts in the context that the user wrote. Any other text in the user's role is a notice. */
   userTexts: Set<string>;
+  /** The texts of the notifications that the model has not yet replied to. */
+  unseen: string[];
   /** The latest prompt. */
   prompt: Block[];
   promptSeq?: number;
@@ -112,6 +114,7 @@ export function newConversation(): Conversation {
     messages: [],
     waiting: [],
     userTexts: new Set(),
+    unseen: [],
     prompt: [],
     calls: new Map(),
     serverCalls: [],
@@ -224,6 +227,7 @@ function addReply(conversation: Conversation, entry: Stamp & ReplyReceived): Cal
   conversation.exchange = { stopReason, text: ownText && text, calls, open: calls.length };
   if (conversation.repeats.isWarningUnread) noteRoundsJudged(conversation.repeats);
   conversation.unknown = [];
+  conversation.unseen = [];
   conversation.isRefused = conversation.isUnsent = false;
   conversation.container = entry.container ?? conversation.container;
 
@@ -322,6 +326,7 @@ function addMessage(conversation: Conversation, entry: Stamp & MessageAdded): vo
   if (source !== "loop") noteUserWords(conversation, content);
   if (source === "prompt")
     Object.assign(conversation, { prompt: content, promptSeq: entry.seq, calledTools: [], text: "" });
+  if (entry.from && entry.from !== "task") conversation.unseen.push(textOf(content));
   if (entry.from === "host") conversation.edited = [];
   if (entry.repeats) noteRoundsJudged(conversation.repeats, entry.repeats);
   if (activeTools !== undefined) conversation.toldTools = activeTools ?? undefined;

@@ -18,6 +18,7 @@ import {
   TASK,
   terse,
   textsOf,
+  TRIGGER,
   turnRequests,
   upTo,
   wordy,
@@ -211,4 +212,32 @@ test("`dropped.messages` leaves out the messages that code carried", async () =>
   // Of the seven, the task and the prompt are always carried, and with `keep` the two exchanges too.
   expect(await droppedWith(false)).toEqual({ messages: 5, results: ["old_1", "old_2"] });
   expect(await droppedWith(true)).toEqual({ messages: 1, results: [] });
+});
+
+describe("a notification that the model has not seen", () => {
+  /** It comes with the result that fills the context. */
+  function notified(news, compactor) {
+    const read = reader(({ n }, { notify }) => {
+      if (n === 2) notify(news);
+      return file(n, n === 2 ? 15_000 : 3000);
+    });
+    return work(model(upTo(2)), { tools: [read], compactor });
+  }
+  const builtIn = compactor({ maxTokens: TRIGGER });
+  const keepsNothing = { maxTokens: TRIGGER, compact: () => ({ messages: [] }) };
+
+  test.each([builtIn, keepsNothing])("is carried once, and not as the user's words %#", async (chosen) => {
+    const { api, events, result } = await notified("The build failed.", chosen);
+    expect(compactions(events)).toHaveLength(1);
+    const told = textsOf(api.requests.at(-1), "user").filter((said) => said.includes("The build failed."));
+    expect(told).toEqual([expect.stringMatching(/^<loop_notice>From a tool, not from the user/)]);
+    expect(result.warnings).toEqual([]);
+  });
+
+  test("is a warning if it does not fit, and leaves the last exchange in place", async () => {
+    const { api, result } = await notified(file(9, 29_000, "news"), builtIn);
+    expect(result.warnings.map(({ code }) => code)).toEqual(["notifications_dropped"]);
+    expect(json(api.requests.at(-1))).not.toContain("file 9 news");
+    expect(resultOf(api.requests.at(-1), "call_2")).toContain("file 2 line 0");
+  });
 });
