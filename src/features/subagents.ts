@@ -125,6 +125,9 @@ async function resultForParent(child: Agent, ranNow?: RunResult<unknown> | Agent
 /** If the outcome of any call below the subagent is unknown, so is the outcome of the subagent's own call. */
 function unfinishedChild(fold: Fold, path: string, why: string): CallResult {
   const tree = new Map(agentTree(fold, path));
+  // It may have answered just before a crash.
+  const ended = tree.get(path)?.ended;
+  if (ended?.status === "done") return { outcome: "ok", content: render(ended.answer ?? ended.text) };
   const cutOff = openCallsBelow(fold, path).filter(
     (call) => call.phase === "running" && mayHaveActed(call) && !tree.has(childPath(call.agent, call.name, call.id)),
   );

@@ -34,6 +34,8 @@ interface Cycle {
 export interface Repeats {
   ofCalls: Cycle;
   ofReplies: Cycle;
+  /** The latest tasks whose results were told, newest first. */
+  told: Seen[];
   /** The model has yet to reply to the warning. */
   isWarningUnread?: boolean;
   /** The replies that started tasks, until all their results are told. */
@@ -42,7 +44,7 @@ export interface Repeats {
 
 const NO_CYCLE: Cycle = { recent: [], streaks: [], rounds: 1, round: [] };
 
-export const noRepeats = (): Repeats => ({ ofCalls: NO_CYCLE, ofReplies: NO_CYCLE, held: [] });
+export const noRepeats = (): Repeats => ({ ofCalls: NO_CYCLE, ofReplies: NO_CYCLE, held: [], told: [] });
 
 /** Equal for calls of one tool with equal input, whatever the order of its keys. */
 export const callKey = (name: string, input: unknown): string => `${name} ${stringify(input)}`;
@@ -81,7 +83,13 @@ export function noteTaskResult(repeats: Repeats, { id, result }: Call): void {
   const { held } = repeats;
   const reply = held.find(({ calls }) => calls.some(({ taskId }) => taskId === id));
   if (!reply) return;
-  reply.calls = reply.calls.map((call) => (call.taskId === id ? { ...call, taskId: undefined, result } : call));
+  const at = reply.calls.findIndex(({ taskId }) => taskId === id);
+  const task = { ...reply.calls[at]!, taskId: undefined, result };
+  const earlier = repeats.told.find(({ key }) => key === task.key);
+  // It was counted as like any result. If it brings something new, it was no repeat after all.
+  if (reply.isCounted && earlier && !isSame(earlier, task)) repeats.ofCalls = repeats.ofReplies = NO_CYCLE;
+  repeats.told = [task, ...repeats.told.slice(0, MAX_CYCLE - 1)];
+  reply.calls = reply.calls.with(at, task);
   if (reply.calls.some(({ taskId }) => taskId)) return;
   held.splice(held.indexOf(reply), 1);
   if (!reply.isCounted) count(repeats, reply.calls);

@@ -8,7 +8,7 @@ import type { ApprovalDecided, Entry, Stamp, ToolFinished, ToolOutcome } from ".
  *
  * A call may skip any of the three in the middle. It is `waiting` for an approval, and `ready` once that is decided,
  * either way. A tool that is answered from outside is `waiting` for its answer where any other is `running`. A call that
- * is `running` when a run begins was cut off.
+ * is `running` when a run begins was cut off by a crash, or is that of a subagent which has paused.
  */
 export type Phase = "new" | "waiting" | "ready" | "running" | "done";
 
@@ -69,6 +69,8 @@ export function applyToCall(call: Call, entry: Extract<Entry, { callId: string }
   } else if (entry.type === "tool_started" || entry.type === "answer_requested") {
     const { input, replacement, readOnly, repeatable: polling } = entry;
     Object.assign(call, { phase: "running", hasStarted: true, input, replacement, readOnly, polling });
+    // It has got past any earlier prompt.
+    call.supersededAt = undefined;
     if (entry.type === "answer_requested") Object.assign(call, { phase: "waiting", waitsFor: "answer" });
   } else {
     // A clipped result names its own call, so only its whole text can be compared with another.

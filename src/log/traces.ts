@@ -1,4 +1,5 @@
 // What stays of a call once the model has its result, and how a shortened history is made to tell the truth of it.
+import { hideSecrets } from "../guards/secrets.js";
 import { looksLikeNotice } from "../messages/authors.js";
 import {
   blocksOf,
@@ -40,17 +41,37 @@ export interface Trace extends Pick<Call, "id" | "name" | "toolset"> {
 const EFFECT_CHARS = 80;
 
 export function traceOf(call: Call, reportText?: string): Trace {
-  const { id, name, toolset, input, result } = call;
+  const { id, name, toolset, result } = call;
   const report = reportText !== undefined && result && { text: reportText, content: result.content };
+  const input = inputAsShown(call);
   return {
     id,
     name,
     toolset,
     outcome: result?.outcome,
     ...(mayHaveActed(call) && { effect: shorten(JSON.stringify(input ?? {}), EFFECT_CHARS) }),
-    ...((report || (call.hasStarted && call.replacement !== undefined)) && { input }),
+    ...((report || (call.hasStarted && input !== call.sent)) && { input }),
     ...(report && { report }),
   };
+}
+
+/**
+ * The input that ran, as the model or a chat's user may see it. It is in the model's own terms, before the schema's
+ * transforms. A guard may have put in what is only for the tool, so a text that it added, or that looks like a secret, is left out.
+ */
+export function inputAsShown({ sent, replacement, decision }: Call): unknown {
+  function shown(value: unknown, own: unknown, key = ""): unknown {
+    if (Array.isArray(value))
+      return value.map((item, at) => shown(item, Array.isArray(own) ? (own[at] ?? own[0]) : own, key));
+    if (isObject(value))
+      return Object.fromEntries(
+        Object.entries(value).map(([name, item]) => [name, shown(item, Object(own)[name], name)]),
+      );
+    if (typeof value !== "string" || value === own) return value;
+    return own !== undefined && hideSecrets(`${key}=${value}`) === `${key}=${value}` ? value : "[set by the host]";
+  }
+  // What a person put in its place has been told to the model whole.
+  return replacement === undefined ? sent : shown(replacement, decision?.input ?? sent);
 }
 
 /** More than a list shows, because a tool's flags may yet show some of them to be read-only. */
@@ -206,10 +227,10 @@ export function tracesIn(messages: readonly Message[]): Traces {
     const outcome = !result ? "unknown" : isFailure(result) ? "error" : "ok";
     const said = result?.type === "tool_result" && outcome === "error" ? contentOf(result) : "";
     const hasStarted = !(typeof said === "string" && NOT_STARTED.test(said));
-    const replacement = edited.get(call.id);
-    const input = replacement ?? call.input;
+    const input = edited.get(call.id) ?? call.input;
     inputs.set(call.id, input);
-    traces.set(call.id, traceOf({ ...call, hasStarted, input, replacement, result: { outcome, content: "" } }));
+    traces.set(call.id, traceOf({ ...call, hasStarted, sent: input, result: { outcome, content: "" } }));
+    if (edited.has(call.id)) traces.get(call.id)!.input = input;
   }
   for (const text of texts) {
     const [, id = "", name = "", outcome, content = ""] = REPORT.exec(text) ?? [];

@@ -77,6 +77,7 @@ async function runChecks(
   const { value, replacement, ask } = candidate;
   const { needsApproval: asks, repeatable } = tool;
   const logged = { input: toJson(value), ...(replacement !== undefined && { replacement }) };
+  // Nobody is asked twice about one call, not even after a crash.
   const needsApproval =
     call.phase === "new" &&
     Boolean(ask || (typeof asks === "function" ? await asks(copyInput(value), agent.config.options.context) : asks)) &&

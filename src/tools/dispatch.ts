@@ -22,6 +22,8 @@ interface Way {
   whenDue?: Promise<Call>;
   /** For a call that has just been checked and detached. */
   checked?: CheckedCall;
+  /** For a call that is to go no further. */
+  reasonToEnd?: string;
 }
 
 export class Dispatcher {
@@ -50,7 +52,7 @@ export class Dispatcher {
     const { signal, whenDue } = way;
     const end = async (result: CallResult): Promise<void> => recordResult(agent, (await whenDue) ?? call, result);
 
-    const reasonToEnd = !way.checked && !whenDue && this.#reasonToEnd(call);
+    const reasonToEnd = way.reasonToEnd ?? (!way.checked && !whenDue && this.#reasonToEnd(call));
     if (reasonToEnd) return end(this.unfinishedResult(call, reasonToEnd));
     if (call.waitsFor === "approval" && !(await agent.run.approver.decide(agent, call, signal))) return;
 
@@ -75,25 +77,28 @@ export class Dispatcher {
     if (result) await end(result);
   }
 
-  /** Logs the intent, gives the reply a stand-in for the result, and lets the work go on beside the loop. */
+  /**
+   * Logs the intent, gives the reply a stand-in for the result, and lets the work go on beside the loop. That logs the real
+   * result, which the loop's "hear" step then tells the model, once.
+   */
   async #detach(call: Call, checked: CheckedCall): Promise<void> {
     const agent = this.#agent;
     if (agent.signal.aborted) return;
     const { id: callId, name } = call;
     const content = `Started in the background as task ${callId}. You will be told its result. To wait for it, end your turn.`;
-    // They are awaited together, so that they reach the store in one write.
+    // The stand-in is "ok" whatever becomes of the call. The two are awaited together, so that they reach the store in one write.
     await Promise.all([
       recordStart(agent, call, checked),
       agent.record({ type: "tool_finished", callId, name, outcome: "ok", content, durationMs: 0, background: true }),
     ]);
-    this.#startTask(call, checked);
+    this.#startTask(call, { checked });
   }
 
   /** Why a call is to get a result without being run, or being run again. */
   #reasonToEnd(call: Call): string | undefined {
     const { phase, waitsFor, decision, supersededAt, crashes } = call;
     if (phase === "running") {
-      // An earlier run logged its start and no result. A call with side effects runs at most once.
+      // An earlier run logged its start and no result. It goes on only if that can do no harm, and no new prompt came.
       if (supersededAt !== undefined) return SKIPPED_FOR_NEW_PROMPT;
       const tool = this.#tools.get(call.name);
       const isHarmless = tool?.readOnly || tool?.idempotent || tool?.builtIn;
@@ -102,7 +107,8 @@ export class Dispatcher {
         ? `the process died during it ${crashes} times, so do not try it again.`
         : "it was interrupted.";
     }
-    // A new prompt declines the open calls, apart from those that were approved or answered along with it.
+    // A new prompt declines the open calls, apart from those that were approved or answered along with it. So an approval
+    // from an earlier run, which died before the call started, lapses.
     if (waitsFor === "answer" && (supersededAt === undefined || this.#agent.run.approver.hasAnswer(call)))
       return undefined;
     const decisionStands = decision && (!decision.allowed || decision.seq > (supersededAt ?? 0));
@@ -115,7 +121,8 @@ export class Dispatcher {
     if (call.phase !== "running") return notRun(why);
     const tool = this.#tools.get(call.name);
     if (tool?.performer?.unfinishedResult) return tool.performer.unfinishedResult(this.#agent, call, why);
-    return tool?.readOnly ? notRun(why) : outcomeUnknown("the run was interrupted during the call.");
+    if (tool?.readOnly) return notRun(why);
+    return outcomeUnknown(call.crashes < MAX_CRASHES_OF_CALL ? "the run was interrupted during the call." : why);
   }
 
   /** Why a call that has not started should not, in view of the others in its reply. */
@@ -224,10 +231,10 @@ export class Dispatcher {
     for (const call of openCalls(this.#agent.conversation)) if (call.standIn !== undefined) this.#startTask(call);
   }
 
-  #startTask(call: Call, checked?: CheckedCall): void {
+  #startTask(call: Call, way?: Omit<Way, "signal">): void {
     const controller = controllerBelow(this.#agent.signal);
     const { signal } = controller;
-    const ended = this.#advance(call, { signal, checked })
+    const ended = this.#advance(call, { ...way, signal })
       .catch((error: unknown) => void (error === signal.reason || this.#agent.fail(error)))
       .finally(() => (this.#tasks.delete(call.id), controller.release()));
     this.#tasks.set(call.id, { controller, ended });
@@ -246,7 +253,9 @@ export class Dispatcher {
     const running = this.#tasks.get(call.id);
     running?.controller.abort(new Stop(STOPPED_ON_REQUEST));
     await running?.ended;
-    if (!call.result) await recordResult(this.#agent, call, this.unfinishedResult(call, "the task was stopped."));
+    // Its result is logged as a task too, so that a run which ends meanwhile waits for that.
+    if (!call.result && !this.#tasks.has(call.id)) this.#startTask(call, { reasonToEnd: "the task was stopped." });
+    await this.#tasks.get(call.id)?.ended;
   }
 }
 

@@ -77,7 +77,8 @@ export async function execute(
 ): Promise<CallResult> {
   const { tool, value } = checked;
   if (!stopped.aborted) await recordStart(agent, call, checked);
-  if (stopped.aborted) return notRun(RUN_STOPPED);
+  if (stopped.aborted)
+    return call.crashes > 0 ? agent.dispatcher.unfinishedResult(call, RUN_STOPPED) : notRun(RUN_STOPPED);
 
   const limit = tool.background ? "turnMs" : "toolMs";
   const timeoutMs = tool.timeoutMs ?? agent.config.limits[limit];

@@ -3,6 +3,7 @@ import type { Call } from "../log/calls.js";
 import { MAIN_AGENT, type ToolOutcome } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import { openCallsBelow, pendingCalls, type Fold } from "../log/fold.js";
+import { inputAsShown } from "../log/traces.js";
 import { isCall, type Block } from "../messages/messages.js";
 import { toJson } from "../tools/render.js";
 import { attempt } from "../util/text.js";
@@ -101,7 +102,10 @@ export class CallParts {
       : { type: "tool-approval-request", toolCallId, approvalId: approvalId(question) };
   }
 
-  #show({ id: toolCallId, name, input }: Pick<Call, "id" | "name" | "input">, call?: Call): Chunk {
+  /** Whoever is asked about a call sees all of its input. Otherwise, what a guard added is for the tool alone. */
+  #show(shown: Call | Pick<Call, "id" | "name" | "input">, call?: Call): Chunk {
+    const { id: toolCallId, name } = shown;
+    const input = "phase" in shown && !this.#fold.questions.has(toolCallId) ? inputAsShown(shown) : shown.input;
     this.#open.set(toolCallId, { call, ...this.#open.get(toolCallId), step: this.#step });
     return { type: "tool-input-available", toolCallId, toolName: name, input, providerExecuted: true };
   }

@@ -253,3 +253,17 @@ test.each([{ mayDecid: () => true }, { mayDecide: true }, { aiSdk: 5 }, { maxBod
     expect(() => chatHandler(() => {}, options)).toThrow(Object.keys(options)[0]);
   },
 );
+
+test.each([{}, { readOnly: true }])(
+  "the browser sees what a guard changed, but no text that it added: %j",
+  async (flags) => {
+    const hooks = { beforeTool: () => ({ input: { cents: 4321, tenant: "acme-private" } }) };
+    const script = [calls({ name: "pay", input: { cents: 90_000 } }), "Done."];
+    const server = serve(script, { agent: { tools: [spyTool("pay", flags)], hooks } });
+    const streamed = await finish(server.post({ messages: [said("Go.")] }));
+    for (const shown of [streamed, JSON.stringify(await server.history())]) {
+      expect(shown).toContain('"cents":4321');
+      expect(shown).not.toContain("acme-private");
+    }
+  },
+);
