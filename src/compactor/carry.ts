@@ -4,8 +4,18 @@ import { noticeTest } from "../log/conversation.js";
 import { isSideEffectList, listSideEffects } from "../log/traces.js";
 import type { Agent } from "../loop/agent.js";
 import { newestWords, notice, taskOf, userWords } from "../messages/authors.js";
-import { afterLastReply, blocksOf, callIn, isCall, isResult, keyOf, mapBlocks, message } from "../messages/messages.js";
-import type { Block, Message } from "../messages/messages.js";
+import {
+  afterLastReply,
+  blocksOf,
+  callIn,
+  isCall,
+  isResult,
+  keyOf,
+  mapBlocks,
+  message,
+  type Block,
+  type Message,
+} from "../messages/messages.js";
 import type { Compacted } from "./compactor.js";
 import { USER_WORDS_ID } from "./recall.js";
 import { summaryBlock } from "./summary.js";

@@ -5,8 +5,15 @@ import { noticeTest } from "../log/conversation.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import { asTheyRan } from "../log/traces.js";
 import type { Agent } from "../loop/agent.js";
-import { afterLastReply, blocksOf, textBlock, withMessages, withoutThinking } from "../messages/messages.js";
-import type { Block, Message } from "../messages/messages.js";
+import {
+  afterLastReply,
+  blocksOf,
+  textBlock,
+  withMessages,
+  withoutThinking,
+  type Block,
+  type Message,
+} from "../messages/messages.js";
 import {
   openServerCalls,
   SERVER_CALL_CUT_OFF,

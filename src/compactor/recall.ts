@@ -3,8 +3,15 @@ import { endsCall } from "../log/entries.js";
 import type { Log } from "../log/log.js";
 import { asTheyRan, tracesIn } from "../log/traces.js";
 import { looksLikeNotice, userWords } from "../messages/authors.js";
-import { afterLastReply, contentOf, isCall, isResult, textBlock } from "../messages/messages.js";
-import type { Block, ResultContent } from "../messages/messages.js";
+import {
+  afterLastReply,
+  contentOf,
+  isCall,
+  isResult,
+  textBlock,
+  type Block,
+  type ResultContent,
+} from "../messages/messages.js";
 import { isReference } from "../messages/tool-references.js";
 import { mediaOf, resultText } from "../tools/clip.js";
 import { ToolError } from "../tools/tool.js";

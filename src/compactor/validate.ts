@@ -1,8 +1,17 @@
 // Checks a compactor's output before it replaces the history, and tells what it took out.
 import type { ContextCompacted } from "../log/entries.js";
 import { looksLikeNotice } from "../messages/authors.js";
-import { blocksOf, isCall, isMessage, keyOf, mapBlocks, textOf, withoutThinking } from "../messages/messages.js";
-import type { Block, Message } from "../messages/messages.js";
+import {
+  blocksOf,
+  isCall,
+  isMessage,
+  keyOf,
+  mapBlocks,
+  textOf,
+  withoutThinking,
+  type Block,
+  type Message,
+} from "../messages/messages.js";
 import { normalizeHistory, type OnProblem } from "../messages/normalize.js";
 import { misuse } from "../util/errors.js";
 import { attempt, isObject } from "../util/text.js";

@@ -15,7 +15,10 @@ interface Seen extends Pick<Call, "name" | "polling"> {
   hasActed: boolean;
   /** Its id, for as long as it is a task whose result the model has not been told. Until then it is like any result. */
   taskId?: string;
-  result?: Call["result"];
+  /** A hash of it, so that the fold holds no second copy. */
+  result?: number;
+  /** The outcome and the start of a result that was not "ok". */
+  failure?: string;
 }
 
 /** The rounds of a cycle of up to five steps, with nothing new between. A step is one call, or a whole reply. */
@@ -52,9 +55,16 @@ export const callKey = (name: string, input: unknown): string => `${name} ${stri
 /** Validation may add a default that differs each time, so it is the input before validation that counts. */
 const keyOfCall = ({ name, decision, sent }: Call): number => hashText(callKey(name, decision?.input ?? sent));
 
+function seenResult({ outcome, content, fingerprint }: NonNullable<Call["result"]>): Pick<Seen, "result" | "failure"> {
+  const result = fingerprint ?? hashText(typeof content === "string" ? content : stringify(content));
+  if (outcome === "ok") return { result };
+  const text = shorten(typeof content === "string" ? content : textOf(content as Block[]), MAX_QUOTED_CHARS);
+  return { result, failure: `(${outcome}): ${text.replaceAll(/\s+/g, " ")}` };
+}
+
 function seen(call: Call, isTold: boolean): Seen {
   const { id, name, polling, hasStarted, readOnly, result } = call;
-  const told = isTold ? { result } : { taskId: id };
+  const told = isTold ? seenResult(result!) : { taskId: id };
   return { name, polling, key: keyOfCall(call), hasActed: Boolean(hasStarted && !readOnly), ...told };
 }
 
@@ -84,7 +94,7 @@ export function noteTaskResult(repeats: Repeats, { id, result }: Call): void {
   const reply = held.find(({ calls }) => calls.some(({ taskId }) => taskId === id));
   if (!reply) return;
   const at = reply.calls.findIndex(({ taskId }) => taskId === id);
-  const task = { ...reply.calls[at]!, taskId: undefined, result };
+  const task = { ...reply.calls[at]!, taskId: undefined, ...seenResult(result!) };
   const earlier = repeats.told.find(({ key }) => key === task.key);
   // It was counted as like any result. If it brings something new, it was no repeat after all.
   if (reply.isCounted && earlier && !isSame(earlier, task)) repeats.ofCalls = repeats.ofReplies = NO_CYCLE;
@@ -132,11 +142,8 @@ function withStep(cycle: Cycle, step: Seen[]): Cycle {
   return { recent, streaks, rounds, round, warnedOnRound: rounds < cycle.rounds ? undefined : cycle.warnedOnRound };
 }
 
-function isSame(a: Seen, b: Seen): boolean {
-  if (a.key !== b.key || a.taskId || b.taskId) return a.key === b.key;
-  const [first, second] = [a, b].map(({ result }) => result?.fingerprint ?? result?.content);
-  return typeof first === "object" ? stringify(first) === stringify(second) : first === second;
-}
+const isSame = (a: Seen, b: Seen): boolean =>
+  a.key === b.key && (a.result === b.result || Boolean(a.taskId ?? b.taskId));
 
 /** A cycle with `warnedOnRound` has gone round again after the model had the chance to read a warning. */
 export type Repeat = Pick<Cycle, "rounds" | "round" | "warnedOnRound">;
@@ -156,10 +163,9 @@ export const repeatWarning = (repeat: Repeat): string =>
   `You have called ${describe(repeat)}. Repeating it again will stop the run. Try something else, or give your answer.`;
 
 export function repeatReason(repeat: Repeat): string {
-  const { name, result } = repeat.round.find(({ result }) => result && result.outcome !== "ok") ?? {};
-  const text = typeof result?.content === "string" ? result.content : textOf((result?.content ?? []) as Block[]);
-  const remedy = result
-    ? `That is past limits.repeats. Find out why ${name} keeps failing (${result.outcome}): ${shorten(text, MAX_QUOTED_CHARS).replaceAll(/\s+/g, " ")}`
+  const { name, failure } = repeat.round.find((call) => call.failure) ?? {};
+  const remedy = failure
+    ? `That is past limits.repeats. Find out why ${name} keeps failing ${failure}`
     : "If that is polling, mark the tool `repeatable`, or raise limits.repeats.";
   return `The model called ${describe(repeat)}. ${remedy}`;
 }

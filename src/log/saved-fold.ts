@@ -6,7 +6,7 @@ import { MAIN_AGENT, type Entry } from "./entries.js";
 import { conversationOf, newFold, type Fold, type RewoundRange } from "./fold.js";
 
 /** Raise this when a field of the fold, or anything inside one, changes. */
-const FORMAT = 4;
+const FORMAT = 5;
 /** A log shorter than this is read whole in less time than a saved fold would save. */
 const MIN_CHARS_BETWEEN = 50_000;
 /** The entries between two saved folds are at least this many times as large as one, which bounds what they add to the log. */
@@ -71,22 +71,26 @@ function withCollections<T extends object>(empty: T, saved: object): T {
 export class FoldSaver {
   #savedAt: number | undefined;
   #charsSince = 0;
+  #charsBeforeRun = 0;
   #charsBeforeNext = MIN_CHARS_BETWEEN;
 
   /** Hears of every entry that is read or written. `isUsable` is false if its saved fold is known to be of no use. */
   count(entry: Entry, isUsable = true): void {
     if (entry.savedFold && isUsable) {
       this.#savedAt = entry.seq;
-      this.#charsSince = 0;
+      this.#charsSince = this.#charsBeforeRun = 0;
       this.#charsBeforeNext = MIN_CHARS_BETWEEN;
     }
+    if (entry.type === "run_started" && entry.agent === MAIN_AGENT) this.#charsBeforeRun = this.#charsSince;
     this.#charsSince += sizeOf(entry) - (entry.savedFold?.length ?? 0);
   }
 
   /** Gives an entry that is about to be written the fold so far, if that is due, and the seq of the latest such entry. */
   stamp(fold: Fold, entry: Entry): void {
     const contextChars = (conversationOf(fold, MAIN_AGENT).measured?.tokens ?? 0) * 4;
-    const isDue = this.#charsSince > Math.max(this.#charsBeforeNext, contextChars * CHARS_PER_SAVED_CHAR);
+    // The start of a run is the best place, since no rewind takes it back. Only a long run gets one in its course.
+    const chars = this.#charsSince - (entry.type === "run_started" ? 0 : this.#charsBeforeRun);
+    const isDue = chars > Math.max(this.#charsBeforeNext, contextChars * CHARS_PER_SAVED_CHAR);
     const saved = isDue ? save(fold, entry) : undefined;
     // Images make a context far larger than its tokens say.
     if (saved && saved.length * 2 > this.#charsSince) this.#charsBeforeNext = saved.length * CHARS_PER_SAVED_CHAR;
