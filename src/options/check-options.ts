@@ -3,10 +3,10 @@ import { isBlank, isContent, isMessage, textBlock } from "../messages/messages.j
 import { checkRequestFields, type RequestFields } from "../model/request.js";
 import { HOOK_RESULT_KEYS, type Hooks } from "../tools/hooks.js";
 import { misuse, refuseUnknownKeys } from "../util/errors.js";
+import * as is from "../util/shapes.js";
 import { checkFields, checkShape, hasMethod, isText, shape, type Shape } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import type { AgentOptions, Plugin } from "./options.js";
-import * as is from "../util/shapes.js";
 
 const HOOK_NAMES = Object.keys(HOOK_RESULT_KEYS) as (keyof Hooks)[];
 const HOOKS = Object.fromEntries(HOOK_NAMES.map((name) => [name, is.FUNCTION]));

@@ -52,15 +52,12 @@ export async function configureRun(options: AgentOptions, loadFeatures: LoadFeat
   const configs = [main];
   for (const feature of main.features) configs.push(...((await feature.configsBelow?.(main)) ?? []));
   const toolsOfRun = configs.flatMap(({ toolInfo }) => toolInfo);
-  for (const {
-    options: { plugins = [] },
-    label,
-  } of configs) {
-    for (const [index, plugin] of plugins.entries()) {
+  for (const config of configs) {
+    for (const [index, plugin] of (config.options.plugins ?? []).entries()) {
       try {
         await plugin.checkTools?.(toolsOfRun);
       } catch (error) {
-        throw misuse(`${label}${pluginLabel(plugin, index)}: ${messageOf(error)}`, error);
+        throw misuse(`${config.label}${pluginLabel(plugin, index)}: ${messageOf(error)}`, error);
       }
     }
   }
@@ -70,11 +67,10 @@ export async function configureRun(options: AgentOptions, loadFeatures: LoadFeat
 export async function configure(options: AgentOptions, loadFeatures: LoadFeatures, label = ""): Promise<Config> {
   checkAgentOptions(options);
   const limits = resolveLimits(options.limits);
-  const fallbacks = (options.fallbackModels ?? []).map((given) =>
-    typeof given === "string"
-      ? { ...chooseModel(options, given), fields: {} }
-      : { ...chooseModel(options, given.model, {}, given.modelInfo), fields: { ...given.request } },
-  );
+  const fallbacks = (options.fallbackModels ?? []).map((given) => {
+    const { model, modelInfo, request } = typeof given === "string" ? { model: given } : given;
+    return { ...chooseModel(options, model, {}, modelInfo), fields: { ...request } };
+  });
   const ownModel = chooseModel(options);
   for (const choice of [ownModel, ...fallbacks]) requirePrices(choice, budgetLimit(limits));
 
@@ -142,11 +138,7 @@ export function requirePrices({ model, facts }: ModelChoice, limit: BudgetLimit 
 }
 
 /** Pins live in the system prompt, which no compaction touches. */
-export function systemBlocks({
-  system = [],
-  pins = [],
-  plugins = [],
-}: Pick<AgentOptions, "system" | "pins" | "plugins">): BetaTextBlockParam[] {
+export function systemBlocks({ system = [], pins = [], plugins = [] }: Partial<AgentOptions>): BetaTextBlockParam[] {
   const blocks = typeof system === "string" ? [textBlock(system)] : [...system];
   for (const { instructions = "" } of plugins) blocks.push(textBlock(instructions));
   const rules = pins.filter((pin) => pin.trim()).map((pin) => `- ${pin}`);

@@ -2,7 +2,7 @@
 import type { BetaTool, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Agent } from "../loop/agent.js";
 import { messageOf, misuse, refuseUnknownKeys } from "../util/errors.js";
-import { checkFields } from "../util/shapes.js";
+import { checkFields, isFunction } from "../util/shapes.js";
 import { isObject, wellFormed } from "../util/text.js";
 import { ANSWER_PERFORMER } from "./approvals.js";
 import { STOP_TASK, type Performer } from "./execute.js";
@@ -11,14 +11,13 @@ import type { Part } from "./schema-place.js";
 import { compileSchema, withRootInPlace, type CompiledSchema, type Parsed, type Schema } from "./schema.js";
 import {
   copyTool,
-  definitionOf,
   FLAG_SHAPES,
+  FLAGS,
   INFO_FLAGS,
   isRunByCaller,
   isSdkTool,
   TOOL_KEYS,
   toolsetFamily,
-  type AnsweredTool,
   type AnyTool,
   type SdkTool,
   type Tool,
@@ -96,75 +95,69 @@ export async function prepareTools(
   return all;
 }
 
+/** A tool as the caller gave it, of whichever kind. */
+type Given = Tool<unknown> & Partial<Pick<SdkTool, "parse"> & Pick<BetaTool, "input_schema">> & { answer?: Schema };
+
 export async function prepareTool(original: Tool<never, never> | SdkTool): Promise<PreparedTool> {
-  const given = copyTool(original) as Tool<unknown> | SdkTool;
-  const family = toolsetFamily(given as object);
-  checkName(family ?? given.name);
-  const label = `Tool "${family ?? given.name}"`;
+  const given = copyTool(original) as Given;
+  const name = toolsetFamily(given as object) ?? given.name;
+  checkName(name);
+  const label = `Tool "${name}"`;
   checkFields(label, given, FLAG_SHAPES);
-  if ("answer" in given && given.answer !== undefined) return fromAnswered(label, given as unknown as AnsweredTool);
-  if (typeof given.run !== "function") throw misuse(`${label} needs a \`run\` function, or an \`answer\` schema.`);
-  const common = { ...given, given };
-  if (family) return { ...common, ...fromToolset(family, given as unknown as Toolset) };
-  const tool = await (isSdkTool(given) ? fromSdk(label, given) : fromOwnFormat(label, given));
-  return { ...common, ...tool, run: async (input, context) => readToEnd(await tool.run(input, context), context) };
+  const isAnswered = given.answer !== undefined;
+  if (isAnswered && (isFunction(given.run) || given.background))
+    throw misuse(`${label} is answered from outside, so it can have neither \`run\` nor \`background\`.`);
+  if (!isAnswered && !isFunction(given.run))
+    throw misuse(`${label} needs a \`run\` function, or an \`answer\` schema.`);
+  const fromItsFormat = !isAnswered && isSdkTool(given) ? fromSdk : fromOwnFormat;
+  const tool = { ...given, given, name, ...(await fromItsFormat(label, given)) };
+  return { ...tool, run: async (input, context) => readToEnd(await tool.run(input, context), context) };
 }
 
-/** What differs between the kinds of tool. */
-type Kind = Pick<PreparedTool, "name" | "definition" | "parse" | "run">;
+/** What depends on the format that a tool is written in. */
+type Parts = Pick<PreparedTool, "definition" | "parse"> & Partial<PreparedTool>;
 
-async function fromOwnFormat(label: string, given: Tool<unknown>): Promise<Kind> {
+async function fromOwnFormat(label: string, given: Given): Promise<Parts> {
   refuseUnknownKeys(label, given, TOOL_KEYS);
-  const { name, description, input = NO_ARGUMENTS, strict } = given;
+  const { name, description, input = NO_ARGUMENTS, answer, strict = given.definition?.strict } = given;
   if (typeof description !== "string") throw misuse(`${label} needs a \`description\`.`);
   const { json, parse } = await compileInput(label, input);
-  const fields = { ...given.definition, ...(strict !== undefined && { strict }) };
-  const definition = { ...fields, name, description, input_schema: json as BetaTool.InputSchema };
-  return { ...given, definition, parse };
-}
-
-async function fromAnswered(label: string, given: AnsweredTool): Promise<PreparedTool> {
-  if (given.run || given.background)
-    throw misuse(`${label} is answered from outside, so it can have neither \`run\` nor \`background\`.`);
-  const run = (): never => {
-    throw misuse(`${label} is answered from outside, which only runAgent can do.`);
-  };
-  const { parseExactly } = await compileOrRefuse(`${label}: \`answer\``, given.answer);
-  const tool = await fromOwnFormat(label, { ...given, run } as Tool<unknown>);
+  const definition = { ...given.definition, strict, name, description, input_schema: json as BetaTool.InputSchema };
+  if (answer === undefined) return { definition, parse };
+  const { parseExactly: parseAnswer } = await compileOrRefuse(`${label}: \`answer\``, answer);
+  const run = () => Promise.reject(misuse(`${label} is answered from outside, which only runAgent can do.`));
   // The questions of one reply are put together, unless the tool says otherwise.
-  return { ...tool, parallel: given.parallel ?? true, parseAnswer: parseExactly, performer: ANSWER_PERFORMER };
+  return { definition, parse, parseAnswer, run, parallel: given.parallel ?? true, performer: ANSWER_PERFORMER };
 }
 
-async function fromSdk(label: string, given: SdkTool & Partial<BetaTool>): Promise<Kind> {
+/** Such a tool is its own definition. The API has its own description and schema for a tool that it defines. */
+async function fromSdk(label: string, given: Given): Promise<Parts> {
+  const ours: string[] = isRunByCaller(given as object) ? [...FLAGS, "description", "input_schema"] : FLAGS;
+  const isSent = ([key, value]: [string, unknown]) => key === "strict" || !(ours.includes(key) || isFunction(value));
+  const family = toolsetFamily(given as object);
   const schema = given.input_schema && (await compileInput(label, given.input_schema));
   return {
-    name: given.name,
-    definition: definitionOf(given),
+    definition: Object.fromEntries(Object.entries(given).filter(isSent)) as BetaToolUnion,
     async parse(input) {
+      // A toolset checks the member and its input itself.
+      if (family && !(isObject(input) && typeof input.member === "string" && isObject(input.input)))
+        return { problem: `The ${family} toolset could not read these actions, so none of them ran.` };
       // The SDK's JSON Schema tools validate nothing, and its zod tools throw.
       const checked = schema ? await schema.parse(input) : { value: structuredClone(input) };
-      return checked.problem === undefined && "parse" in given ? { value: await given.parse(checked.value) } : checked;
+      return checked.problem === undefined && given.parse ? { value: await given.parse(checked.value) } : checked;
     },
-    run(input, { callId, signal }) {
-      const toolUse = { type: "tool_use", id: callId, name: given.name, input } as const;
-      return given.run(input, { toolUse, toolUseBlock: toolUse, signal });
-    },
-  };
-}
-
-function fromToolset(family: string, given: Toolset): Kind {
-  return {
-    name: family,
-    definition: definitionOf(given),
-    // The toolset checks the member and its input itself.
-    parse: async (call) =>
-      isObject(call) && typeof call.member === "string" && isObject(call.input)
-        ? { value: structuredClone(call) }
-        : { problem: `The ${family} toolset could not read these actions, so none of them ran.` },
     run(call, { callId, signal }) {
-      const { member, input } = call as ToolsetInput;
-      const toolUse = { type: "tool_use", id: callId, name: member, input, toolset_name: family } as const;
-      return given.run({ toolUse, toolUseBlock: toolUse, signal }, toolUse);
+      const { member, input } = family ? (call as ToolsetInput) : { member: given.name, input: call };
+      const toolUse = {
+        type: "tool_use" as const,
+        id: callId,
+        name: member,
+        input,
+        ...(family && { toolset_name: family }),
+      };
+      const context = { toolUse, toolUseBlock: toolUse, signal };
+      const tool = given as unknown as Toolset & SdkTool;
+      return family ? tool.run(context, toolUse) : tool.run(input, context);
     },
   };
 }

@@ -3,19 +3,22 @@ import { isHarmless, sanitizeError } from "../guards/sanitize.js";
 import { HIDDEN, kindOfName } from "../guards/secrets.js";
 import type { ResultContent } from "../messages/messages.js";
 import { isError } from "../util/errors.js";
+import { isText } from "../util/shapes.js";
 import { onAbort } from "../util/signals.js";
 import { attempt, isObject, MAX_DEPTH, plural } from "../util/text.js";
 import { MAX_STORED_CHARS, resultText } from "./clip.js";
 import { ToolError, type ToolContext } from "./tool.js";
 
+const isSource = (source: unknown): boolean => isObject(source) && isText(source.type);
+
 // Data can have a `type` too, so an array counts as content only if nothing in it is foreign to these blocks.
-const BLOCK_FIELDS = new Map([
-  ["text", { needs: "text", may: ["citations"] }],
-  ["image", { needs: "source", may: ["transformations"] }],
-  ["document", { needs: "source", may: ["title", "context", "citations"] }],
-  ["search_result", { needs: "content", may: ["source", "title", "citations"] }],
-  ["browser_state", { needs: "tabs", may: ["state_changes"] }],
-  ["tool_reference", { needs: "tool_name", may: [] }],
+const BLOCKS = new Map([
+  ["text", { needs: "text", fits: isText, may: ["citations"] }],
+  ["image", { needs: "source", fits: isSource, may: ["transformations"] }],
+  ["document", { needs: "source", fits: isSource, may: ["title", "context", "citations"] }],
+  ["search_result", { needs: "content", fits: Array.isArray, may: ["source", "title", "citations"] }],
+  ["browser_state", { needs: "tabs", fits: Array.isArray, may: ["state_changes"] }],
+  ["tool_reference", { needs: "tool_name", fits: isText, may: [] }],
 ]);
 
 const REQUEST_OR_STACK = /"(?:stack|config|options|headers|req|request|auth|env)":/i;
@@ -87,60 +90,47 @@ function shallowCopy(value: object): unknown[] | Record<string, unknown> {
 
 function isBlock(item: unknown): boolean {
   if (!isObject(item)) return false;
-  const { type, cache_control, ...fields } = item;
-  const shape = BLOCK_FIELDS.get(type as string);
-  if (!shape || !Object.keys(fields).every((key) => key === shape.needs || shape.may.includes(key))) return false;
-  const needed = fields[shape.needs];
-  if (shape.needs === "source") return isObject(needed) && typeof needed.type === "string";
-  return shape.needs === "content" || shape.needs === "tabs" ? Array.isArray(needed) : typeof needed === "string";
+  const block = BLOCKS.get(item.type as string);
+  if (!block?.fits(item[block.needs])) return false;
+  return Object.keys(item).every((key) => ["type", "cache_control", block.needs, ...block.may].includes(key));
 }
 
 const MAX_LISTED_BYTES = 256;
-const BOXES = ["String", "Number", "Boolean", "BigInt"];
 // Reading an iterator empties it, and a result may be rendered twice.
 const readIterators = new WeakMap<object, unknown[]>();
 
 // Unlike `instanceof`, the tag also knows objects from another realm, or from another copy of undici.
 const tagOf = (value: object): string => Object.prototype.toString.call(value).slice(8, -1);
 
+/** What to write for the platform's objects, by their tag. The first match counts. */
+const STAND_INS: [RegExp, (value: never) => unknown][] = [
+  [/^(?:String|Number|Boolean|BigInt)$/, (box: object) => box.valueOf()],
+  [/^(?:Shared)?ArrayBuffer$/, (buffer: ArrayBuffer) => fromBytes(new Uint8Array(buffer))],
+  [/^(?:Uint8Array|DataView)$/, (v: DataView) => fromBytes(new Uint8Array(v.buffer, v.byteOffset, v.byteLength))],
+  [/\d(?:Clamped)?Array$/, (numbers: Float64Array) => [...numbers]],
+  [/^(?:Map|Set|Array|String|RegExp String) Iterator$/, readOnce],
+  [/^(?:Headers|URLSearchParams)$/, fromPairs],
+  [/^Response$/, ({ status }: Response) => `[Response: status ${status}, body not read]`],
+  [/^Blob$/, ({ type, size }: Blob) => `[Blob: ${type || "no type"}, ${plural(size, "byte")}, not read]`],
+  [/^File$/, ({ name, size }: File) => `[File: ${name}, ${plural(size, "byte")}, not read]`],
+];
+
 /** What to write for an object whose own fields are bytes or inner workings. Undefined for any other. */
 function insteadOfFields(value: object): unknown {
-  if (ArrayBuffer.isView(value)) {
-    if (!/^(?:Uint8Array|DataView)$/.test(tagOf(value))) return Array.from(value as Float64Array);
-    return fromBytes(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
-  }
-  if (value instanceof String) return String(value);
   if ("_readableState" in value || "_writableState" in value) return "[Stream: not read]";
-  return undefined;
+  const tag = tagOf(value);
+  return tag === "Object" ? undefined : STAND_INS.find(([tags]) => tags.test(tag))?.[1](value as never);
+}
+
+function readOnce(iterator: Iterable<unknown>): unknown[] {
+  if (!readIterators.has(iterator)) readIterators.set(iterator, [...iterator]);
+  return readIterators.get(iterator)!;
 }
 
 /** What to write for an object that has no fields to show. Undefined if it really is empty. */
 function insteadOfEmpty(value: object): unknown {
   const tag = tagOf(value);
-  if (BOXES.includes(tag)) return value.valueOf();
-  if (/^(?:Map|Set|Array|String|RegExp String) Iterator$/.test(tag)) {
-    if (!readIterators.has(value)) readIterators.set(value, [...(value as Iterable<unknown>)]);
-    return readIterators.get(value);
-  }
-  switch (tag) {
-    case "Map":
-    case "Set":
-      return value instanceof Map ? undefined : [...(value as Set<unknown>)];
-    case "ArrayBuffer":
-    case "SharedArrayBuffer":
-      return fromBytes(new Uint8Array(value as ArrayBuffer));
-    case "Headers":
-    case "URLSearchParams":
-    case "FormData":
-      return fromPairs(value as Iterable<[string, unknown]>);
-    case "Response":
-      return `[Response: status ${(value as Response).status}, body not read]`;
-    case "Blob":
-    case "File": {
-      const { name, type, size } = value as File;
-      return `[${tag}: ${[name, type, plural(size, "byte"), "not read"].filter(Boolean).join(", ")}]`;
-    }
-  }
+  if (tag === "Map" || tag === "Set") return value instanceof Map ? undefined : [...(value as Set<unknown>)];
   if (typeof (value as Promise<unknown>).then === "function") return "[Promise: not awaited]";
   const name = tag === "Object" ? className(value) : tag;
   if (Symbol.iterator in value || Symbol.asyncIterator in value) return `[${name ?? "Iterable"}: not read]`;
@@ -160,7 +150,7 @@ function fromBytes(bytes: Uint8Array): unknown {
   return bytes.length <= MAX_LISTED_BYTES ? [...bytes] : `[Binary data: ${bytes.length} bytes]`;
 }
 
-/** Headers, queries and forms are where credentials travel, and often reach a result only as part of something else. */
+/** Headers and queries are where credentials travel, and often reach a result only as part of something else. */
 function fromPairs(pairs: Iterable<[string, unknown]>): Record<string, unknown> {
   const lists = new Map<string, unknown[]>();
   for (const [name, item] of pairs) {
@@ -193,13 +183,8 @@ export async function readToEnd(returned: unknown, context: ToolContext): Promis
 /** Each yield is progress. The result is what the generator returns, or else the last thing that it yielded. */
 async function runGenerator(generator: AsyncGenerator, { signal, progress }: ToolContext): Promise<unknown> {
   let last: unknown;
-  for (const yieldNowAndThen = pacer(); ;) {
-    const { done, value } = await generator.next();
-    if (done) return value === undefined ? last : value;
-    progress((last = value));
-    await yieldNowAndThen();
-    if (signal.aborted) return void (await generator.return(undefined));
-  }
+  const returned = await drain(generator, signal, (item) => progress((last = item)));
+  return returned === undefined ? last : returned;
 }
 
 async function readResponse(response: Response, signal: AbortSignal): Promise<unknown> {
@@ -224,26 +209,21 @@ async function readStream(stream: Stream, signal: AbortSignal, contentType?: str
   // A silent stream never gets to the check in the loop. A web stream that is being read can be cancelled only by a pipe.
   const source = stream instanceof ReadableStream ? stream.pipeThrough(new TransformStream(), { signal }) : stream;
   const stopWatching = onAbort(signal, () => attempt(() => (stream.destroy ?? stream.close)?.call(stream)));
-  const yieldNowAndThen = pacer();
   try {
-    for await (const chunk of source) {
+    await drain(source[Symbol.asyncIterator](), signal, (chunk) => {
       hasBytes ||= chunk instanceof Uint8Array;
-      const item = chunk instanceof Uint8Array ? decoder.decode(chunk, { stream: true }) : chunk;
-      chars += 1 + asText(item).length;
-      items.push(item);
-      await yieldNowAndThen();
-      if (signal.aborted) break;
-      if (chars <= MAX_STORED_CHARS) continue;
-      items.push("\n[The stream had more, which was not read.]");
-      break;
-    }
+      items.push(chunk instanceof Uint8Array ? decoder.decode(chunk, { stream: true }) : chunk);
+      chars += 1 + asText(items.at(-1)).length;
+      return chars > MAX_STORED_CHARS ? "enough" : undefined;
+    });
   } catch (error) {
     if (items.length === 0) throw error;
     const said = `The stream broke: ${sanitizeError(error)}\nUntil then it gave:\n${asText(collected())}`;
-    throw Object.assign(new ToolError(said), { cause: error });
+    throw new ToolError(said, { cause: error });
   } finally {
     stopWatching();
   }
+  if (chars > MAX_STORED_CHARS) items.push("\n[The stream had more, which was not read.]");
   return collected();
 }
 
@@ -255,13 +235,17 @@ const areEntries = (strings: string[], stream: Stream): boolean =>
   (stream.readableObjectMode === true &&
     strings.slice(1).some((next, at) => !/\s/.test(strings[at]!.slice(-1) + next.slice(0, 1))));
 
-/** A source that never waits would otherwise keep every timer, and so every fuse, from firing. */
-function pacer(): () => Promise<void> {
-  let steps = 0;
-  let yieldedAt = performance.now();
-  return async () => {
-    if (++steps % YIELD_EVERY_STEPS !== 0 && performance.now() - yieldedAt < YIELD_EVERY_MS) return;
-    await new Promise((resolve) => setTimeout(resolve));
-    yieldedAt = performance.now();
-  };
+/** Gives `take` each item until it has had enough or `signal` fires. Resolves to what the source returns. */
+async function drain(source: AsyncIterator<unknown>, signal: AbortSignal, take: (item: unknown) => "enough" | void) {
+  for (let steps = 1, yieldedAt = performance.now(); ; steps++) {
+    const { done, value } = await source.next();
+    if (done) return value as unknown;
+    const hasEnough = take(value) === "enough";
+    // A source that never waits would otherwise keep every timer, and so every fuse, from firing.
+    if (steps % YIELD_EVERY_STEPS === 0 || performance.now() - yieldedAt >= YIELD_EVERY_MS) {
+      await new Promise((resolve) => setTimeout(resolve));
+      yieldedAt = performance.now();
+    }
+    if (hasEnough || signal.aborted) return void (await source.return?.());
+  }
 }

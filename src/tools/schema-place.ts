@@ -5,8 +5,8 @@ export type Part = Record<string, unknown>;
 
 /** The schemas that may apply at one place in an input. */
 export class Place {
-  readonly #root: Part;
-  readonly #schemas: Part[];
+  readonly root: Part;
+  readonly schemas: Part[];
   /** The schemas themselves, and all that they refer to or combine. */
   readonly parts: Part[];
   /** The items of a list share one place, which a long list would otherwise work out for each. */
@@ -14,9 +14,9 @@ export class Place {
 
   /** Given the `object` that stands here, it leaves out the branches of a union that the object's tag rules out. */
   constructor(root: Part, schemas: unknown[] = [root], object?: Part) {
-    this.#root = root;
-    this.#schemas = schemas.map((schema) => (schema === true ? {} : schema)).filter(isObject);
-    this.parts = reach(this.#schemas, ({ $ref, anyOf, oneOf, allOf }) => {
+    this.root = root;
+    this.schemas = schemas.map((schema) => (schema === true ? {} : schema)).filter(isObject);
+    this.parts = reach(this.schemas, ({ $ref, anyOf, oneOf, allOf }) => {
       if (!($ref ?? anyOf ?? oneOf ?? allOf)) return [];
       const branches = [anyOf, oneOf].flat().filter(isObject);
       const possible = object ? branches.filter((branch) => !this.#isRuledOut(branch, object)) : branches;
@@ -25,7 +25,7 @@ export class Place {
   }
 
   narrowedTo(object: Part): Place {
-    return this.parts.length > 1 ? new Place(this.#root, this.#schemas, object) : this;
+    return this.parts.length > 1 ? new Place(this.root, this.schemas, object) : this;
   }
 
   field(key: string): Place {
@@ -33,7 +33,7 @@ export class Place {
       const declared = declarations(part, key);
       return declared.length > 0 ? declared : [part.additionalProperties];
     });
-    return new Place(this.#root, schemas);
+    return new Place(this.root, schemas);
   }
 
   item(index: number): Place {
@@ -42,25 +42,13 @@ export class Place {
       const tuple = part.prefixItems ?? part.items;
       return (Array.isArray(tuple) ? tuple[index] : undefined) ?? part.items;
     });
-    const place = new Place(this.#root, schemas);
+    const place = new Place(this.root, schemas);
     if (!this.isTuple) this.#everyItem = place;
     return place;
   }
 
   get isTuple(): boolean {
     return this.parts.some((part) => Array.isArray(part.prefixItems ?? part.items));
-  }
-
-  at(path: string[]): Place {
-    return path.reduce<Place>((place, step) => {
-      const item = /^\d+$/.test(step) ? place.item(Number(step)) : undefined;
-      return item?.parts.length ? item : place.field(step);
-    }, this);
-  }
-
-  /** Whether a number may stand here, and a string may not. */
-  get wantsNumber(): boolean {
-    return this.admits(0) && !this.admits("0");
   }
 
   /** The names of the declared fields. */
@@ -72,37 +60,13 @@ export class Place {
     return this.parts.some((part) => declarations(part, key).length > 0);
   }
 
-  isOptional(key: string): boolean {
-    return this.keys.includes(key) && !this.parts.some(({ required }) => [required].flat().includes(key));
-  }
-
   /** Whether any key is data here, as in a record. */
   get isRecord(): boolean {
     return this.parts.some(({ additionalProperties: rest }) => isObject(rest) && Object.keys(rest).length > 0);
   }
 
-  /** Whether the value has a type, and is one of the options, that may stand here. Its contents are not looked at. */
-  admits(value: unknown): boolean {
-    const fits = (schema: unknown, above: unknown[]): boolean => {
-      if (!isObject(schema)) return schema !== false;
-      if (above.includes(schema)) return false;
-      if (value === null && schema.nullable === true) return true;
-      const inner = (part: unknown): boolean => fits(part, [...above, schema]);
-      const options = optionsOf(schema);
-      return (
-        (!schema.type || [schema.type].flat().some((type) => hasType(value, type))) &&
-        (!options || Object(value) === value || options.includes(value)) &&
-        // `not: {}` is how zod 3 describes `undefined`.
-        !(isObject(schema.not) && Object.keys(schema.not).length === 0) &&
-        [resolve(this.#root, schema.$ref), schema.allOf].flat().every(inner) &&
-        [schema.anyOf, schema.oneOf].every((branches) => !Array.isArray(branches) || branches.some(inner))
-      );
-    };
-    return this.#schemas.length === 0 || this.#schemas.some((schema) => fits(schema, []));
-  }
-
   #isRuledOut(branch: Part, object: Part): boolean {
-    const { properties } = (resolve(this.#root, branch.$ref) ?? branch) as Part;
+    const { properties } = (resolve(this.root, branch.$ref) ?? branch) as Part;
     return Object.entries(properties ?? {}).some(([key, schema]) => {
       const tag = member(object, key);
       if (typeof tag !== "string" || !isObject(schema)) return false;
@@ -150,9 +114,4 @@ function declarations({ properties, patternProperties }: Part, key: string): unk
   if (named !== undefined) return [named];
   const patterns = Object.entries(patternProperties ?? {});
   return patterns.filter(([pattern]) => new RegExp(pattern, "u").test(key)).map(([, schema]) => schema);
-}
-
-function hasType(value: unknown, type: unknown): boolean {
-  if (type === "integer") return Number.isInteger(value);
-  return type === (value === null ? "null" : Array.isArray(value) ? "array" : typeof value);
 }

@@ -2,19 +2,26 @@
 import { stringify } from "safe-stable-stringify";
 import { wouldBeRounded } from "../util/exact-json.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { findMisreadings, tooLarge, type Issue } from "./misread-input.js";
 import { toJson } from "./render.js";
-import { repairInput } from "./repair-input.js";
 import { circularReferences, member, Place, type Part } from "./schema-place.js";
 
 export type JsonSchema = { readonly [keyword: string]: unknown };
 
-type Validation<I = Issue> =
-  { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly I[] };
-
-interface StandardIssue {
+export interface Issue {
   readonly message: string;
-  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+  readonly path: string[];
+  /** The type that zod wanted here. */
+  readonly expected?: unknown;
+}
+
+type StandardIssue = { message: string; path?: readonly unknown[] | undefined; expected?: unknown };
+type Validation<I = Issue> = { value: unknown; issues?: undefined } | { issues: readonly I[] };
+
+/** A part of valid input that may not be what the model meant. `within` is set if it is a field. */
+export interface Doubt {
+  path: string[];
+  value: unknown;
+  within?: { object: Part; place: Place };
 }
 
 /** The part of zod 3 and zod 4 that we use, so that neither version's types are needed. */
@@ -40,7 +47,6 @@ export interface CompiledSchema {
   parseExactly(input: unknown): Promise<Parsed>;
 }
 
-const MAX_ISSUES = 10;
 /** One repair can bring the next fault to light, as when it mends the tag of a union. */
 const REPAIR_ROUNDS = 3;
 const compiled = new WeakMap<Schema, Promise<CompiledSchema>>();
@@ -60,55 +66,60 @@ const holdsStandard = (schema: JsonSchema): boolean =>
 async function compile(schema: Schema): Promise<CompiledSchema> {
   if (!isStandard(schema) && holdsStandard(schema))
     throw new Error("it is a plain object that holds zod schemas. Wrap the fields in z.object({ ... }).");
-  const json = wellFormed(isStandard(schema) ? await describe(schema) : schema);
+  const json: JsonSchema = wellFormed(
+    isStandard(schema) ? { ...(await describe(schema)), $schema: undefined } : schema,
+  );
   const validator = isStandard(schema) ? standardValidator(schema) : await jsonValidator(json, nonBlank.get(schema));
   // A copy, so that a tool that changes its input cannot change the history.
   const validate = (input: unknown) => validator(copyInput(input));
   const root = new Place(json);
-  const parse = async (input: unknown, round: number): Promise<Parsed> => {
+  const parse = async (input: unknown, isExact: boolean, round = 0): Promise<Parsed> => {
     const outcome = await validate(input);
-    const issues = outcome.issues ?? findMisreadings(input, outcome.value, root);
+    const doubts = outcome.issues || isExact ? [] : doubtsAbout(input, root);
+    if (!outcome.issues && doubts.length === 0) return { value: outcome.value };
+    const { explain, findMisreadings, repairInput } = await import("./slips.js");
+    const issues = outcome.issues ?? findMisreadings(doubts, outcome.value);
     if (!outcome.issues && issues.length === 0) return { value: outcome.value };
     // A JSON Schema accepts just what it says, so it needs no list of places to keep to.
     const faults = isStandard(schema) ? issues.map(({ path }) => path) : [[]];
-    const repaired = round < REPAIR_ROUNDS ? repairInput(input, root, faults) : input;
-    return stringify(repaired) === stringify(input) ? explain(issues, input, root) : parse(repaired, round + 1);
+    const repaired = isExact || round === REPAIR_ROUNDS ? input : repairInput(input, root, faults);
+    if (stringify(repaired) === stringify(input)) return { problem: explain(issues, input, root) };
+    return parse(repaired, isExact, round + 1);
   };
-  const parseExactly = async (input: unknown): Promise<Parsed> => {
-    const outcome = await validate(input);
-    return outcome.issues ? explain(outcome.issues, input, root) : { value: outcome.value };
-  };
-  return { json, parse: (input) => parse(input, 0), parseExactly };
+  return { json, parse: (input) => parse(input, false), parseExactly: (input) => parse(input, true) };
 }
 
-function explain(issues: readonly Issue[], input: unknown, root: Place): Parsed {
-  const lines = issues.slice(0, MAX_ISSUES).map(({ path, message }) => {
-    const value = path.reduce(member, input);
-    // The model wrote a number, so "expected a number" would tell it nothing.
-    const isTooLarge = typeof value === "string" && wouldBeRounded(value) && root.at(path).wantsNumber;
-    return [path.join("."), isTooLarge ? tooLarge(value) : message].filter(Boolean).join(": ");
-  });
-  return { problem: lines.join("\n") };
+/** Finds undeclared keys, and text that may be a rounded number or a call's markup. It runs on every valid input. */
+function doubtsAbout(input: unknown, root: Place): Doubt[] {
+  const doubts: Doubt[] = [];
+  const path: string[] = [];
+  const visit = (value: unknown, locate: () => Place, within?: Doubt["within"]): void => {
+    const isUndeclared = within && !within.place.declares(path.at(-1)!) && !within.place.isRecord;
+    if (isUndeclared || (typeof value === "string" && (value.includes("parameter") || wouldBeRounded(value))))
+      doubts.push({ path: [...path], value, within });
+    if (typeof value !== "object" || value === null) return;
+    const place = isObject(value) ? locate().narrowedTo(value) : locate();
+    const holder = isObject(value) ? { object: value, place } : undefined;
+    for (const key of Object.keys(value)) {
+      path.push(key);
+      visit((value as Part)[key], () => (holder ? place.field(key) : place.item(Number(key))), holder);
+      path.pop();
+    }
+  };
+  visit(input, () => root);
+  return doubts;
 }
 
 async function describe(schema: StandardSchema): Promise<JsonSchema> {
-  const { vendor, jsonSchema } = schema["~standard"] as {
-    vendor: string;
-    jsonSchema?: { input(options: object): JsonSchema };
-  };
+  const { vendor, jsonSchema } = schema["~standard"] as { vendor: string; jsonSchema?: { input(to: object): Part } };
   const options = { unrepresentable: "any", override: describeZodPart } as const;
-  let described: JsonSchema;
-  if (jsonSchema) described = jsonSchema.input({ target: "draft-2020-12", libraryOptions: options });
-  else if ("_zod" in schema)
-    described = (await import("zod/v4/core")).toJSONSchema(schema as never, { ...options, io: "input" }) as JsonSchema;
-  else if (vendor === "zod") {
-    const { zodToJsonSchema } = await import("zod-to-json-schema");
-    // Draft 7 output, with recursion as references, is what this converter does best.
-    const draft7 = zodToJsonSchema(schema as never, { pipeStrategy: "input", removeAdditionalStrategy: "strict" });
-    described = JSON.parse(JSON.stringify(draft7, withPresentTuples));
-  } else throw new Error(`a ${vendor} schema that cannot describe itself as JSON Schema`);
-  const { $schema, ...rest } = described;
-  return rest;
+  if (jsonSchema) return jsonSchema.input({ target: "draft-2020-12", libraryOptions: options });
+  if ("_zod" in schema) return (await import("zod/v4/core")).toJSONSchema(schema as never, { ...options, io: "input" });
+  if (vendor !== "zod") throw new Error(`a ${vendor} schema that cannot describe itself as JSON Schema`);
+  const { zodToJsonSchema } = await import("zod-to-json-schema");
+  // Draft 7 output, with recursion as references, is what this converter does best.
+  const draft7 = zodToJsonSchema(schema as never, { pipeStrategy: "input", removeAdditionalStrategy: "strict" });
+  return JSON.parse(JSON.stringify(draft7, withPresentTuples));
 }
 
 /** A named schema is described as a reference to its definition, but the API needs the object itself at the root. */
@@ -164,7 +175,7 @@ function standardValidator(schema: StandardSchema): (input: unknown) => Promise<
   };
 }
 
-function withPlainPath({ path = [], message, expected }: StandardIssue & { expected?: string }): Issue {
+function withPlainPath({ path = [], message, expected }: StandardIssue): Issue {
   return { path: path.map((step) => String(isObject(step) ? step.key : step)), message, expected };
 }
 

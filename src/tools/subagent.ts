@@ -1,7 +1,6 @@
 // `subagent()`: a tool whose calls are performed by another agent.
 import type { AgentOptions } from "../options/options.js";
-import { checkLimit, misuse, refuseUnknownKeys } from "../util/errors.js";
-import { isObject } from "../util/text.js";
+import { checkLimit, checkOptions, misuse } from "../util/errors.js";
 import type { OutputOption } from "./output.js";
 import { NON_BLANK, withNonBlank } from "./schema.js";
 import { FLAGS, type AnyTool, type Tool, type ToolFlags } from "./tool.js";
@@ -75,9 +74,8 @@ const INPUT = withNonBlank({
 export function subagent<Context = unknown, Output extends OutputOption | undefined = undefined>(
   options: SubagentOptions<Context, Output>,
 ): Tool<{ prompt: string }, Context> {
-  if (!isObject(options as unknown)) throw misuse("subagent takes an object: { name, description, system, tools }.");
-  const label = `Subagent "${options.name}"`;
-  refuseUnknownKeys(label, options, ["name", "description", "concurrency", ...OWN_OPTIONS, ...FLAGS]);
+  const label = options?.name ? `Subagent "${options.name}"` : "subagent";
+  checkOptions(label, options, ["name", "description", "concurrency", ...OWN_OPTIONS, ...FLAGS]);
   checkLimit(`${label}: concurrency`, options.concurrency, 1);
   const run = (): Promise<never> => Promise.reject(misuse(`${label} runs only as a tool of runAgent.`));
   return {

@@ -102,28 +102,25 @@ export interface AnsweredTool<Input = never, Context = unknown> extends Omit<Too
   run?: undefined;
 }
 
+/** What the SDK's own runner gives a tool. */
+type SdkContext = { toolUse: BetaToolUseBlock; toolUseBlock: BetaToolUseBlock; signal?: AbortSignal };
+
 /** A tool made by the Anthropic SDK, as with `betaZodTool`. */
 export interface SdkTool<Input = unknown> {
   name: string;
   parse(input: unknown): Input;
-  run(
-    input: Input,
-    context?: { toolUse: BetaToolUseBlock; toolUseBlock: BetaToolUseBlock; signal?: AbortSignal },
-  ): unknown;
+  run(input: Input, context?: SdkContext): unknown;
 }
 
 /** A tool that the API defines and that you run, such as `{ type: "bash_20250124", name: "bash", run }`. */
 export type ApiTool = Exclude<Extract<BetaClientToolUnion, { name: string }>, BetaTool> & {
-  run(input: never, context: { toolUse: BetaToolUseBlock; signal?: AbortSignal }): unknown;
+  run(input: never, context: SdkContext): unknown;
 };
 
 /** A computer or browser toolset, as made with the SDK's `helpers/beta/toolsets`. */
 export interface Toolset {
   type: `${"computer" | "browser"}_toolset_${string}`;
-  run(
-    context: { toolUse: BetaToolUseBlock; toolUseBlock: BetaToolUseBlock; signal?: AbortSignal },
-    toolUse: BetaToolUseBlock,
-  ): unknown;
+  run(context: SdkContext, toolUse: BetaToolUseBlock): unknown;
 }
 
 /** What hooks and approvals see as the input of a toolset's call. */
@@ -204,7 +201,7 @@ export const FLAG_SHAPES: Shapes = {
   repeatable: SWITCH,
   fingerprint: FUNCTION,
   needsApproval: SWITCH,
-  timeoutMs: (value, name) => limit()(value, name.replaceAll("`", "")),
+  timeoutMs: limit(),
   resultChars: limit(1),
   metadata: OBJECT,
 };
@@ -212,7 +209,7 @@ export const FLAGS = Object.keys(FLAG_SHAPES) as (keyof ToolFlags)[];
 export const TOOL_KEYS = ["name", "description", "input", "run", "answer", "definition", ...FLAGS];
 
 /** Every field of an SDK tool is sent to the API, so an object with only a `parse` must not pass for one. */
-export const isSdkTool = (given: object): given is SdkTool =>
+export const isSdkTool = (given: object): boolean =>
   isObject(given) && (isRunByCaller(given) || ("parse" in given && ("input_schema" in given || "type" in given)));
 
 /** Whether the API defines this tool, but leaves it to us to run. */
@@ -221,14 +218,6 @@ export const isRunByCaller = ({ type }: { type?: unknown }): boolean =>
 
 export const toolsetFamily = (given: { type?: unknown }): string | undefined =>
   /^(computer|browser)_toolset_\d{8}$/.exec(String(given.type))?.[1];
-
-/** The fields of an SDK tool that are sent to the API. It has its own description and schema for a tool that it defines. */
-export function definitionOf(given: object): BetaToolUnion {
-  const ours: readonly string[] = isRunByCaller(given) ? [...FLAGS, "description", "input_schema"] : FLAGS;
-  const isSent = (key: string): boolean => key === "strict" || !ours.includes(key);
-  const fields = Object.entries(given).filter(([key, value]) => isSent(key) && typeof value !== "function");
-  return Object.fromEntries(fields) as BetaTool;
-}
 
 /** Copies a tool. A spread alone would lose the methods and getters of a class, and with them a `needsApproval`. */
 export function copyTool<T extends object>(given: T): T {

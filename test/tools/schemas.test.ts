@@ -148,7 +148,7 @@ test.each([
   [[echo(), echo()], /"echo" is used by two tools/],
   [[{ ...echo(), readonly: true }], /"echo" has no option "readonly"/],
   [[{ ...echo(), run: undefined }], /"echo" needs a `run`/],
-  [[{ ...echo(), timeoutMs: -1 }], /"echo": timeoutMs must be/],
+  [[{ ...echo(), timeoutMs: -1 }], /"echo": `timeoutMs` must be/],
   [[echo({ path: zod4.string() })], /Tool "echo"/],
   [[null], /tools\[0\] is not a tool/],
 ])("a wrong tool is refused before any request: %#", async (tools, message) => {
