@@ -118,6 +118,7 @@ const STAND_INS: [RegExp, (value: never) => unknown][] = [
 /** What to write for an object whose own fields are bytes or inner workings. Undefined for any other. */
 function insteadOfFields(value: object): unknown {
   if ("_readableState" in value || "_writableState" in value) return "[Stream: not read]";
+  if (value instanceof Map || value instanceof Set) return undefined;
   const tag = tagOf(value);
   return tag === "Object" ? undefined : STAND_INS.find(([tags]) => tags.test(tag))?.[1](value as never);
 }

@@ -60,6 +60,11 @@ export class Place {
     return this.parts.some((part) => declarations(part, key).length > 0);
   }
 
+  /** Whether the key is undeclared, in a place that has declared ones which it could be meant for. */
+  isStray(key: string): boolean {
+    return !this.declares(key) && !this.isRecord && this.keys.length > 0;
+  }
+
   /** Whether any key is data here, as in a record. */
   get isRecord(): boolean {
     return this.parts.some(({ additionalProperties: rest }) => isObject(rest) && Object.keys(rest).length > 0);

@@ -89,13 +89,15 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
   return { json, parse: (input) => parse(input, false), parseExactly: (input) => parse(input, true) };
 }
 
-/** Finds undeclared keys, and text that may be a rounded number or a call's markup. It runs on every valid input. */
+/** Finds stray keys, and text that may be a rounded number or a call's markup. It runs on every valid input. */
 function doubtsAbout(input: unknown, root: Place): Doubt[] {
   const doubts: Doubt[] = [];
   const path: string[] = [];
   const visit = (value: unknown, locate: () => Place, within?: Doubt["within"]): void => {
-    const isUndeclared = within && !within.place.declares(path.at(-1)!) && !within.place.isRecord;
-    if (isUndeclared || (typeof value === "string" && (value.includes("parameter") || wouldBeRounded(value))))
+    if (
+      within?.place.isStray(path.at(-1)!) ||
+      (typeof value === "string" && (value.includes("parameter") || wouldBeRounded(value)))
+    )
       doubts.push({ path: [...path], value, within });
     if (typeof value !== "object" || value === null) return;
     const place = isObject(value) ? locate().narrowedTo(value) : locate();

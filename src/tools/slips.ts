@@ -142,7 +142,7 @@ function misreading({ path, value, within }: Doubt, parsed: unknown): string | u
   if (typeof value === "string" && holdsCallMarkup(value, object, place))
     return "The markup of your call ended up inside this value. Send each argument on its own.";
   const key = path.at(-1)!;
-  if (place.declares(key) || place.isRecord) return undefined;
+  if (!place.isStray(key)) return undefined;
   const isInvited = path.reduce(member, parsed) !== undefined && place.parts.some((part) => part.additionalProperties);
   const meant = meantKey(key, object, place, isInvited);
   return meant && `There is no such argument. Did you mean "${meant}"?`;
