@@ -104,7 +104,6 @@ const tagOf = (value: object): string => Object.prototype.toString.call(value).s
 
 /** What to write for the platform's objects, by their tag. The first match counts. */
 const STAND_INS: [RegExp, (value: never) => unknown][] = [
-  [/^(?:String|Number|Boolean|BigInt)$/, (box: object) => box.valueOf()],
   [/^(?:Shared)?ArrayBuffer$/, (buffer: ArrayBuffer) => fromBytes(new Uint8Array(buffer))],
   [/^(?:Uint8Array|DataView)$/, (v: DataView) => fromBytes(new Uint8Array(v.buffer, v.byteOffset, v.byteLength))],
   [/\d(?:Clamped)?Array$/, (numbers: Float64Array) => [...numbers]],
@@ -118,9 +117,9 @@ const STAND_INS: [RegExp, (value: never) => unknown][] = [
 /** What to write for an object whose own fields are bytes or inner workings. Undefined for any other. */
 function insteadOfFields(value: object): unknown {
   if ("_readableState" in value || "_writableState" in value) return "[Stream: not read]";
-  if (value instanceof Map || value instanceof Set) return undefined;
-  const tag = tagOf(value);
-  return tag === "Object" ? undefined : STAND_INS.find(([tags]) => tags.test(tag))?.[1](value as never);
+  if (value instanceof String) return String(value);
+  if (!(Symbol.toStringTag in value) || value instanceof Map || value instanceof Set) return undefined;
+  return STAND_INS.find(([tags]) => tags.test(tagOf(value)))?.[1](value as never);
 }
 
 function readOnce(iterator: Iterable<unknown>): unknown[] {
@@ -131,6 +130,7 @@ function readOnce(iterator: Iterable<unknown>): unknown[] {
 /** What to write for an object that has no fields to show. Undefined if it really is empty. */
 function insteadOfEmpty(value: object): unknown {
   const tag = tagOf(value);
+  if (/^(?:String|Number|Boolean|BigInt)$/.test(tag)) return value.valueOf();
   if (tag === "Map" || tag === "Set") return value instanceof Map ? undefined : [...(value as Set<unknown>)];
   if (typeof (value as Promise<unknown>).then === "function") return "[Promise: not awaited]";
   const name = tag === "Object" ? className(value) : tag;
