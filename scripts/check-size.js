@@ -1,11 +1,9 @@
-// Measures what the root entry adds to a bundle, and fails if what it loads at import outgrows its ceiling or gains a package.
+// Measures what the root entry adds to a bundle, and fails if what it loads at import outgrows its ceiling or needs another package.
 import { execSync } from "node:child_process";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
-/** Just above today's size, so that growth is a decision. */
 const MAX_GZIPPED_BYTES_AT_IMPORT = 75_000;
-const LOADED_AT_IMPORT = ["image-dimensions", "p-limit", "safe-stable-stringify"];
 /** A user's bundler starts from the build, in which all that loads at import is one module. */
 const ENTRY = "dist/index.js";
 
@@ -40,11 +38,10 @@ execSync("npm run --silent build", { stdio: "inherit" });
 const whole = await bundle({ external: ["@anthropic-ai/sdk", "zod"] });
 const own = await bundle({ packages: "external" });
 console.log(
-  `Gzipped, the root entry loads ${kilobytes(gzipped(whole.atImport))} at import, of ${kilobytes(gzipped(whole.all))} in all. ` +
-    `Without its dependencies it loads ${kilobytes(gzipped(own.atImport))}, of ${kilobytes(gzipped(own.all))}.`,
+  `Gzipped, the root entry loads ${kilobytes(gzipped(whole.atImport))} at import, of ${kilobytes(gzipped(whole.all))} in all.`,
 );
 
-const known = [...LOADED_AT_IMPORT, ...own.all.map(({ path }) => path)];
+const known = own.all.map(({ path }) => path);
 const added = new Set(own.atImport.flatMap(({ imports }) => imports).filter((path) => !known.includes(path)));
 const problems = [...added].map((path) => `It loads ${path} at import. Load it with import() where it is used.`);
 if (gzipped(whole.atImport) > MAX_GZIPPED_BYTES_AT_IMPORT)

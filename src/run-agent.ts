@@ -2,7 +2,8 @@
 import type { ResolvedOpenTelemetryOptions } from "@anthropic-ai/sdk";
 import type { Feature } from "./loop/agent.js";
 import { startRun, type AgentRun } from "./loop/run.js";
-import { openServerCalls } from "./messages/server-work.js";
+import { blocksOf } from "./messages/messages.js";
+import { isCallByCode } from "./messages/server-work.js";
 import { isDeferred } from "./messages/tool-references.js";
 import type { LoadFeatures } from "./options/config.js";
 import type { AgentOptions } from "./options/options.js";
@@ -31,7 +32,8 @@ const OPEN_TELEMETRY = Symbol.for("opentelemetry.js.api.1");
 const CONTAINER_ON_DEMAND: Feature = {
   async prepare(agent, fields) {
     const { conversation, config } = agent;
-    if (!conversation.container && openServerCalls(conversation.messages).size === 0) return;
+    const lastReply = conversation.messages.findLast(({ role }) => role === "assistant");
+    if (!conversation.container && !(lastReply && blocksOf(lastReply).some(isCallByCode))) return;
     const feature = (await import("./features/container.js")).container();
     config.features[config.features.indexOf(CONTAINER_ON_DEMAND)] = feature;
     await feature.prepare?.(agent, fields);

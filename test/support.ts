@@ -7,6 +7,10 @@ import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 
+// These load on first use. That takes real time, which a fake clock would race past.
+const lazy = process.env.VITEST ? import.meta.glob(["../src/{features,compactor}/*.ts", "../src/tools/slips.ts"]) : {};
+await Promise.all(Object.values(lazy).map((load) => load()));
+
 export const MODEL = "claude-sonnet-5-6";
 export const MINUTE = 60_000;
 export const DAY = 24 * 60 * MINUTE;

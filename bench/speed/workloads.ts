@@ -89,7 +89,7 @@ export const WORKLOADS: Workload[] = [
     subject: "fuseloop",
     metrics: ["wallMs", "cpuMs"],
     base: "bare",
-    targets: [must("wallMs", 1.15, "bare"), aim("wallMs", 1.05, "bare")],
+    targets: [must("wallMs", 1.1, "bare"), aim("wallMs", 1.05, "bare")],
     weight: 3,
   },
   {

@@ -79,8 +79,8 @@ export function noteReply(repeats: Repeats, all: readonly Call[], untold: Readon
     const isExcess = call.result?.outcome === "not_run";
     calls.push((isExcess && calls.slice(-MAX_CYCLE).findLast(({ key }) => key === latest.key)) || latest);
   }
+  if (!calls.some(({ taskId }) => taskId)) return count(repeats, calls);
   const tasks = new Set(calls.flatMap(({ taskId, key }) => (taskId ? key : [])));
-  if (tasks.size === 0) return count(repeats, calls);
   held.push({ calls });
   const starts = held.filter((reply) => reply.calls.some(({ taskId, key }) => taskId && tasks.has(key)));
   for (const reply of starts.length > 1 ? starts : []) {
@@ -128,6 +128,7 @@ export function noteRoundsJudged(repeats: Repeats, warnedOf = Infinity): void {
 function withStep(cycle: Cycle, step: Seen[]): Cycle {
   const isSameStep = (earlier: Seen[]): boolean =>
     earlier.length === step.length && step.every((call, at) => isSame(call, earlier[at]!));
+  if (!cycle.recent.some(isSameStep)) return { ...NO_CYCLE, recent: [step, ...cycle.recent.slice(0, MAX_CYCLE - 1)] };
   const streaks = cycle.recent.map((earlier, n) => (isSameStep(earlier) ? (cycle.streaks[n] ?? 0) + 1 : 0));
   const recent = [step, ...cycle.recent.slice(0, MAX_CYCLE - 1)];
   const roundsByLength = streaks.map((streak, n) => 1 + Math.floor(streak / (n + 1)));

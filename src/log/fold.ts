@@ -171,8 +171,8 @@ function noteCall(fold: Fold, call: Call, entry: Entry): void {
   if (!endsCall(entry)) return;
   fold.resultSeqs.set(id, entry.seq);
   // A subagent ends with its call, and so do the calls that it left open.
-  const child = childPath(call.agent, call.name, id);
-  if (!fold.conversations.has(child)) return;
+  const child = fold.conversations.size > 1 && childPath(call.agent, call.name, id);
+  if (!child || !fold.conversations.has(child)) return;
   for (const open of openCallsBelow(fold, child))
     closeWithoutEntry(open, open.phase === "running" ? "unknown" : "not_run");
   for (const [path] of agentTree(fold, child)) fold.conversations.delete(path);

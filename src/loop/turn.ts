@@ -110,12 +110,13 @@ const asksForTools = ({ stopReason, calls }: Exchange): boolean =>
 
 /** The model has results or messages to read, and may be going round in circles. */
 function afterResults({ conversation, inbox, config }: Agent): Step {
-  // While the server is at work, a message would end that work, and the model cannot be told anything.
-  if (openServerCalls(conversation.messages).size > 0) return { do: "query" };
-  if (inbox.hasSteering || finishedTasks(conversation).length > 0) return { do: "hear" };
+  const hasNews = inbox.hasSteering || finishedTasks(conversation).length > 0;
   const repeat = findRepeat(conversation.repeats, config.limits.repeats);
-  if (repeat?.warnedOnRound) return { do: "end", ending: { status: "stuck", reason: repeatReason(repeat) } };
-  return { do: "query", notice: repeat && repeatWarning(repeat), repeats: repeat?.rounds };
+  // While the server is at work, a message would end that work, so the model cannot be told anything.
+  if (!(hasNews || repeat) || openServerCalls(conversation.messages).size > 0) return { do: "query" };
+  if (hasNews || !repeat) return { do: "hear" };
+  if (repeat.warnedOnRound) return { do: "end", ending: { status: "stuck", reason: repeatReason(repeat) } };
+  return { do: "query", notice: repeatWarning(repeat), repeats: repeat.rounds };
 }
 
 /** The model has ended its turn. What it has not seen yet comes before its answer, and so do the tasks that it started. */

@@ -124,7 +124,7 @@ function warnOfUnknownModels(agent: Agent, request: Request, facts: ModelFacts):
     );
   if (!facts.prices) warn(request.model, `the run may have no cost. Its window is taken to be ${facts.window} tokens`);
   for (const other of [request.tools, request.fallbacks].flat()) {
-    const { model } = Object(other) as { model?: unknown };
+    const model = (other as { model?: unknown } | undefined)?.model;
     if (typeof model === "string" && model !== request.model && !modelFacts(model, { models: facts.models }).prices)
       warn(model, `its work is priced as that of "${request.model}"`);
   }
@@ -145,6 +145,7 @@ async function stream(request: Request, reply: Reply, { signal, config: { client
   const streamIdleTimeout = timeout < MAX_TIMER_MS ? timeout : null;
   const sending = client.beta.messages.create(request, { signal, maxRetries: 0, timeout, streamIdleTimeout });
   const iterator = (await sending)[Symbol.asyncIterator]();
+  let last: IteratorResult<unknown> | void = undefined;
   try {
     while (!reply.complete) {
       const next = await iterator.next();
@@ -153,9 +154,9 @@ async function stream(request: Request, reply: Reply, { signal, config: { client
       reply.add(next.value);
     }
     // Reading to the end frees the connection for reuse, but is not worth a long wait or a failure.
-    if (reply.stopReason !== RUNAWAY) await withTimeout(signal, CLOSE_MS, () => iterator.next()).catch(() => {});
+    if (reply.stopReason !== RUNAWAY) last = await withTimeout(signal, CLOSE_MS, () => iterator.next()).catch(() => {});
   } finally {
-    iterator.return?.().catch(() => {});
+    if (!last?.done) iterator.return?.().catch(() => {});
   }
 }
 

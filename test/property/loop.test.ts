@@ -62,8 +62,6 @@ function checkInvariants(seen) {
 beforeAll(async () => {
   // Loading takes real time, which the fake clock would race past.
   await loadTokenizer();
-  const lazy = import.meta.glob(["../../src/features/*.ts", "../../src/compactor/*.ts", "../../src/tools/slips.ts"]);
-  await Promise.all(Object.values(lazy).map((load) => load()));
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
   // Without jitter in the backoff, a seed always plays out the same way.
   vi.spyOn(Math, "random").mockReturnValue(0.5);

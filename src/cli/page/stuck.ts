@@ -13,12 +13,14 @@ export function markStuck(agent: AgentTrace): void {
 }
 
 function mark(steps: Step[]): void {
-  const { rounds = 0, round = [] } = steps.at(-1)!.repeat ?? {};
+  // A run also gets stuck on replies that call nothing. Repeats before those are not the cause.
+  const last = steps.findLast(({ entry }) => entry.type === "reply_received" || "taskId" in entry);
+  const endsOnResults = last && ("taskId" in last.entry || last.calls.length > 0);
+  const { rounds = 0, round = [] } = (endsOnResults && steps.at(-1)!.repeat) || {};
   const calls = steps.flatMap(({ entry, calls }) => (entry.type === "reply_received" ? calls : []));
   const alike = calls.filter(({ record }) => !record.byCode && round.some(({ name }) => name === record.name));
   const cycle = alike.slice(-rounds * round.length);
   for (const [index, call] of cycle.entries()) call.round = Math.floor(index / round.length) + 1;
-  // A run also gets stuck on replies that call nothing.
   const after = ((cycle[0] ?? calls.at(-1))?.step ?? steps[0]!).entry.seq;
   for (const step of steps) step.isIgnoredNotice = isLoopsOwn(step.entry) && step.entry.seq > after;
 }
