@@ -37,7 +37,7 @@ export async function decide(
   if (!log.some((entry) => entry.type === "approval_requested" && entry.callId === callId)) {
     throw new Refusal(404, "not_found", "No call with this id has asked for approval in this session.");
   }
-  const decision: Decision = allow ? { allow: reason ?? true, by } : { deny: reason ?? true, by };
+  const decision: Decision = { allow, reason, by };
   const receipt = await once(target, log, { approvals: { [callId]: decision } }, (entries) =>
     entries.filter((entry) => entry.type === "approval_decided").find((entry) => entry.callId === callId),
   );

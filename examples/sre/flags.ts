@@ -40,7 +40,7 @@ export function readFlags(): Flags {
     throw new UsageError("A decision takes either --approve ID or --deny ID, and no --status.");
   }
   if (!by?.trim() || !why?.trim()) throw new UsageError("Say who decides with --by, and why with --why.");
-  return { dir, ...toggles, answer: { callId, decision: approve ? { allow: why, by } : { deny: why, by } } };
+  return { dir, ...toggles, answer: { callId, decision: { allow: Boolean(approve), reason: why, by } } };
 }
 
 /** The command that reaches the same session, quoted for a POSIX shell. */

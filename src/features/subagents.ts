@@ -9,8 +9,9 @@ import { agentTree, openCallsBelow, type Fold } from "../log/fold.js";
 import { Agent, type Feature } from "../loop/agent.js";
 import { Inbox } from "../loop/inbox.js";
 import { failsWholeRun, runToEnd } from "../loop/run.js";
-import { textBlock } from "../messages/messages.js";
+import { textBlock, type Block } from "../messages/messages.js";
 import { normalizePrompt } from "../messages/normalize.js";
+import { isServerSideEffect } from "../messages/server-work.js";
 import { accountFields } from "../model/request.js";
 import { configure, requirePrices, type Config } from "../options/config.js";
 import type { AgentOptions } from "../options/options.js";
@@ -216,9 +217,11 @@ async function checkSubagents(
         throw misuse(
           "its `run` was replaced, but the loop runs a subagent itself. Use beforeTool and afterTool to wrap it.",
         );
-      if (checked.get(own)?.has(inherited)) continue;
-      checked.set(own, (checked.get(own) ?? new Set<string>()).add(inherited));
+      const key = `${tool.readOnly} ${inherited}`;
+      if (checked.get(own)?.has(key)) continue;
+      checked.set(own, (checked.get(own) ?? new Set<string>()).add(key));
       const child = await childConfig(parent, tool);
+      if (tool.readOnly) refuseSideEffects(child);
       for (const choice of [child.ownModel, ...child.fallbacks]) requirePrices(choice, limit);
       configs.push(child);
       if (child.limits.depth > 0)
@@ -228,4 +231,19 @@ async function checkSubagents(
     }
   }
   return configs;
+}
+
+/** Plan modes, rewinds and crashes all trust `readOnly`. */
+function refuseSideEffects({ toolInfo, setup }: Config): void {
+  const acting = toolInfo.filter(({ name, server, readOnly, builtIn }) =>
+    server ? isServerSideEffect({ type: "server_tool_use", name } as Block) : !readOnly && !builtIn,
+  );
+  const names = [
+    ...acting.map(({ name }) => name),
+    ...setup.tools.flatMap(({ type }) => (type === "mcp_toolset" ? type : [])),
+  ];
+  if (names.length > 0)
+    throw misuse(
+      `it is \`readOnly\`, but these of its tools are not: ${names.join(", ")}. Mark them so, or make it \`parallel\` instead.`,
+    );
 }

@@ -18,7 +18,7 @@ export interface Limits {
   turnMs: number;
   /** One tool call, or one tool hook. Default 2 minutes. */
   toolMs: number;
-  /** Silence from the API before a request is retried. Default 90 seconds. */
+  /** Silence from the API before a request is retried. Default 5 minutes, since a proxy may pass no pings while the model thinks. */
   stallMs: number;
   /** Retries of one request. Default 4. */
   retries: number;
@@ -39,7 +39,7 @@ const DEFAULTS: Limits = {
   runMs: Infinity,
   turnMs: 30 * 60_000,
   toolMs: 2 * 60_000,
-  stallMs: 90_000,
+  stallMs: 5 * 60_000,
   retries: 4,
   repeats: 3,
   stopChecks: 5,
@@ -117,6 +117,8 @@ export const MAX_NUDGES = {
   noAnswer: 2,
   /** In a row: a reply that was cut off. */
   cutOff: 3,
+  /** In a row: a reply whose thinking left no room for anything else. Each of those is costly. */
+  onlyThinking: 1,
   /** In a row: a turn that the server paused. */
   serverPause: 20,
   /** In a row: a reply that only repeated itself. Each of those is costly. */

@@ -24,7 +24,13 @@ export const whyCallsAreDeclined = ({ stopReason }: Exchange): string =>
     : `your reply ended with "${stopReason}" instead of asking for tools.`;
 
 /** For a reply that the model did not end by itself, or that was discarded. */
-export function afterUnfinishedReply(agent: Agent, { stopReason, calls, abandoned, discarded }: Exchange): Step {
+export function afterUnfinishedReply(agent: Agent, { stopReason, text, calls, abandoned, discarded }: Exchange): Step {
+  if (stopReason === "max_tokens" && !text && calls.length === 0 && !endsInServerWork(agent.conversation.messages)) {
+    const notice =
+      "Your thinking used up all the room of that reply, so you wrote nothing. Think only briefly now, and act or answer.";
+    const reason = "The model's thinking used up two replies in a row. Raise request.max_tokens, or lower the effort.";
+    return nudge(agent, "onlyThinking", notice, { status: "limit", limit: "maxTokens", reason });
+  }
   switch (stopReason) {
     case "max_tokens":
     case "server_timeout":

@@ -173,9 +173,11 @@ async function checkContentType(sending: object): Promise<void> {
 
 function faultOf(cause: unknown, partial: Reply, { retries, maxRetries }: Sending, limits: Limits): Fault {
   if (!isRetryable(cause)) return new Fault(toAgentError(cause, "", partial.hasBegun), cause);
-  if (retries >= (maxRetries ?? limits.retries)) {
+  // Silence while the model thinks is likely to come again, and each try pays for all of that thinking.
+  const wasThinking = isStall(cause) && partial.isThinking;
+  if (retries >= Math.min(maxRetries ?? limits.retries, wasThinking ? 1 : Infinity)) {
     if (!isStall(cause)) return new Fault(toAgentError(cause, ` after ${retries} retries (limits.retries)`), cause);
-    const silence = `The API was silent for ${limits.stallMs} ms, after ${retries} retries.`;
+    const silence = `The API was silent for ${limits.stallMs} ms, after ${retries} retries.${wasThinking ? ' The model was thinking, which `thinking.display: "summarized"` makes it stream.' : ""}`;
     return new Fault(new Stop(limitReached("stallMs", silence)), cause);
   }
   const backoff = (firstMs: number): number => Math.min(firstMs * 2 ** retries, MAX_BACKOFF_MS);

@@ -88,6 +88,11 @@ export class Reply {
     return withoutEmpty(kept);
   }
 
+  /** Whether the stream stands inside a block of thinking. */
+  get isThinking(): boolean {
+    return [...this.#open.values()].some(({ block }) => block.type === "thinking");
+  }
+
   get streamedText(): string {
     return this.#text.toWellFormed();
   }

@@ -6,6 +6,7 @@ import { asPending, openCallsBelow } from "../log/fold.js";
 import type { Agent } from "../loop/agent.js";
 import type { Config } from "../options/config.js";
 import { messageOf, misuse } from "../util/errors.js";
+import { ANY, BOOLEAN, checkShape, isText, shape, TEXT, type Shapes } from "../util/shapes.js";
 import { abortable } from "../util/signals.js";
 import { attempt, isObject } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
@@ -21,18 +22,19 @@ import type { PreparedTool } from "./prepare.js";
 import { render, toJson } from "./render.js";
 import type { RunContext } from "./tool.js";
 
-/** `allow` and `deny` may be the reason, which is logged. The model is told the reason for a denial. */
+/** Only `true` approves. The `reason` is logged, and the model is told that of a denial. `deny` may be the reason itself. */
 export type Decision =
   | boolean
   | {
-      allow: boolean | string;
+      allow: boolean;
+      reason?: string;
       by?: string;
       /** Runs in place of the input that was asked about. It is validated and guarded again. */
       input?: unknown;
       /** The same call is not asked about again in this session. */
       remember?: boolean;
     }
-  | { deny: string | true; by?: string };
+  | { deny: string | true; reason?: string; by?: string };
 
 const DENIED_FOR_NEW_PROMPT = { deny: "the user sent a new message instead of approving this call." };
 
@@ -118,10 +120,14 @@ export class Approver {
       if (call) this.#answers.set(id, await answerResult(id, await answeredToolOf(main.config, call), value));
       if (!call && !isAnswered)
         late.push(`The answer to call "${id}" came too late: the call had already been declined.`);
-      // A new prompt ends the subagents that the agent is waiting for. One that works in the background goes on.
-      const above = call && main.conversation.calls.get(rootCallId(call.agent) ?? "");
-      if (hasNewPrompt && above && holdsUpReply(above))
-        late.push(`The answer to call "${id}" was not used: the new prompt ended its subagent.`);
+    }
+    // A new prompt ends the subagents that the agent is waiting for. One that works in the background goes on.
+    for (const { id, agent, waitsFor } of hasNewPrompt ? open : []) {
+      const above = main.conversation.calls.get(rootCallId(agent) ?? "");
+      if (waitsFor && Object.hasOwn(waitsFor === "answer" ? answers : approvals, id) && above && holdsUpReply(above))
+        late.push(
+          `The ${waitsFor === "answer" ? "answer to" : "decision on"} call "${id}" was not used: the new prompt ended its subagent.`,
+        );
     }
 
     const decisions = [...undecided.values()].flatMap((call) => {
@@ -160,40 +166,32 @@ async function answerResult(callId: string, tool: PreparedTool, value: unknown):
   throw misuse(`The answer to call "${callId}" does not fit the \`answer\` schema of ${tool.name}: ${parsed.problem}`);
 }
 
-/** Anything that is not plainly a yes or a no is refused, so that a typo never approves a call. */
-export function decisionEntry(call: Pick<Call, "id" | "name">, decision: Decision): ApprovalDecided {
-  const entry = { type: "approval_decided", callId: call.id, name: call.name } as const;
-  if (typeof decision === "boolean") return { ...entry, allowed: decision };
+const DECISION: Shapes = {
+  allow: shape("true or false, with any `reason` beside it", (value) => typeof value === "boolean"),
+  deny: shape("true or the reason", (value) => value === true || isText(value)),
+  reason: TEXT,
+  by: TEXT,
+  input: ANY,
+  remember: BOOLEAN,
+};
 
-  const {
-    allow,
-    deny,
-    by,
-    input,
-    remember = false,
-    ...unknown
-  } = (isObject(decision) ? decision : {}) as Record<string, unknown>;
-  const word = deny ?? allow;
-  const isClear =
-    (typeof word === "string" && (deny !== undefined || word !== "")) ||
-    (deny === undefined ? typeof allow === "boolean" : deny === true);
+/** Anything that is not plainly a yes or a no is refused, so that a typo or a form's "false" never approves a call. */
+export function decisionEntry(call: Pick<Call, "id" | "name">, decision: Decision): ApprovalDecided {
+  const label = `The decision on call "${call.id}"`;
+  const given = (typeof decision === "boolean" ? { allow: decision } : decision) as Record<string, string | undefined>;
+  if (!isObject(given) || (given.allow ?? given.deny) === undefined)
+    throw misuse(`${label} must be true, false, { allow: true, reason, by, input, remember } or { deny: reason, by }.`);
+  checkShape(label, given, DECISION);
+  const { allow, deny, by, input, remember, reason = isText(deny) ? deny : undefined } = given;
   const allowed = deny === undefined && Boolean(allow);
-  if (
-    !isClear ||
-    typeof remember !== "boolean" ||
-    Object.keys(unknown).length > 0 ||
-    (by !== undefined && typeof by !== "string")
-  ) {
-    throw misuse(
-      `The decision on call "${call.id}" must be true, false, { allow: true, by, input, remember } or { deny: reason, by }.`,
-    );
-  }
   return {
-    ...entry,
+    type: "approval_decided",
+    callId: call.id,
+    name: call.name,
     allowed,
     ...(allowed && input !== undefined && { input: toJson(input) }),
-    ...(allowed && remember && { remember }),
+    ...(allowed && remember && { remember: true }),
     ...(by && { by: by.toWellFormed() }),
-    ...(typeof word === "string" && word && { reason: word.toWellFormed() }),
+    ...(reason && { reason: reason.toWellFormed() }),
   };
 }

@@ -1,4 +1,5 @@
 // Decides whether a call may run: validate, `beforeTool`, validate again, and whether a person must approve.
+import { stringify } from "safe-stable-stringify";
 import { callKey } from "../guards/repeats.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import { Timeout, withTimeout } from "../guards/stop.js";
@@ -27,11 +28,14 @@ export interface CheckedCall {
   reason?: string;
   /** Whether the tool's `repeatable` says that this call is polling. */
   isPolling: boolean;
+  /** The undeclared arguments of a read-only call, which its result names. */
+  ignored?: string[];
 }
 
 /** The input on its way through the guards. */
 interface Candidate {
   value: unknown;
+  ignored?: string[];
   /** What took the place of the model's input, before validation. */
   replacement?: unknown;
   /** Whether a guard asked for approval, or its reason if it gave one. */
@@ -69,10 +73,13 @@ async function runChecks(
   scope: { signal: AbortSignal },
 ): Promise<CheckedCall | CallResult> {
   let candidate = await validateCall(tool, call);
+  const ignored = "value" in candidate && call.replacement === undefined ? candidate.ignored : undefined;
   // A question that has gone out cannot be taken back, so it is not guarded again.
   if ("value" in candidate && !tool.final && call.waitsFor !== "answer" && agent.hooks.has("beforeTool"))
     candidate = await runGuards(agent, tool, call, candidate, { signal: scope.signal });
   if ("outcome" in candidate) return candidate;
+  // Code parses its results, so there is no room in them to tell it.
+  if (ignored && call.byCode) return invalid(`${call.name} has no such arguments: ${ignored.join(", ")}.`);
 
   const { value, replacement, ask } = candidate;
   const { needsApproval: asks, repeatable } = tool;
@@ -92,6 +99,7 @@ async function runChecks(
     needsApproval,
     reason: typeof ask === "string" ? ask.toWellFormed() : undefined,
     isPolling,
+    ignored,
   };
 }
 
@@ -103,9 +111,10 @@ async function validateCall(tool: PreparedTool, call: Call): Promise<Candidate |
   const parsed = await validate(
     tool,
     [edited, replacement, sent].find((input) => input !== undefined),
+    edited === undefined,
   );
   if (edited === undefined)
-    return "outcome" in parsed ? parsed : { value: asLogged(parsed.value, call.input), replacement };
+    return "outcome" in parsed ? parsed : { ...parsed, value: asLogged(parsed.value, call.input), replacement };
   if ("value" in parsed) return { value: parsed.value, replacement: edited };
   return { ...parsed, content: `The approval of this call changed its input. ${String(parsed.content)}` };
 }
@@ -131,9 +140,16 @@ async function runGuards(
       );
     if (denial) return { ...denied(denial), input: value };
     if (typeof ask !== "string" && (verdict?.ask || verdict?.ask === "")) ask = verdict.ask || true;
+    // This input is not the guard's own, so passing over its change would pass over its rule.
+    const isEdited = call.phase === "ready" && call.decision?.input !== undefined;
+    if (isEdited && verdict?.input !== undefined && stringify(toJson(verdict.input)) !== stringify(toJson(value)))
+      return {
+        ...denied("the approval of this call changed its input to one that a guard would not let stand."),
+        input: value,
+      };
     if (verdict?.input !== undefined && mayChangeInput) {
       replacement = toJson(verdict.input);
-      const replaced = await validate(tool, replacement);
+      const replaced = await validate(tool, replacement, true);
       if ("outcome" in replaced) return replaced;
       value = replaced.value;
       askedBeforeChange = asked;
@@ -147,10 +163,17 @@ async function runGuards(
     : runGuards(agent, tool, call, candidate, { ...scope, onlyFirst: askedBeforeChange });
 }
 
-async function validate(tool: PreparedTool, input: unknown): Promise<Candidate | CallResult> {
-  const parsed = await tool.parse(input).catch((error: unknown) => ({ problem: sanitizeError(error), error }));
-  if (parsed.problem === undefined) return parsed;
+async function validate(tool: PreparedTool, input: unknown, isChecked = false): Promise<Candidate | CallResult> {
+  const parsed = await tool
+    .parse(input, isChecked)
+    .catch((error: unknown) => ({ problem: sanitizeError(error), error }));
   const schema = "input_schema" in tool.definition ? tool.definition.input_schema : undefined;
+  if (parsed.problem === undefined) {
+    // The built-in tools check their input by hand.
+    const stray =
+      tool.builtIn && !tool.final && Object.keys(input!).filter((key) => !Object.hasOwn(schema!.properties!, key));
+    return stray && stray.length > 0 ? { ...parsed, ignored: stray } : parsed;
+  }
   const expected = Object.keys(schema?.properties ?? {}).map((key) =>
     schema?.required?.includes(key) ? key : `${key} (optional)`,
   );

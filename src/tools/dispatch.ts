@@ -1,5 +1,5 @@
 // Moves each call through its phases to exactly one result, and keeps side effects in the model's order.
-import { excessCalls } from "../guards/repeats.js";
+import { callKey, excessCalls } from "../guards/repeats.js";
 import { controllerBelow, Stop, STOPPED_ON_REQUEST } from "../guards/stop.js";
 import { holdsUpReply, type Call } from "../log/calls.js";
 import { openCalls, type Exchange } from "../log/conversation.js";
@@ -74,7 +74,7 @@ export class Dispatcher {
     const result = await agent.around({ call, checked }, () =>
       (checked.tool.performer?.perform ?? execute)(agent, call, checked, signal),
     );
-    if (result) await end(result);
+    if (result) await end({ ...result, ignored: checked.ignored });
   }
 
   /**
@@ -142,8 +142,10 @@ export class Dispatcher {
     // The model planned a toolset's actions as a sequence.
     if (failed.some(({ name }) => name === call.toolset))
       return `an earlier ${call.toolset} action in this reply failed.`;
-    const failedToAct = failed.some(({ name }) => !this.#tools.get(name)?.readOnly && !this.#tools.get(name)?.final);
-    if (isFinal && failedToAct)
+    if (!isFinal) return undefined;
+    if (calls.some(({ name, sent }) => name === call.name && callKey(name, sent) !== callKey(name, call.sent)))
+      return "this reply gave more than one answer. Give one, with all that belongs in it.";
+    if (failed.some(({ name }) => name !== call.name))
       return "an earlier call in this reply failed. Read its result before you give your answer.";
     return undefined;
   }

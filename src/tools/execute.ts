@@ -20,6 +20,8 @@ export interface CallResult {
   input?: unknown;
   error?: unknown;
   durationMs?: number;
+  /** The arguments that the call ran without. */
+  ignored?: string[];
 }
 
 /** For a tool whose calls are not carried out by a function: a subagent, or one that is answered from outside. */

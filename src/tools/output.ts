@@ -5,7 +5,7 @@ import type { Agent } from "../loop/agent.js";
 import { misuse } from "../util/errors.js";
 import { ANY, BOOLEAN, checkShape, TEXT } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
-import { compileOrRefuse, isObjectSchema, type PreparedTool } from "./prepare.js";
+import { compileOrRefuse, isObjectSchema, refusingUndeclared, type PreparedTool } from "./prepare.js";
 import { isStandard, type Infer, type JsonSchema, type Schema } from "./schema.js";
 
 export interface NamedOutput<S extends Schema = Schema> {
@@ -37,13 +37,15 @@ export async function finalTool(output: OutputOption): Promise<PreparedTool> {
   const { json, parse } = await compileOrRefuse("`output`", schema);
   const wrapped = !isObjectSchema(json);
   const parseWrapped: typeof parse = async (input) =>
-    isObject(input) && "value" in input ? parse(input.value) : { problem: "value: Required" };
+    isObject(input) && Object.keys(input).join() === "value"
+      ? parse(input.value)
+      : { problem: "value: Required, and nothing else" };
   const input_schema = (wrapped ? wrap(json) : json) as BetaTool.InputSchema;
   return {
     name,
     final: true,
     definition: { name, description, input_schema, ...(strict && { strict }) },
-    parse: wrapped ? parseWrapped : parse,
+    parse: refusingUndeclared(wrapped ? parseWrapped : parse),
     run: () => "Answer received.",
   };
 }
@@ -63,7 +65,7 @@ export async function parseOutput(agent: Agent, input: unknown): Promise<unknown
   const { finalTool } = agent.config;
   if (!finalTool) return undefined;
   if (input === undefined) throw misuse("This conversation ended without `output`. Pass a `prompt` to get one.");
-  const parsed = await runUserCode("The output schema", agent.signal, () => finalTool.parse(input));
+  const parsed = await runUserCode("The output schema", agent.signal, () => finalTool.parse(input, true));
   if (parsed.problem !== undefined) throw misuse(`The model's answer no longer fits \`output\`: ${parsed.problem}`);
   return parsed.value;
 }

@@ -32,7 +32,8 @@ import {
 export interface PreparedTool extends ToolFlags {
   name: string;
   definition: BetaToolUnion;
-  parse(input: unknown): Promise<Parsed>;
+  /** `isChecked` says that the input is a guard's or the log's, and so may have undeclared arguments. */
+  parse(input: unknown, isChecked?: boolean): Promise<Parsed>;
   /** Set for a tool that is answered from outside: it checks the answer. */
   parseAnswer?(value: unknown): Promise<Parsed>;
   /** Only built-in tools use the agent. Outside the loop there is none. */
@@ -111,8 +112,21 @@ export async function prepareTool(original: Tool<never, never> | SdkTool): Promi
     throw misuse(`${label} needs a \`run\` function, or an \`answer\` schema.`);
   const fromItsFormat = !isAnswered && isSdkTool(given) ? fromSdk : fromOwnFormat;
   const tool = { ...given, given, name, ...(await fromItsFormat(label, given)) };
-  return { ...tool, run: async (input, context) => readToEnd(await tool.run(input, context), context) };
+  return {
+    ...tool,
+    parse: tool.readOnly ? tool.parse : refusingUndeclared(tool.parse),
+    run: async (input, context) => readToEnd(await tool.run(input, context), context),
+  };
 }
+
+/** A tool that acts must not do so without an argument that the model gave it. */
+export const refusingUndeclared =
+  (parse: PreparedTool["parse"]): PreparedTool["parse"] =>
+  async (input, isChecked) => {
+    const parsed = await parse(input);
+    const ignored = !isChecked && "ignored" in parsed && parsed.ignored;
+    return ignored ? { problem: ignored.map((path) => `${path}: There is no such argument.`).join("\n") } : parsed;
+  };
 
 /** What depends on the format that a tool is written in. */
 type Parts = Pick<PreparedTool, "definition" | "parse"> & Partial<PreparedTool>;
@@ -144,7 +158,9 @@ async function fromSdk(label: string, given: Given): Promise<Parts> {
         return { problem: `The ${family} toolset could not read these actions, so none of them ran.` };
       // The SDK's JSON Schema tools validate nothing, and its zod tools throw.
       const checked = schema ? await schema.parse(input) : { value: structuredClone(input) };
-      return checked.problem === undefined && given.parse ? { value: await given.parse(checked.value) } : checked;
+      return checked.problem === undefined && given.parse
+        ? { ...checked, value: await given.parse(checked.value) }
+        : checked;
     },
     run(call, { callId, signal }) {
       const { member, input } = family ? (call as ToolsetInput) : { member: given.name, input: call };

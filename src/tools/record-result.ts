@@ -3,11 +3,12 @@ import { sanitizeError } from "../guards/sanitize.js";
 import type { Call } from "../log/calls.js";
 import type { ToolFinished } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
-import { textBlock, type ResultContent } from "../messages/messages.js";
+import { notice } from "../messages/authors.js";
+import { textBlock, textOf, type ResultContent } from "../messages/messages.js";
 import { normalizeResult, type OnProblem } from "../messages/normalize.js";
 import { isReference, namesEveryTool, namesOf } from "../messages/tool-references.js";
 import { misuse } from "../util/errors.js";
-import { attempt, hashText } from "../util/text.js";
+import { attempt, hashText, shorten } from "../util/text.js";
 import { clip, MAX_STORED_CHARS, mediaOf, resultText } from "./clip.js";
 import type { CallResult } from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
@@ -42,11 +43,19 @@ export async function recordResult(agent: Agent, call: Call, result: CallResult)
       name: call.name,
       outcome,
       ...clipped,
+      ...(result.ignored && !goesToCode && { content: withIgnored(clipped.content, result.ignored) }),
       ...fingerprintOf(tool, content, clipped.full),
       durationMs,
     },
     error,
   );
+}
+
+/** The API takes nothing beside references to tools. */
+function withIgnored(content: ResultContent, ignored: readonly string[]): ResultContent {
+  const note = notice(`The tool has no such arguments, so these were ignored: ${shorten(ignored.join(", "), 500)}.`);
+  if (typeof content === "string") return `${content}\n${textOf([note])}`;
+  return content.some(isReference) ? content : ([...content, note] as ResultContent);
 }
 
 /** The API would reject a reference to a tool that the agent lacks. */

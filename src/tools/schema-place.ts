@@ -60,9 +60,9 @@ export class Place {
     return this.parts.some((part) => declarations(part, key).length > 0);
   }
 
-  /** Whether the key is undeclared, in a place that has declared ones which it could be meant for. */
+  /** Whether the key is undeclared, in a place that lists its keys, even if that list is empty. */
   isStray(key: string): boolean {
-    return !this.declares(key) && !this.isRecord && this.keys.length > 0;
+    return !this.declares(key) && !this.isRecord && this.parts.some(({ properties }) => properties);
   }
 
   /** Whether any key is data here, as in a record. */

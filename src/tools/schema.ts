@@ -36,7 +36,8 @@ export type Schema = StandardSchema | JsonSchema;
 
 export type Infer<S> = S extends { "~standard": { types?: { output: infer Output } | undefined } } ? Output : unknown;
 
-export type Parsed = { value: unknown; problem?: undefined } | { problem: string };
+/** `ignored` has the paths of the arguments that the schema does not take. */
+export type Parsed = { value: unknown; ignored?: string[]; problem?: undefined } | { problem: string };
 
 export interface CompiledSchema {
   /** What the model must send: the input side of the schema. */
@@ -77,9 +78,10 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
     const outcome = await validate(input);
     const doubts = outcome.issues || isExact ? [] : doubtsAbout(input, root);
     if (!outcome.issues && doubts.length === 0) return { value: outcome.value };
-    const { explain, findMisreadings, repairInput } = await import("./slips.js");
+    const { explain, findIgnored, findMisreadings, repairInput } = await import("./slips.js");
     const issues = outcome.issues ?? findMisreadings(doubts, outcome.value);
-    if (!outcome.issues && issues.length === 0) return { value: outcome.value };
+    if (!outcome.issues && issues.length === 0)
+      return { value: outcome.value, ignored: findIgnored(doubts, outcome.value) };
     // A JSON Schema accepts just what it says, so it needs no list of places to keep to.
     const faults = isStandard(schema) ? issues.map(({ path }) => path) : [[]];
     const repaired = isExact || round === REPAIR_ROUNDS ? input : repairInput(input, root, faults);

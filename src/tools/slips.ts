@@ -133,6 +133,20 @@ export function findMisreadings(doubts: Doubt[], parsed: unknown): Issue[] {
   });
 }
 
+/** The paths of the undeclared arguments, if there are any, apart from those that only say a declared one again. */
+export function findIgnored(doubts: Doubt[], parsed: unknown): string[] | undefined {
+  const ignored = doubts.filter(({ path, within }) => {
+    const key = path.at(-1)!;
+    if (!within?.place.isStray(key) || within.place.keys.some((name) => isSameName(name, key))) return false;
+    // zod 3 describes an object that drops other keys as `true`. An inner object that lists no key is a free one.
+    const rests = within.place.parts.map((part) => part.additionalProperties);
+    const isKept = path.reduce(member, parsed) !== undefined;
+    const isFree = rests.includes(true) || (path.length > 1 && within.place.keys.length === 0);
+    return !rests.some(isObject) && !(isKept && isFree);
+  });
+  return ignored.length > 0 ? ignored.map(({ path }) => path.join(".")) : undefined;
+}
+
 /** `parsed` is what the schema made of the whole input. */
 function misreading({ path, value, within }: Doubt, parsed: unknown): string | undefined {
   // A schema that coerces or transforms can turn the exact digits back into a number.

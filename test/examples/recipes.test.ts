@@ -69,9 +69,9 @@ describe("plan mode", () => {
     expectOnlyGrew([...first.api.requests, ...second.api.requests]);
   });
 
-  test("holds after a rejected plan, and inside a subagent that claims to only read", async () => {
+  test("holds after a rejected plan, and inside a subagent that only reads", async () => {
     const edit = spyTool("edit");
-    const scout = subagent({ name: "scout", description: "Looks.", tools: [edit], readOnly: true });
+    const scout = subagent({ name: "scout", description: "Looks.", readOnly: true });
     const script = [
       submit,
       calls("edit", { name: "scout", input: { prompt: "Look." } }),
@@ -80,7 +80,7 @@ describe("plan mode", () => {
       "Done.",
     ];
     const { events } = await play(script, { tools: [edit, scout], plugins: [planMode], onApproval: () => false });
-    expect(outcomes(events)).toEqual(["denied", "denied", "denied", "ok"]);
+    expect(outcomes(events)).toEqual(["denied", "denied", "invalid", "ok"]);
   });
 });
 

@@ -267,7 +267,7 @@ describe("a subagent", () => {
   const script = [calls({ name: "helper", input: { prompt: "Look." } }), "Found.", "Done."];
 
   test("is told that only its last message is read, also as a copy with other flags", async () => {
-    const { api, result } = await play(script, { tools: [tool(helper, { readOnly: true })] });
+    const { api, result } = await play(script, { tools: [tool(helper, { parallel: true })] });
     expect(result.status).toBe("done");
     expect(api.requests[1].system.at(-1).text).toContain("only your last message");
   });

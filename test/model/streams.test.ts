@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { blocks, calls, MINUTE, ofType, play, playFast, spyTool, start } from "../support.js";
+import { DAY, blocks, calls, MINUTE, ofType, play, playFast, spyTool, start } from "../support.js";
 
 const sse = (...events) => ({
   sse: events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""),
@@ -80,4 +80,25 @@ test("any client gets a plain streaming request, with no beta and its own retrie
   expect(request).toStrictEqual(JSON.parse(JSON.stringify(request)));
   expect(Object.keys(request).toSorted()).toEqual(["max_tokens", "messages", "model", "stream", "tools"]);
   expect([request.stream, options.maxRetries]).toEqual([true, 0]);
+});
+
+test("with the defaults, minutes of thinking behind a proxy that passes no pings are paid for once", async () => {
+  const { api, result } = await playFast([{ thinking: "", text: "42", pace: { blockMs: 4 * MINUTE, pingMs: DAY } }]);
+  expect([result.status, api.requests.length]).toEqual(["done", 1]);
+});
+
+test("thinking that outlasts stallMs is tried once more, and the ending says how to make it stream", async () => {
+  const { api, result } = await playFast(() => ({
+    thinking: "",
+    text: "42",
+    pace: { blockMs: 9 * MINUTE, pingMs: DAY },
+  }));
+  expect([result.limit, api.requests.length]).toEqual(["stallMs", 2]);
+  expect(result.reason).toContain("thinking.display");
+});
+
+test("a reply that is all thinking is told so, and only once", async () => {
+  const { api, result } = await playFast(() => ({ thinking: "Hm.", stopReason: "max_tokens" }));
+  expect([result.limit, api.requests.length]).toEqual(["maxTokens", 2]);
+  expect(api.requests[1].messages.at(-1).content.at(-1).text).toContain("Your thinking used up");
 });

@@ -106,7 +106,7 @@ test("it shows approvals, and input that a hook replaced", async () => {
   expect(await printed([calls({ name: "pay", id: "c1", input: { usd: 9 } })], { ...options, hooks })).toContain(
     '  ? pay needs approval: {"usd":5}\nEnded: paused, 1 turn, $X. Waiting for approval: pay (c1).\n',
   );
-  const approvals = { c1: { allow: "Agreed.", by: "kim" } };
+  const approvals = { c1: { allow: true, reason: "Agreed.", by: "kim" } };
   expect(await printed(["Paid."], { ...options, hooks, prompt: undefined, approvals })).toContain(
     '  = pay approved by kim: Agreed.\n  > pay with input from a hook: {"usd":5}\n  < pay ok: ok\n',
   );

@@ -26,7 +26,7 @@ test("a pause leaves its calls open in the log, and shows them as not run", asyn
 
 test("an approval finishes the batch in order, reruns nothing, and logs who and why", async () => {
   const { goOn, session, look, pay, note } = await paused(calls(call("look"), call("pay"), call("note")));
-  const { result, api } = await goOn({ approvals: { pay: { allow: "Within budget.", by: "finance" } } });
+  const { result, api } = await goOn({ approvals: { pay: { allow: true, reason: "Within budget.", by: "finance" } } });
 
   expect(result.status).toBe("done");
   expect([look, pay, note].map(({ run }) => run.mock.calls.length)).toEqual([1, 1, 1]);
@@ -71,6 +71,9 @@ test.each([
   { other: true },
   { pay: "yes" },
   { pay: { allow: "" } },
+  { pay: { allow: "false" } },
+  { pay: { allow: "true" } },
+  { pay: { allow: 1 } },
   { pay: { alow: true } },
   { pay: true, constructor: true },
 ])("a wrong decision is misuse, and the call stays pending: %j", async (approvals) => {
@@ -124,7 +127,7 @@ test("`ask` pauses, and after the approval a guard may only deny", async () => {
 test("what runs is the input that was approved, also where the schema makes a new default", async () => {
   const input = z.object({ key: z.string().default(() => crypto.randomUUID()) });
   const pay = tool({ name: "pay", description: "Pays.", input, needsApproval: true, run: vi.fn() });
-  const { result, goOn } = await paused(calls(call("pay")), { tools: [pay] });
+  const { result, goOn } = await paused(calls({ name: "pay", id: "pay" }), { tools: [pay] });
   await goOn({ approvals: { pay: true } });
   expect(pay.run.mock.calls[0][0]).toEqual(result.pending[0].input);
 });

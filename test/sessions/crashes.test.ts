@@ -79,7 +79,7 @@ describe("a job with approvals, a subagent and compaction", () => {
     const list = STEPS[who][step].map((name, at) => ({
       name,
       id: `${name}_${who}_${step}_${at}`,
-      input: { prompt: "Help.", step, at },
+      input: name === "helper" ? { prompt: `Help ${step} ${at}.` } : { step, at },
     }));
     return { thinking: "Hm.", text: file(step, 2500), calls: list, pace: { chunkChars: 5000 } };
   }
@@ -180,8 +180,12 @@ describe("a job with background tasks, answers and state", () => {
     const step = Math.max(0, ...blocks(request, "tool_use").map(({ id }) => Number(id.split("-")[2]) + 1));
     if (step === 2 && request.model === MODEL) return httpError(529);
     if (step >= STEPS[who].length) return { thinking: "Hm.", text: "Done." };
-    const input = { prompt: "Help.", id: "watch-main-0", step };
-    const list = STEPS[who][step].map((name) => ({ name, id: `${name}-${who}-${step}`, input }));
+    const inputs = { helper: { prompt: "Help." }, stop_task: { id: "watch-main-0" } };
+    const list = STEPS[who][step].map((name) => ({
+      name,
+      id: `${name}-${who}-${step}`,
+      input: inputs[name] ?? { step },
+    }));
     return { thinking: "Hm.", text: file(step, 3500), calls: list, pace: { chunkChars: 5000 } };
   }
 

@@ -326,3 +326,15 @@ test("a subagent that another copy of the package made runs", async () => {
   const { result } = await play([calls({ name: "clerk", input: { prompt: "Count." } }), "12", "Done."], { tools });
   expect(blocks(result, "tool_result")).toMatchObject([{ content: "12" }]);
 });
+
+test.each([
+  ["a tool with side effects", spyTool("mail"), "mail"],
+  ["a subagent that may have some", subagent({ name: "inner", description: "Helps." }), "inner"],
+  ["a server tool that acts", { type: "code_execution_20250825", name: "code_execution" }, "code_execution"],
+])("a readOnly subagent that holds %s is misuse", async (_, held, name) => {
+  const search = { type: "web_search_20250305", name: "web_search" };
+  const scout = subagent({ name: "scout", description: "Looks.", tools: [search, held] });
+  const { api, error } = await play([], { tools: [{ ...scout, readOnly: true }] });
+  expect(error).toMatchObject({ code: "misuse", message: expect.stringContaining(`tools are not: ${name}.`) });
+  expect(api.requests).toEqual([]);
+});

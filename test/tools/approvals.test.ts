@@ -86,7 +86,9 @@ test.each([
   ["input that holds a date", { on: z.date().default(new Date(0)) }],
 ])("%s with a generated default runs as it was approved", async (_, shape) => {
   let serial = 0;
-  const pay = guarded({ input: z.object({ reference: z.number().default(() => ++serial), ...shape }) });
+  const pay = guarded({
+    input: z.object({ amount: z.number(), reference: z.number().default(() => ++serial), ...shape }),
+  });
   const onApproval = vi.fn(() => true);
   await play(pays(5), { tools: [pay], onApproval });
   expect(inputs(pay)[0].reference).toBe(onApproval.mock.calls[0][0].input.reference);
@@ -103,4 +105,14 @@ test("a reader that masks an event for display does not change what runs", async
   const { run } = start(pays(5), { tools: [pay], onApproval: () => settle().then(() => true) });
   for await (const event of run) if (event.type === "approval_requested") Reflect.set(event.input, "amount", "***");
   expect(inputs(pay)).toEqual([{ amount: 5 }]);
+});
+
+test.each([
+  [50, [{ amount: 50 }]],
+  [900, []],
+])("a guard's rule holds for an input that an approval brought: %i", async (amount, ran) => {
+  const pay = guarded();
+  const beforeTool = ({ input }) => ({ input: { amount: Math.min(input.amount, 100) } });
+  await play(pays(5), { tools: [pay], hooks: { beforeTool }, onApproval: () => ({ allow: true, input: { amount } }) });
+  expect(inputs(pay)).toEqual(ran);
 });

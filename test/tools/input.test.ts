@@ -97,8 +97,29 @@ describe.each([
     expect(await sendTo({ how: options.optional() }, { dryRun: true })).toContain('"how.dryRun"');
   });
 
-  test("a key that resembles nothing, agrees, or is invited, lets the call run", async () => {
-    expect(await send(convert(options), { dryRun: true, dry_run: true, why: "x" })).toMatchObject({ dryRun: true });
+  test("a key that resembles nothing goes back too, at any depth", async () => {
+    expect(await send(convert(options), { dryRun: true, where: "x" })).toContain("where: There is no such argument.");
+    expect(await sendTo({ jobs: z.array(options) }, { jobs: [{ where: "x" }] })).toContain("jobs.0.where: There is no");
+    for (const none of [undefined, convert(z.object({}))])
+      expect(await send(none, { where: "x" })).toContain("where: ");
+  });
+
+  test("a read-only call runs without such a key, and its result says so", async () => {
+    const look = tool({
+      name: "look",
+      description: "Looks.",
+      input: convert(options),
+      readOnly: true,
+      run: () => "Rows.",
+    });
+    expect((await callOnce(look, { input: { where: "x" } })).content).toMatch(
+      /^Rows\.\n<loop_notice>.*ignored: where\./,
+    );
+  });
+
+  test("a key that agrees, or is invited, lets the call run", async () => {
+    expect(await sendTo({ tags: z.record(z.string(), z.unknown()) }, { tags: { a: 1 } })).toEqual({ tags: { a: 1 } });
+    expect(await send(convert(options), { dryRun: true, dry_run: true })).toMatchObject({ dryRun: true });
     expect(await send(convert(options.passthrough()), { timeout: 5 })).toEqual({ timeout: 5 });
     expect(await send(convert(options.passthrough()), { dry_run: true })).toContain("Did you mean");
   });

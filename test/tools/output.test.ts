@@ -75,3 +75,20 @@ test("beforeStop sees the output, and can ask for a better one", async () => {
   const { result } = await play([answers({ total: -3 }), answers({ total: 3 })], { output, hooks: { beforeStop } });
   expect(result).toMatchObject({ status: "done", output: { total: 3 }, turns: 2 });
 });
+
+test.each([
+  ["a second, different answer", [final({ total: 1 }), final({ total: 2 })], "more than one answer"],
+  ["a lookup that fails", ["look", final({ total: 1 })], "an earlier call in this reply failed"],
+  ["a lookup that fails after it", [final({ total: 1 }), "look"], "an earlier call in this reply failed"],
+  ["a field that the schema would drop", [final({ total: 1, unless: "taxed" })], "unless: There is no such argument"],
+])("an answer beside %s goes back to the model", async (_, first, told) => {
+  const look = spyTool("look", { readOnly: true }, () => Promise.reject(new Error("It is down.")));
+  const { api, result } = await play([calls(...first), answers({ total: 3 })], { output, tools: [look] });
+  expect(result.output).toEqual({ total: 3 });
+  expect(JSON.stringify(api.requests[1].messages.at(-1))).toContain(told);
+});
+
+test("the same answer twice is one answer", async () => {
+  const { result } = await play([calls(final({ total: 1 }), final({ total: 1 }))], { output });
+  expect(result).toMatchObject({ status: "done", output: { total: 1 }, turns: 1 });
+});
