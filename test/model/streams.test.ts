@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { DAY, blocks, calls, MINUTE, ofType, play, playFast, spyTool, start } from "../support.js";
+import { blocks, calls, MINUTE, ofType, play, playFast, spyTool, start } from "../support.js";
 
 const sse = (...events) => ({
   sse: events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""),
@@ -83,7 +83,7 @@ test("any client gets a plain streaming request, with no beta and its own retrie
 });
 
 test("with the defaults, minutes of thinking behind a proxy that passes no pings are paid for once", async () => {
-  const { api, result } = await playFast([{ thinking: "", text: "42", pace: { blockMs: 4 * MINUTE, pingMs: DAY } }]);
+  const { api, result } = await playFast([{ thinking: "", text: "42", pace: { blockMs: 8 * MINUTE } }]);
   expect([result.status, api.requests.length]).toEqual(["done", 1]);
 });
 
@@ -91,7 +91,7 @@ test("thinking that outlasts stallMs is tried once more, and the ending says how
   const { api, result } = await playFast(() => ({
     thinking: "",
     text: "42",
-    pace: { blockMs: 9 * MINUTE, pingMs: DAY },
+    pace: { blockMs: 24 * MINUTE },
   }));
   expect([result.limit, api.requests.length]).toEqual(["stallMs", 2]);
   expect(result.reason).toContain("thinking.display");
