@@ -57,7 +57,8 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
   const { countTokens } = room;
   const isNotice = noticeTest(conversation);
   const said = userWords(history, () => false);
-  const notifications = conversation.unseen.flatMap((text) => said.findLast((block) => keyOf(block) === text) ?? []);
+  const latest = new Map(said.map((block) => [keyOf(block), block]));
+  const notifications = conversation.unseen.flatMap((text) => latest.get(text) ?? []);
   const wholeTask = taskOf(history, isNotice);
   const unseenWords = userWords(history.slice(afterLastReply(history)), isNotice);
   const unseen = [...unseenWords, ...notifications];
@@ -65,16 +66,18 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
 
   // The newest words never give way. The task and then what else is unseen stay if they fit, small blocks first.
   const required = newestWords(history, conversation.prompt, isNotice);
-  const bySize = (blocks: Block[]): Block[] => blocks.toSorted((a, b) => countTokens([a]) - countTokens([b]));
+  const bySize = (blocks: Block[]): { block: Block; tokens: number }[] =>
+    blocks.map((block) => ({ block, tokens: countTokens([block]) })).sort((a, b) => a.tokens - b.tokens);
   let left = room.budget - countTokens([...required, ...fromHooks, notice(COMPACTED + WORDS_LEFT_OUT)]);
-  for (const block of [wholeTask, unseenWords, notifications].flatMap(bySize)) {
-    if (required.has(block) || countTokens([block]) > left * MAX_SHARE_OF_BLOCK) continue;
+  for (const { block, tokens } of [wholeTask, unseenWords, notifications].flatMap(bySize)) {
+    if (required.has(block) || tokens > left * MAX_SHARE_OF_BLOCK) continue;
     required.add(block);
-    left -= countTokens([block]);
+    left -= tokens;
   }
   const task = wholeTask.filter((block) => required.has(block));
-  const words = said.filter((block) => (required.has(block) ? !task.includes(block) : !isNotice(block)));
-  const oversized = unseen.filter((block) => !required.has(block));
+  const inTask = new Set(task);
+  const words = said.filter((block) => (required.has(block) ? !inTask.has(block) : !isNotice(block)));
+  const oversized = new Set(unseen.filter((block) => !required.has(block)));
   const wordsWereLeftOut = said.some((block) => isNotice(block) && keyOf(block).includes(WORDS_LEFT_OUT));
   // The results of `keep` tools are carried as real calls and results, so that they stay tool output.
   const results = pairsIn(history).filter(
@@ -98,8 +101,9 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
   function bodyOf(messages: readonly Message[], whole: readonly Pair[]): Message[] {
     const taskKeys = new Set(messages[0]?.role === "user" ? task.map(keyOf) : []);
     const opening = mapBlocks(messages.slice(0, 1), (block) => (taskKeys.delete(keyOf(block)) ? undefined : block));
+    const wholeById = new Map(whole.map(({ call, result }) => [call.id, result]));
     const body = mapBlocks([...opening, ...messages.slice(1)], (block) => {
-      if (isResult(block)) return whole.find(({ call }) => call.id === block.tool_use_id)?.result ?? block;
+      if (isResult(block)) return wholeById.get(block.tool_use_id) ?? block;
       return isNotice(block) && isFromCompaction(block) ? undefined : block;
     });
     return body.length > 0 && history.at(-1)?.role !== "assistant" ? endingOnUser(body, "Go on with the task.") : body;
@@ -114,7 +118,8 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
     const kept = missingResults.filter(isChosen);
     const leftOut = missingResults.flatMap((pair) => (isChosen(pair) ? [] : pair.call.id)).slice(-MAX_IDS_NAMED);
 
-    const pairs = [...searches.filter(({ call }) => !kept.some((pair) => pair.call.id === call.id)), ...kept];
+    const keptIds = new Set(kept.map(({ call }) => call.id));
+    const pairs = [...searches.filter(({ call }) => !keptIds.has(call.id)), ...kept];
     const ours = pairs.filter(({ call }) => isCall(call));
     const reply = message("assistant", [
       ...(summary ? [summaryBlock(summary)] : []),
@@ -137,8 +142,8 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
 
   return {
     requiredTokens: countTokens([...required, ...fromHooks, notice(COMPACTED)]),
-    unseenTokens: countTokens(unseen.filter((block) => required.has(block) && !task.includes(block))),
-    withoutOversized: mapBlocks(history, (block) => (oversized.includes(block) ? undefined : block)),
+    unseenTokens: countTokens(unseen.filter((block) => required.has(block) && !inTask.has(block))),
+    withoutOversized: mapBlocks(history, (block) => (oversized.has(block) ? undefined : block)),
     addTo,
     lostIn: (shortened) => missingFrom(shortened, [...new Set([...wholeTask, ...unseen])]),
   };

@@ -48,8 +48,9 @@ export function newestWords(
   isNotice: (block: Block) => boolean,
 ): Set<Block> {
   const words = userWords(messages, isNotice);
-  const places = prompt.map(keyOf).map((key) => words.findLastIndex((word) => keyOf(word) === key));
+  const lastPlaces = new Map(words.map((word, index) => [keyOf(word), index]));
+  const places = new Set(prompt.map((block) => lastPlaces.get(keyOf(block)) ?? -1));
   const unseen = userWords(messages.slice(afterLastReply(messages)), isNotice);
-  const firstKept = Math.max(words.length - unseen.length, ...places);
-  return new Set(words.filter((_word, index) => index >= firstKept || places.includes(index)));
+  const firstKept = [...places].reduce((a, b) => Math.max(a, b), words.length - unseen.length);
+  return new Set(words.filter((_word, index) => index >= firstKept || places.has(index)));
 }
