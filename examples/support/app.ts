@@ -32,7 +32,11 @@ export function createApp(options: AppOptions): Hono {
       if (!customer) return Response.json({ message: "Reload the page to sign in." }, { status: 401 });
       return { ...agent, context: { customer }, session: store.session(`${customer}/${chatId}`) };
     },
-    { mayDecide: ({ call }) => call.name === "cancel_order", aiSdk },
+    {
+      mayDecide: ({ call }) => call.name === "cancel_order",
+      mayAnswer: ({ call }) => call.name === "get_time_zone",
+      aiSdk,
+    },
   );
 
   const app = new Hono();

@@ -1,4 +1,5 @@
 // The start of a run: opens the session, checks what the caller brought against the log, and logs it.
+import { stringify } from "safe-stable-stringify";
 import type { Call } from "../log/calls.js";
 import { applyToConversation, isDone, newConversation, noticeTest, type Conversation } from "../log/conversation.js";
 import { inPresentForm, warningsOf, type ApprovalDecided } from "../log/entries.js";
@@ -60,6 +61,7 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
   const { promptId, compact, session, messages = [] } = config.options;
   const isPromptLogged = promptId !== undefined && run.log.fold.promptSeqs.has(promptId);
   const prompt = isPromptLogged ? undefined : config.options.prompt;
+  if (isPromptLogged) await warnIfOtherPrompt(agent, run.log.fold.promptSeqs.get(promptId)!);
   const isRetry = isPromptLogged || hasOnlyImportedHistory(conversation, messages);
   if (messages.length > 0 && conversation.messages.length > 0 && !isRetry)
     throw misuse(`\`messages\` cannot be given for session "${session?.id}", which has a history of its own.`);
@@ -83,6 +85,18 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
     decisions,
     wasLeftUnanswered: last !== undefined && last.role !== "assistant" && !isDone(conversation),
   };
+}
+
+/** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
+async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Promise<void> {
+  const { prompt, promptId } = config.options;
+  if (prompt === undefined) return;
+  for await (const entry of run.log.entries(seq)) {
+    // A store may change the order of keys.
+    if ("content" in entry && stringify(entry.content) !== stringify(normalizePrompt(prompt).content))
+      warn("prompt_dropped", `The prompt was not added: the session has other content under the id "${promptId}".`);
+    return;
+  }
 }
 
 /** A crash can leave the history imported and the prompt not yet added. */
@@ -112,10 +126,8 @@ export async function recordRunStart(agent: Agent, { prompt, imported, decisions
 function dropRefusedContent(agent: Agent, saidSince: readonly Block[]): Promise<void> {
   const all = asTheyRan(agent.conversation);
   const isNotice = noticeTest(agent.conversation);
-  const messages = withoutUnanswered(
-    all,
-    (block) => saidSince.includes(block) || (isNotice(block) && isSideEffectList(block)),
-  );
+  const said = new Set(saidSince);
+  const messages = withoutUnanswered(all, (block) => said.has(block) || (isNotice(block) && isSideEffectList(block)));
   return agent.rewrite({ cause: "refusal", messages, withheld: unansweredResultIds(all) }, [
     "refused_content_dropped",
     "The API refused what followed the last reply, so the new prompt goes out without it.",

@@ -12,7 +12,7 @@ import {
   type ChatRequest,
 } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
-import { postedMessage, readRoute } from "./read-request.js";
+import { postedMessage, readRoute, seenBy } from "./read-request.js";
 import { FAILED, jsonResponse, Refusal } from "./responses.js";
 import { sendMessage, type Posted } from "./send-message.js";
 import { attach } from "./stream-reply.js";
@@ -58,7 +58,10 @@ export function chatHandler<Context = undefined, Output extends OutputOption | u
       case "history":
         return jsonResponse(await historyOf(chat));
       case "attach":
-        return (await attach(chat)) ?? new Response(null, { status: 204, headers: { "cache-control": "no-store" } });
+        return (
+          (await attach(chat, seenBy(request))) ??
+          new Response(null, { status: 204, headers: { "cache-control": "no-store" } })
+        );
       case "stop":
         return jsonResponse({ stopped: await agent.session.stop() });
     }

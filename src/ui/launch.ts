@@ -1,14 +1,37 @@
 // Starts a run that outlives its request, and waits until the log has taken what the request brought.
 import type { AgentEvent } from "../log/events.js";
+import type { Feature } from "../loop/agent.js";
+import { checkPrompt } from "../loop/inbox.js";
+import { startRun } from "../loop/run.js";
+import type { Start as Brought } from "../loop/start.js";
+import { textOf } from "../messages/messages.js";
+import { normalizePrompt } from "../messages/normalize.js";
 import type { AgentOptions } from "../options/options.js";
-import { runAgent } from "../run-agent.js";
+import { loadFeatures } from "../run-agent.js";
 import type { RunResult } from "../util/work.js";
 import type { Chat } from "./options.js";
 
-type Work = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers" | "whenBusy">;
+type Work = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers" | "whenBusy" | "session">;
 
 /** `result` is that of a run which ended without a start: its prompt was denied, or the log had the result already. */
 type Launched<Start> = { start: Start; events: AsyncIterable<AgentEvent> } | { result: RunResult<unknown> };
+
+/** The reason for a no is the chat user's own text, so it passes `beforePrompt` as steering does. The no stands either way. */
+const CHECK_REASONS: Feature = {
+  async around(what, work, agent) {
+    for (const { entry } of (what as Brought).decisions ?? []) {
+      if (!entry.reason) continue;
+      const checked = await checkPrompt(agent, normalizePrompt(entry.reason), "steer").catch(() => ({
+        deny: "beforePrompt failed.",
+      }));
+      if ("deny" in checked) {
+        agent.warn("steering_dropped", `The reason for a no was dropped: ${checked.deny}`);
+        delete entry.reason;
+      } else entry.reason = textOf(checked.content);
+    }
+    return work();
+  },
+};
 
 /** Rejects if the run fails before its start. A later failure goes to `onError`. */
 export async function launch<Start extends AgentEvent & { seq: number }>(
@@ -16,7 +39,7 @@ export async function launch<Start extends AgentEvent & { seq: number }>(
   work: Work,
   isStart: (event: AgentEvent) => event is Start,
 ): Promise<Launched<Start>> {
-  const run = runAgent({ ...agent, ...work });
+  const run = startRun({ ...agent, ...work }, async (...given) => [...(await loadFeatures(...given)), CHECK_REASONS]);
   const events = run[Symbol.asyncIterator]();
   const ended = run.then(noop, noop);
   settings.waitUntil(ended);

@@ -2,6 +2,7 @@
 import type { AgentOptions } from "../options/options.js";
 import type { Session } from "../sessions/session.js";
 import type { OutputOption } from "../tools/output.js";
+import { subagentOptionsOf } from "../tools/subagent.js";
 import { checkLimit, checkOptions, misuse } from "../util/errors.js";
 import type { PendingCall } from "../util/work.js";
 
@@ -25,7 +26,7 @@ export type ChatAgent<Context = unknown, Output extends OutputOption | undefined
 export interface ChatHandlerOptions {
   /** Whether the chat's user may approve or decline this call. Default: none. */
   mayDecide?: (asked: ChatRequest & { call: PendingCall }) => boolean | Promise<boolean>;
-  /** Whether the browser may answer this call of an `answer` tool. Default: all. */
+  /** Whether the browser may answer this call of an `answer` tool. Required if the agent has such a tool. */
   mayAnswer?: (asked: ChatRequest & { call: PendingCall }) => boolean | Promise<boolean>;
   /** The major version of `ai` in the page. Only 7 can take back streamed text. Default 6, which 7 understands too. */
   aiSdk?: 6 | 7;
@@ -37,7 +38,7 @@ export interface ChatHandlerOptions {
   onError?: (error: unknown) => void;
 }
 
-export type Settings = Required<ChatHandlerOptions>;
+export type Settings = Required<Omit<ChatHandlerOptions, "mayAnswer">> & Pick<ChatHandlerOptions, "mayAnswer">;
 
 /** One request's view of a chat. */
 export interface Chat {
@@ -56,7 +57,7 @@ export function settingsFrom(options: ChatHandlerOptions): Settings {
   checkLimit("chatHandler: `maxBodyBytes`", options.maxBodyBytes, 1);
   const {
     mayDecide = () => false,
-    mayAnswer = () => true,
+    mayAnswer,
     aiSdk = 6,
     maxBodyBytes = 4_000_000,
     waitUntil = () => {},
@@ -79,11 +80,29 @@ export function chatFor(agent: ChatAgent, asked: ChatRequest, settings: Settings
     throw misuse("chatHandler: the callback must return a Response, or options with a `session`.");
   const taken = FROM_THE_CHAT.find((name) => (agent as AgentOptions)[name] !== undefined);
   if (taken) throw misuse(`chatHandler: the callback cannot set \`${taken}\`, which comes from the chat.`);
+  const answered = !settings.mayAnswer && answerToolOf(agent);
+  if (answered)
+    throw misuse(
+      `chatHandler: "${answered}" is an \`answer\` tool, so \`mayAnswer\` must say which calls the browser may answer.`,
+    );
   return {
     agent,
     settings,
     maySettle: async (call) =>
-      (await (call.needs ? settings.mayAnswer : settings.mayDecide)({ ...asked, call: structuredClone(call) })) ===
+      (await (call.needs ? settings.mayAnswer : settings.mayDecide)?.({ ...asked, call: structuredClone(call) })) ===
       true,
   };
+}
+
+/** The name of the first `answer` tool of an agent, its plugins or its subagents. Lists that are malformed are for the run to report. */
+function answerToolOf(agent: ChatAgent): string | undefined {
+  const agents = new Set<Pick<ChatAgent, "tools" | "plugins"> | undefined>([agent]);
+  for (const one of agents) {
+    const owners = [one, one?.plugins].flat();
+    for (const tool of owners.flatMap((owner) => owner?.tools ?? []).filter(Boolean)) {
+      if (Reflect.get(Object(tool), "answer") !== undefined) return Object(tool).name;
+      agents.add(subagentOptionsOf(Object(tool)));
+    }
+  }
+  return undefined;
 }

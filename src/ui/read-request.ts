@@ -32,6 +32,12 @@ export async function readRoute(request: Request, maxBodyBytes: number): Promise
   return { action, chatId: checkChatId(path.at(isStream ? -2 : -1)) };
 }
 
+/** The `seq` of the history that a page has loaded, if it says. */
+export function seenBy({ headers }: Request): number | undefined {
+  const seq = headers.get("last-event-id") ?? "";
+  return /^\d+$/.test(seq) ? Number(seq) : undefined;
+}
+
 /** With no separator in it, an id cannot reach past the prefix that the caller puts before it. */
 function checkChatId(id: unknown): string {
   if (typeof id === "string" && /^[\w-]{1,128}$/.test(id) && id !== "stream") return id;

@@ -32,22 +32,33 @@ export function streamResponse(
   const gone = new AbortController();
   const chunks = source(gone.signal);
   const encoder = new TextEncoder();
-  let keepAlive: ReturnType<typeof setInterval> | undefined;
+  let keepAlive: ReturnType<typeof setTimeout> | undefined;
+  let next: Promise<void> | undefined;
+  let wake: (() => void) | undefined;
   const body = new ReadableStream<Uint8Array>({
+    // Only a read sets the timer, and only once, so a stream that nobody reads keeps none.
     async pull(controller) {
       const send = (text: string): void => controller.enqueue(encoder.encode(`${text}\n\n`));
-      keepAlive = setInterval(send, KEEP_ALIVE_MS, ": keep-alive");
-      const { done, value } = await chunks.next().catch((error: unknown) => {
-        onError(error);
-        return { done: false, value: { type: "error", errorText: FAILED } };
+      async function sendNext(): Promise<void> {
+        const { done, value } = await chunks.next().catch((error: unknown) => {
+          onError(error);
+          return { done: false, value: { type: "error", errorText: FAILED } };
+        });
+        clearTimeout(keepAlive);
+        next = undefined;
+        wake?.();
+        if (gone.signal.aborted) return;
+        send(`data: ${done ? "[DONE]" : JSON.stringify(value, withoutPrototypes)}`);
+        if (done) controller.close();
+      }
+      next ??= sendNext().catch((error: unknown) => controller.error(error));
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        keepAlive = setTimeout(() => (resolve(), send(": keep-alive")), KEEP_ALIVE_MS);
       });
-      clearInterval(keepAlive);
-      if (gone.signal.aborted) return;
-      send(`data: ${done ? "[DONE]" : JSON.stringify(value, withoutPrototypes)}`);
-      if (done) controller.close();
     },
     cancel() {
-      clearInterval(keepAlive);
+      clearTimeout(keepAlive);
       gone.abort();
       chunks.return().catch(onError);
     },

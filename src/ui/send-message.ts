@@ -3,18 +3,21 @@ import { stringify } from "safe-stable-stringify";
 import type { Entry } from "../log/entries.js";
 import type { Block } from "../messages/messages.js";
 import { normalizePrompt } from "../messages/normalize.js";
-import { planRewind, type SideEffectCall } from "../sessions/rewind.js";
+import { planRewind } from "../sessions/rewind.js";
+import type { Session } from "../sessions/session.js";
 import { finalTool } from "../tools/output.js";
-import { AgentError, busy } from "../util/errors.js";
 import { launch } from "./launch.js";
 import type { Chat } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
 import type { PostedMessage } from "./read-request.js";
-import { describeEnding, finishChunk, startChunk } from "./reply-writer.js";
+import { describeEnding, finishChunk, ReplyWriter, startChunk } from "./reply-writer.js";
 import { invalid, outOfDate, Refusal, streamResponse } from "./responses.js";
-import { isPrompt, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
+import { rewinding } from "./rewinding.js";
+import { isImportedId, isPrompt, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
 import { hasDied, isOver, streamReply } from "./stream-reply.js";
 import { promptFrom } from "./user-parts.js";
+
+const NOT_FROM_A_CHAT = "That message was not sent from a chat, and cannot be sent again.";
 
 export interface Posted {
   message: PostedMessage;
@@ -27,6 +30,7 @@ export interface Posted {
 
 export async function sendMessage(chat: Chat, posted: Posted): Promise<Response> {
   const { message, body, log } = posted;
+  if ([message.id, body.messageId].some(isImportedId)) throw invalid(NOT_FROM_A_CHAT);
   const prompt = promptFrom(message.parts);
   const rounds = roundsOf(log);
   const known = rounds.find((round) => userMessageId(round) === message.id);
@@ -37,16 +41,17 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
   }
   // Version 7 lets an edit have an id of its own.
   const replaced = known ?? rounds.find((round) => userMessageId(round) === body.messageId);
-  if (replaced) await rewind(chat, posted, replaced);
+  if (replaced && replaced !== rounds.at(-1)) checkHasSeen(chat, body, rounds.at(-1)!);
+  const rewound = replaced && { session: await rewoundFor(chat, posted, replaced), whenBusy: "reject" as const };
 
-  const launched = await launch(chat, { prompt, promptId: message.id }, isPrompt);
+  const launched = await launch(chat, { prompt, promptId: message.id, ...rewound }, isPrompt);
   if ("start" in launched)
     return streamReply(chat, { round: { prompt: launched.start, entries: [launched.start] }, events: launched.events });
 
   const logNow = await readLog(chat.agent.session, [message.id]);
   const roundsNow = roundsOf(logNow);
   const twin = roundsNow.find((round) => userMessageId(round) === message.id);
-  if (twin) return replay(chat, logNow, roundsNow, twin);
+  if (twin && twin.prompt.seq !== replaced?.prompt.seq) return replay(chat, logNow, roundsNow, twin);
   // The prompt was denied, or the run was stopped first. No entry holds this reply, so it is gone after a reload.
   return streamResponse(async function* () {
     yield startChunk(`unsent-${message.id}`);
@@ -67,27 +72,34 @@ async function asksAgain(chat: Chat, posted: Posted, round: Round, prompt: Block
     );
   // The reply that it names has been replaced, or the new one is under way.
   if (/^reply-\d+$/.test(String(body.messageId)) && body.messageId !== replyId(round)) return false;
-  return isOver(round) || log.findLast(isPrompt) !== round.prompt || hasDied(chat.agent.session, lengthOf(log));
+  return (
+    isOver(round) || log.findLast(isPrompt)?.seq !== round.prompt.seq || hasDied(chat.agent.session, lengthOf(log))
+  );
 }
 
-async function rewind({ agent }: Chat, { body, log }: Posted, { prompt }: Round): Promise<void> {
+/**
+ * The client drops the later messages before it posts, so only `lastSeen` can show that the user knows of them. Without
+ * it, only an edit may take them back, since it names its place on purpose, and not while a call waits there.
+ */
+function checkHasSeen(chat: Chat, { lastSeen, trigger }: Posted["body"], last: Round): void {
+  if (lastSeen === replyId(last)) return;
+  if (lastSeen !== undefined || trigger === "regenerate-message") throw outOfDate();
+  const writer = new ReplyWriter(chat);
+  for (const entry of last.entries) writer.write(entry);
+  if (writer.questions.length > 0) throw outOfDate();
+}
+
+async function rewoundFor({ agent }: Chat, { body, log }: Posted, { prompt }: Round): Promise<Session> {
   const before = prompt.promptId;
-  if (before === undefined) throw invalid("That message was not sent from a chat, and cannot be sent again.");
+  if (before === undefined) throw invalid(NOT_FROM_A_CHAT);
   const finalName = agent.output && (await finalTool(agent.output)).name;
-  function checkRepeatable(calls: SideEffectCall[]): void {
-    const tools = [...new Set(calls.map(({ name }) => name))].filter((name) => name !== finalName);
-    if (tools.length === 0 || body.repeatSideEffects === true) return;
+  const calls = (await planRewind(() => log, before))?.sideEffects ?? [];
+  const tools = [...new Set(calls.map(({ name }) => name))].filter((name) => name !== finalName);
+  if (tools.length > 0 && body.repeatSideEffects !== true) {
     const advice = "Send `repeatSideEffects: true` in the body to go ahead.";
     throw new Refusal(409, "side_effects", `This cannot undo, and may repeat: ${tools.join(", ")}. ${advice}`, {
       tools,
     });
   }
-
-  checkRepeatable((await planRewind(() => log, before))?.sideEffects ?? []);
-  // If the log has moved on, the request is weighed again.
-  if ((await agent.session.read({ from: lengthOf(log), limit: 1 })).length > 0) throw busy(agent.session.id);
-  const { sideEffects } = await agent.session.rewind({ before }).catch((error: unknown) => {
-    throw error instanceof AgentError && error.code === "misuse" ? busy(agent.session.id) : error;
-  });
-  checkRepeatable(sideEffects);
+  return rewinding(agent.session, { before, to: prompt.seq, seq: lengthOf(log) });
 }

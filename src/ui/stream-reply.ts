@@ -11,6 +11,9 @@ import { isPrompt, replyId, roundsOf, startsRun, type Round } from "./rounds.js"
 /** How often a follower asks whether the run's process is still there. */
 const LIVENESS_MS = 2000;
 
+/** A reader that is this many events behind gets no more progress, which nothing else would bound. */
+const MAX_BEHIND = 1000;
+
 const INTERRUPTED = "The run was interrupted.";
 
 interface Source {
@@ -32,7 +35,7 @@ export function streamReply(chat: Chat, { round, seen = 0, events, logLength }: 
       if (entry.seq >= seen) yield* chunks;
     }
     const isOpen = !writer.ending && logLength !== undefined;
-    for await (const event of events ?? (isOpen ? follow(chat.agent.session, round, logLength, signal) : []))
+    for await (const event of events ?? (isOpen ? readAhead(follow(chat.agent.session, round, logLength, signal)) : []))
       yield* writer.write(event);
     if (signal.aborted) return;
     const { status } = yield* writer.close(seen, events ? "failed" : "interrupted");
@@ -41,14 +44,17 @@ export function streamReply(chat: Chat, { round, seen = 0, events, logLength }: 
   }, chat.settings.onError);
 }
 
-/** Undefined if no run is at work. */
-export async function attach(chat: Chat): Promise<Response | undefined> {
+/** Undefined if no run is at work, unless the last reply has grown past the `seen` entries that the page's history holds. */
+export async function attach(chat: Chat, seen: number | undefined): Promise<Response | undefined> {
   const { session } = chat.agent;
-  if ((await session.info())?.status !== "unfinished") return undefined;
+  const isUnfinished = (await session.info())?.status === "unfinished";
+  if (!isUnfinished && seen === undefined) return undefined;
   const log = await readLog(session);
   const round = roundsOf(log).at(-1);
-  const isDead = !isOver(round) && (await hasDied(session, lengthOf(log)));
-  return round && !isDead ? streamReply(chat, { round, logLength: lengthOf(log) }) : undefined;
+  if (!round) return undefined;
+  const hasGrown = round.entries.at(-1)!.seq >= (seen ?? Infinity);
+  const isShown = hasGrown || (isUnfinished && (isOver(round) || !(await hasDied(session, lengthOf(log)))));
+  return isShown ? streamReply(chat, { round, logLength: lengthOf(log) }) : undefined;
 }
 
 /** Whether the last run that worked on the round has logged its ending. */
@@ -93,6 +99,26 @@ async function* follow(
     }
   } finally {
     clearInterval(timer);
+  }
+}
+
+/** Reads the source to its end at its own pace, so that its timers end with the run even if the reader never comes back. */
+async function* readAhead(source: AsyncIterable<AgentEvent>): AsyncGenerator<AgentEvent, void> {
+  const waiting: AgentEvent[] = [];
+  let wake = noop;
+  let hasEnded = false;
+  async function read(): Promise<void> {
+    for await (const event of source) {
+      if (event.type !== "tool_progress" || waiting.length < MAX_BEHIND) waiting.push(event);
+      wake();
+    }
+  }
+  const reading = read();
+  void reading.catch(noop).then(() => ((hasEnded = true), wake()));
+  for (;;) {
+    if (waiting.length > 0) yield* waiting.splice(0);
+    else if (hasEnded) return reading;
+    else await new Promise<void>((resolve) => (wake = resolve));
   }
 }
 

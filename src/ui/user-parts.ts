@@ -5,10 +5,22 @@ import type { Part } from "./protocol.js";
 import { invalid, Refusal } from "./responses.js";
 
 const IMAGE = /^image\/(png|jpeg|gif|webp)$/;
-const TEXT = /^(text\/.+|application\/(json|xml))$/;
+const TEXT = /^(text(\/.+)?|application\/(json|xml))$/;
 const PDF = "application/pdf";
+/** What a browser or the AI SDK says of a file whose type it does not know. */
+const VAGUE = /^(|(application|binary)\/octet-stream|(\*|image|text|application)(\/\*)?)$/;
+/** How the bytes of a file begin, and how its name ends. */
+const KINDS: [type: string, start: RegExp, name: RegExp][] = [
+  ["image/png", /^\x89PNG/, /\.png$/i],
+  ["image/jpeg", /^\xff\xd8\xff/, /\.jpe?g$/i],
+  ["image/gif", /^GIF8[79]a/, /\.gif$/i],
+  ["image/webp", /^RIFF.{4}WEBP/s, /\.webp$/i],
+  [PDF, /^%PDF-/, /\.pdf$/i],
+];
+const MAX_PARTS = 1000;
 
 export function promptFrom(parts: readonly Part[]): Block[] {
+  if (parts.length > MAX_PARTS) throw new Refusal(413, "too_large", `A message may have ${MAX_PARTS} parts at most.`);
   const blocks = parts.flatMap((part): Block | [] => {
     if (part.type === "file") return fileBlock(part);
     if (part.type !== "text" || typeof part.text !== "string")
@@ -21,26 +33,43 @@ export function promptFrom(parts: readonly Part[]): Block[] {
 
 /** The server fetches nothing. An `https:` address is passed on to the API. */
 function fileBlock({ url, mediaType, filename }: Part): Block {
-  if (typeof url !== "string" || typeof mediaType !== "string")
-    throw invalid("A file needs a `url` and a `mediaType`.");
-  const type = mediaType.split(";")[0]!.trim().toLowerCase();
-  const title = typeof filename === "string" && filename !== "" && { title: filename.slice(0, 200) };
-  const isImage = IMAGE.test(type) || (type === "image/*" && url.startsWith("https://"));
-  if (!isImage && type !== PDF && !TEXT.test(type))
-    throw new Refusal(415, "unsupported", "A file must be a PNG, JPEG, GIF or WebP image, a PDF, or text.");
+  if (typeof url !== "string" || typeof (mediaType ??= "") !== "string")
+    throw invalid("A file needs a `url`, and its `mediaType` must be a string.");
+  const type = String(mediaType).split(";")[0]!.trim().toLowerCase();
+  const name = typeof filename === "string" ? filename : "";
+  const title = name !== "" && { title: name.slice(0, 200) };
 
-  if (url.startsWith("https://") && !TEXT.test(type)) {
+  if (url.startsWith("https://")) {
     const source = { type: "url", url } as const;
-    return isImage ? { type: "image", source } : { type: "document", source, ...title };
+    const names = [url.split(/[?#]/)[0]!, name];
+    const named = VAGUE.test(type) ? KINDS.find((kind) => names.some((one) => kind[2].test(one)))?.[0] : type;
+    if (named === PDF) return { type: "document", source, ...title };
+    if (named ? IMAGE.test(named) : type.startsWith("image")) return { type: "image", source };
+    if (!TEXT.test(type)) throw unsupported();
   }
   const data = url.slice(/^data:[^,]*;base64,/.exec(url)?.[0].length ?? url.length);
   const binary = attempt(() => atob(data));
   if (!binary) throw invalid("A file must be a base64 `data:` URL that is not empty. An image or PDF may be `https:`.");
-  if (isImage) return { type: "image", source: { type: "base64", media_type: type as "image/png", data } };
-  if (type === PDF) return { type: "document", source: { type: "base64", media_type: PDF, data }, ...title };
-  const text = new TextDecoder().decode(Uint8Array.from(binary, (char) => char.charCodeAt(0)));
+  // The bytes know better than the label, which a browser takes from the name alone: to it, `.ts` is a video.
+  const found = KINDS.find(([, start]) => start.test(binary))?.[0] ?? type;
+  if (IMAGE.test(found)) return { type: "image", source: { type: "base64", media_type: found as "image/png", data } };
+  if (found === PDF) return { type: "document", source: { type: "base64", media_type: PDF, data }, ...title };
+  const text = type.startsWith("image") ? undefined : textIn(binary, TEXT.test(type));
+  if (text === undefined) throw unsupported();
   return { type: "document", source: { type: "text", media_type: "text/plain", data: text }, ...title };
 }
+
+/** Undefined if the bytes are not text. A file that is declared as text is taken even if some of it is not Unicode. */
+function textIn(binary: string, isDeclared: boolean): string | undefined {
+  const bytes = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
+  const encoding = binary.startsWith("\xff\xfe") ? "utf-16le" : binary.startsWith("\xfe\xff") ? "utf-16be" : "utf-8";
+  const text = attempt(() => new TextDecoder(encoding, { fatal: true }).decode(bytes));
+  if (isDeclared) return text ?? new TextDecoder().decode(bytes);
+  return text?.includes("\0") ? undefined : text;
+}
+
+const unsupported = (): Refusal =>
+  new Refusal(415, "unsupported", "A file must be a PNG, JPEG, GIF or WebP image, a PDF, or text.");
 
 export function partsFrom(content: readonly Block[]): Part[] {
   return content.flatMap((block): Part | [] => {

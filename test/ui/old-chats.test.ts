@@ -64,7 +64,8 @@ async function converse({ withSavedFolds }) {
     }
     if (n % 10 === 9) await post("old", said("Read 1.", "m1"));
   }
-  await post("edit", said("Read it again.", "m2"), { messageId: "m2", repeatSideEffects: true });
+  const lastSeen = (await server.history()).at(-1).id;
+  await post("edit", said("Read it again.", "m2"), { messageId: "m2", lastSeen, repeatSideEffects: true });
   await post("after the edit", said("Read 4.", "m4"));
   return log;
 }

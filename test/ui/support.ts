@@ -31,7 +31,7 @@ export function serve(script, { agent = {}, store = memoryStore(), ...options } 
       if (user === "nobody") return new Response("Sign in.", { status: 401 });
       return { model: MODEL, client: api.client, ...agent, session: store.session(`${user}/${chatId}`) };
     },
-    { onError: (error) => errors.push(error), waitUntil: (run) => runs.push(run), ...options },
+    { mayAnswer: () => true, onError: (error) => errors.push(error), waitUntil: (run) => runs.push(run), ...options },
   );
   const fetch = vi.fn((url, init) => handle(new Request(url, init)));
   return {

@@ -32,7 +32,8 @@ export function useSupportChat(id: string) {
       chat.setMessages(messages);
       setLoadError(undefined);
       setHasLoaded(true);
-      if (messages.at(-1)?.metadata?.status === "running") await chat.resumeStream();
+      const { status, seq } = messages.at(-1)?.metadata ?? {};
+      if (status === "running") await chat.resumeStream({ headers: { "last-event-id": String(seq) } });
     } catch (error) {
       if (!signal?.aborted) setLoadError(error as Error);
     }
