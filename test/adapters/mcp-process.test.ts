@@ -80,6 +80,55 @@ describe.each([
   });
 });
 
+describe.each([1, 2])("a failure has its cause, with SDK %i", (version) => {
+  useSdk(version);
+  const script = (code, fields) => {
+    const cwd = tempFolder({ "ledger.cjs": code });
+    return { command: process.execPath, args: ["ledger.cjs", "--key", "opensesame"], cwd, stderr: "ignore", ...fields };
+  };
+  const why = (source) => connectMcp(source).catch((error) => error.message);
+  const diesAt = (method) => `require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+    const { id, method, params } = JSON.parse(line);
+    if (method === "${method}") throw new Error("The ledger is locked.");
+    const result = method === "tools/list" ? { tools: [{ name: "a", inputSchema: {} }] }
+      : { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "s", version: "1" } };
+    const answer = method === "server/discover" ? { error: { code: -32601, message: "No." } } : { result };
+    if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+  });`;
+
+  test.each([
+    ["an exit", "process.exit(3)", /ledger\.cjs\): it exited with status 3$/],
+    ["a signal", "process.kill(process.pid, 'SIGKILL')", /ended by SIGKILL$/],
+    ["a flood", "console.error('noise\\n'.repeat(1e5) + 'No disk.'); process.exitCode = 2", /status 2.*No disk\.$/s],
+    ["a crash in the list", diesAt("tools/list"), /status 1.*Error: The ledger is locked/s],
+  ])("%s at the start", async (_, code, cause) => {
+    const message = await why(script(code));
+    expect(message).toMatch(cause);
+    expect(message).not.toMatch(/opensesame|\n +at /);
+  });
+
+  test("a missing program", async () => expect(await why({ command: "no-such-ledger" })).toMatch(/ledger.*not found/));
+
+  test("stderr is passed on whole, and quoted without secrets or control codes", async () => {
+    const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
+    onTestFinished(() => write.mockRestore());
+    const code = "console.error('\\x1b[2JRefused', process.env.A, 'password=hunter2')";
+    const message = await why(script(code, { env: { A: "correct horse" }, stderr: undefined }));
+    expect(message).toMatch(/ends:\nRefused \[redacted\] password=\[redacted\]$/);
+    expect(write.mock.calls.join()).toContain("correct horse");
+  });
+
+  test("a crash in a call", async () => {
+    const source = script(diesAt("tools/call"));
+    const { outcome, content } = await callOnce(await connect(source), "a");
+    expect([outcome, content]).toEqual([
+      "unknown",
+      expect.stringMatching(/ledger\.cjs: .*status 1.*Error: The ledger is locked/s),
+    ]);
+    expect(content).not.toContain(source.cwd);
+  });
+});
+
 test("a child gets only harmless variables and those given, and is gone after close", async () => {
   vi.stubEnv("FUSELOOP_TEST_SECRET", "dummy");
   onTestFinished(() => void vi.unstubAllEnvs());

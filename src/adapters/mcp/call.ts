@@ -10,11 +10,16 @@ import { onAbort } from "../../util/signals.js";
 import { isObject } from "../../util/text.js";
 import type { Connection } from "./connection.js";
 import { fromResult } from "./content.js";
-import { isServerError, wasNeverStarted, withCode } from "./failures.js";
+import { askedForInput, isServerError, wasNeverStarted, withCause } from "./failures.js";
 import { ANY_RESULT, isModern, type Link } from "./link.js";
 import type { ListedTool } from "./list.js";
 
 type Result = Record<string, unknown>;
+
+const INPUT_REQUIRED = "input_required";
+const UNFINISHED =
+  "Not finished: the MCP server asked for more input, such as the user's confirmation, which cannot be given here. " +
+  "The same call will get the same answer, so use another way or tell the user.";
 
 export interface RemoteCall {
   tool: ListedTool;
@@ -32,16 +37,20 @@ export async function callTool(connection: Connection, call: RemoteCall): Promis
     .use(signal, (link) => callOnce(link, call))
     .catch((error: unknown) => {
       signal.throwIfAborted();
-      if (!isServerError(error)) throw toCallError(error, call.readOnly);
+      if (!isServerError(error)) throw toCallError(error, call.readOnly, connection.label);
       connection.markHealthy();
       throw error;
     });
   connection.markHealthy();
+  // On the older protocol, version 2 of the SDK takes `resultType` out.
+  const asks = !result.content && (result.inputRequests ?? result.requestState) !== undefined;
+  if (asks || result.resultType === INPUT_REQUIRED) throw new ToolError(UNFINISHED);
   if (result.isError) throw new ToolError(fromResult(result));
   return fromResult(result);
 }
 
-async function callOnce({ client, lost }: Link, call: RemoteCall): Promise<Result> {
+async function callOnce(link: Link, call: RemoteCall): Promise<Result> {
+  const { client, lost } = link;
   // The SDK never removes its listener, and would cancel a finished call if it had a signal that outlives it.
   const controller = new AbortController();
   const causes = lost ? [call.context.signal, lost()] : [call.context.signal];
@@ -54,7 +63,8 @@ async function callOnce({ client, lost }: Link, call: RemoteCall): Promise<Resul
       onprogress: (progress) => call.context.progress?.(progress),
     });
   } catch (error) {
-    throw controller.signal.aborted ? controller.signal.reason : withCode(error);
+    if (askedForInput(error)) return { resultType: INPUT_REQUIRED };
+    throw controller.signal.aborted ? controller.signal.reason : withCause(error, link);
   } finally {
     for (const stopWatching of watches) stopWatching();
   }
@@ -82,8 +92,8 @@ async function waitForTask(client: Client, taskId: unknown, options: RequestOpti
   }
 }
 
-function toCallError(cause: unknown, readOnly: boolean): ToolError {
-  const detail = sanitizeError(cause);
+function toCallError(cause: unknown, readOnly: boolean, label: string): ToolError {
+  const detail = `${sanitizeError(label)}: ${sanitizeError(cause)}`;
   if (wasNeverStarted(cause))
     return new ToolError(notRun(`the MCP server did not take the call (${detail}).`).content, { cause });
   const why = `the MCP server did not answer (${detail}).`;

@@ -3,7 +3,6 @@ import { sanitizeError } from "../../guards/sanitize.js";
 import { AgentError } from "../../util/errors.js";
 import { Catalog } from "./catalog.js";
 import { Connection } from "./connection.js";
-import { withCode } from "./failures.js";
 import {
   checkConnectOptions,
   checkSource,
@@ -16,7 +15,7 @@ import {
 /** A plugin with the server's tools. It can serve many runs, so none of them closes it. */
 export interface McpConnection<Context = unknown> {
   name: string;
-  /** What the server tells a model about itself, if anything. */
+  /** What the server tells a model about itself, if anything. It is quoted as the server's unless `trusted`. */
   instructions?: string;
   /** The server's tools. When they change, a new list takes this one's place. */
   tools: McpTool<Context>[];
@@ -62,6 +61,6 @@ export async function connectMcp<Context = unknown>(
 
 function unavailable({ label }: Connection, error: unknown): AgentError {
   if (error instanceof AgentError) return error;
-  const reason = `Could not use the MCP server (${label}): ${sanitizeError(withCode(error))}`;
+  const reason = `Could not use the MCP server (${label}): ${sanitizeError(error)}`;
   return new AgentError("unavailable", reason, { cause: error });
 }

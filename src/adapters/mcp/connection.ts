@@ -8,7 +8,7 @@ import { httpLink } from "./http.js";
 import { openLink, SETUP_MS, watchTools, type Link } from "./link.js";
 import type { McpSource } from "./options.js";
 import { loadClientSdk } from "./sdk.js";
-import { stdioLink } from "./stdio.js";
+import { programOf, stdioLink } from "./stdio.js";
 
 /** The waits before the second and the third try of a request. */
 const RETRY_DELAYS_MS = [100, 1000];
@@ -38,10 +38,10 @@ export class Connection {
     this.#source = source;
   }
 
-  /** Names the server in errors, without arguments or a path, which may hold secrets. */
+  /** Names the server in errors, without its other arguments or a URL's path, which may hold secrets. */
   get label(): string {
     const source = this.#source;
-    if ("command" in source) return source.command;
+    if ("command" in source) return programOf(source);
     return "url" in source ? new URL(source.url).origin : "the given client";
   }
 

@@ -5,6 +5,7 @@ import type { Tool, ToolFlags } from "../../tools/tool.js";
 import { messageOf, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
 import { runsOnlyAsTask, type RemoteCall } from "./call.js";
+import { checkHeaders } from "./headers.js";
 import { adaptSchema } from "./input-schema.js";
 import type { ListedTool } from "./list.js";
 import { legalName } from "./names.js";
@@ -12,6 +13,7 @@ import type { ConnectMcpOptions, McpTool, SkippedTool } from "./options.js";
 
 export interface Server {
   hasTasks: boolean;
+  isHttp: boolean;
   call(call: RemoteCall): Promise<ResultContent>;
 }
 
@@ -59,6 +61,7 @@ function toTool<Context>(server: Server, tool: ListedTool, options: ConnectMcpOp
   const { name } = tool;
   if (runsOnlyAsTask(tool) && !server.hasTasks)
     throw new Error("It runs only as an MCP task, and the server offers none.");
+  if (server.isHttp) checkHeaders(tool.inputSchema);
   const flags = { ...(options.trusted && hintsOf(tool)), ...options.flags?.["*"], ...options.flags?.[name] };
   const { schema, restoreKeys } = adaptSchema(tool.inputSchema);
   return {

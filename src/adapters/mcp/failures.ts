@@ -1,25 +1,39 @@
 // Reads the errors of both versions of the SDK: did the server answer, and can the call have run?
 import { messageOf } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
+import type { Link } from "./link.js";
 
 export const CONNECTION_CLOSED = -32000;
-const REQUEST_TIMEOUT = -32001;
+const GAVE_UP = /^(?:MCP error -3200[01]: )+(?:Connection closed|Request timed out|Maximum total timeout exceeded)$/;
+/** How version 2 fails when it cannot go on from an `input_required` answer. */
+const UNFINISHED = ["CAPABILITY_NOT_SUPPORTED", "INPUT_REQUIRED_ROUNDS_EXCEEDED", "UNSUPPORTED_RESULT_TYPE"];
 const CONNECT_FAILURES = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
 /** The request did not leave this process. */
 export class NotSent extends Error {}
 
 /** Words an error of version 2 as version 1 does, with its code, so that the model reads the same with either. */
-export function withCode(error: unknown): unknown {
+function withCode(error: unknown): unknown {
   if (!isObject(error) || error.name !== "ProtocolError") return error;
   const { code, data } = error;
   return Object.assign(new Error(`MCP error ${String(code)}: ${messageOf(error)}`), { name: "McpError", code, data });
 }
 
-/** Whether the server sent this error. Two codes say only that a client, ours or a proxy's, gave up waiting. */
-export function isServerError(error: unknown): boolean {
-  if (!isObject(error) || error.name !== "McpError") return false;
-  return error.code !== CONNECTION_CLOSED && error.code !== REQUEST_TIMEOUT;
+/** A server may use any code, so only the SDK's own words tell that a client, ours or a proxy's, gave up waiting. */
+export const isServerError = (error: unknown): boolean =>
+  isObject(error) && error.name === "McpError" && !GAVE_UP.test(String(error.message));
+
+export const askedForInput = (error: unknown): boolean =>
+  isObject(error) && UNFINISHED.includes(String(error.code)) && /input/.test(messageOf(error));
+
+/** Puts what the link knows of its end, such as an exit status, in place of the SDK's "Connection closed". */
+export function withCause(thrown: unknown, link: Link | undefined): unknown {
+  const error = withCode(thrown);
+  // `fetch` says only that it failed. The error stays the same object, since its kind tells whether a call was sent.
+  if (error instanceof TypeError && isObject(error.cause))
+    return Object.assign(error, { message: `${error.message}: ${messageOf(error.cause) || String(error.cause.code)}` });
+  const why = isServerError(error) ? undefined : link?.whyEnded?.(error);
+  return why ? new (error instanceof NotSent ? NotSent : Error)(why, { cause: error }) : error;
 }
 
 /** The HTTP status of a failed request, or 0. */

@@ -4,6 +4,7 @@ import type { Client, ClientOptions, Transport } from "@modelcontextprotocol/cli
 import { z } from "zod/v4";
 import { withTimeout } from "../../guards/stop.js";
 import { messageOf } from "../../util/errors.js";
+import { withCause } from "./failures.js";
 import type { ClientSdk } from "./sdk.js";
 
 /** A client, and what its transport needs beyond the SDK. */
@@ -14,6 +15,8 @@ export interface Link {
   lost?(): AbortSignal;
   /** Whether the server is known to have forgotten the session. */
   isExpired?(): boolean;
+  /** What is known of why the server's process is gone, for a request that failed with `error`. */
+  whyEnded?(error: unknown): string | undefined;
 }
 
 /** A link whose client is yet to be connected to its transport. */
@@ -69,7 +72,7 @@ async function connectWithin(
     return await withTimeout(parent, SETUP_MS, ({ signal }) => connect(signal, created));
   } catch (error) {
     await Promise.all(created.map((link) => link.close()));
-    throw error;
+    throw withCause(error, created.at(-1));
   }
 }
 

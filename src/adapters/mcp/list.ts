@@ -20,12 +20,19 @@ export async function listTools(client: Client, signal: AbortSignal): Promise<Li
       client.request({ method: "tools/list", params: { cursor } }, ANY_RESULT, { signal: pageSignal }),
     );
     if (!Array.isArray(tools) || !tools.every(isNamed)) throw new Error("Its list of tools is malformed.");
+    // An empty cursor is a cursor. Some older servers end their list with one, and answer it with the first page again.
+    if (cursor === "" && seen.has(nextCursor as string) && !hasNewName(tools, pages.flat())) return pages.flat();
     pages.push(tools);
-    if (!nextCursor || typeof nextCursor !== "string") return pages.flat();
+    if (typeof nextCursor !== "string") return pages.flat();
     if (seen.has(nextCursor)) throw new Error("Its list of tools repeats a cursor, and so would never end.");
     seen.add((cursor = nextCursor));
   }
   throw new Error(`Its list of tools has more than ${MAX_PAGES} pages.`);
+}
+
+function hasNewName(tools: ListedTool[], earlier: ListedTool[]): boolean {
+  const names = new Set(earlier.map(({ name }) => name));
+  return tools.some(({ name }) => !names.has(name));
 }
 
 const isNamed = (tool: unknown): tool is ListedTool => isObject(tool) && typeof tool.name === "string";

@@ -35,7 +35,10 @@ export interface ConnectMcpOptions<Context = unknown> {
   flags?: Readonly<Record<string, ToolFlags<Record<string, unknown>, Context>>>;
   /** Put before each name as it stands, such as "github_". */
   prefix?: string;
-  /** Believe the server's `readOnlyHint` and `idempotentHint`, which let a call start early or run twice. */
+  /**
+   * Believe the server's `readOnlyHint` and `idempotentHint`, which let a call start early or run twice, and give its
+   * instructions the authority of the system prompt.
+   */
   trusted?: boolean;
   /** Aborts connecting. It has no effect afterwards. */
   signal?: AbortSignal;

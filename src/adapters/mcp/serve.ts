@@ -74,8 +74,8 @@ export async function mcpServer(options: McpServerOptions): Promise<DefaultServe
   return server;
 }
 
-/** Progress goes to a client that asked for it, and a warning becomes a log message. A client that has left hears neither. */
-function reportsTo({ meta, sendNotification }: ToolRequest): Pick<ToolContext, "progress" | "warn"> {
+/** Progress, and warnings as log messages, go to a client that wants them and has not left. */
+function reportsTo({ meta, sendNotification, logWarning }: ToolRequest): Pick<ToolContext, "progress" | "warn"> {
   const progressToken = meta.progressToken as string | number | undefined;
   let [count, unsent] = [0, 0];
   return {
@@ -88,10 +88,7 @@ function reportsTo({ meta, sendNotification }: ToolRequest): Pick<ToolContext, "
         .catch(() => {})
         .then(() => unsent--);
     },
-    warn(code, message) {
-      const params = { level: "warning", data: { code, message } } as const;
-      sendNotification({ method: "notifications/message", params }).catch(() => {});
-    },
+    warn: (code, message) => void logWarning({ code, message }).catch(() => {}),
   };
 }
 

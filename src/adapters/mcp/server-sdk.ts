@@ -35,6 +35,7 @@ async function createVersion2(options: ToolServerOptions): Promise<ServerV2 | un
         answerCall(options, params, {
           signal: mcpReq.signal,
           sendNotification: mcpReq.notify,
+          logWarning: (data) => mcpReq.log("warning", data),
         }) as Promise<CallToolResult>,
     );
     return mcp;

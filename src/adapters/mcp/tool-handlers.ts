@@ -20,6 +20,8 @@ export interface ToolRequest {
   /** The request's `_meta`. */
   meta: Meta;
   sendNotification(notification: ServerNotification): Promise<void>;
+  /** Sends a log message, if the level that the client asked for lets it through. */
+  logWarning(data: unknown): Promise<void>;
 }
 
 export interface ToolServerOptions {
@@ -41,16 +43,11 @@ export const answerList = ({ tools }: ToolServerOptions): { tools: McpTool[] } =
 export async function answerCall(
   options: ToolServerOptions,
   params: { name: string; arguments?: unknown; _meta?: Meta },
-  { signal, sendNotification }: Omit<ToolRequest, "meta">,
+  request: Omit<ToolRequest, "meta">,
 ): Promise<CallToolResult> {
   const tool = options.tools.get(params.name);
   if (!tool) return failure(`There is no tool named "${params.name}".`);
-  return call(
-    tool,
-    params.arguments ?? {},
-    options.contextOf({ signal, meta: params._meta ?? {}, sendNotification }),
-    options,
-  );
+  return call(tool, params.arguments ?? {}, options.contextOf({ ...request, meta: params._meta ?? {} }), options);
 }
 
 function describe({ name, definition, readOnly, idempotent }: PreparedTool): McpTool {
