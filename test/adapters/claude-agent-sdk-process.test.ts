@@ -1,9 +1,12 @@
+import { spawn as start, spawnSync } from "node:child_process";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { getEventListeners } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
 import { runWithClaudeAgentSdk } from "fuseloop/claude-agent-sdk";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { blocks, calls, httpError, MODEL, never, spyTool, wait } from "../support.js";
+import { blocks, calls, httpError, MODEL, never, spyTool, tempFolder, wait } from "../support.js";
 import { playSdk, serve } from "./claude-agent-sdk-support.js";
 
 /** The processes that this test starts, each with the options that it was spawned with. */
@@ -16,9 +19,10 @@ function watchChildren() {
 }
 
 function expectNothingLeft(children, signal) {
-  expect(children).toHaveLength(1);
-  const [{ child, spawn }] = children;
-  expect(child.signalCode ?? child.exitCode).not.toBeNull();
+  // The SDK, and its reaper.
+  expect(children).toHaveLength(2);
+  for (const { child } of children) expect(child.signalCode ?? child.exitCode).not.toBeNull();
+  const [{ spawn }] = children;
   expect(spawn.mock.calls[0][0].cwd).toContain("fuseloop-sdk-");
   expect(existsSync(spawn.mock.calls[0][0].cwd)).toBe(false);
   expect(getEventListeners(signal, "abort")).toEqual([]);
@@ -73,6 +77,29 @@ test.each([
   expect(pay.run.mock.calls[0][1].signal.aborted).toBe(true);
   expect(api.requests).toHaveLength(2);
   expectNothingLeft(children, controller.signal);
+});
+
+test("the SDK does not outlive a SIGKILL of our process", async () => {
+  const { api, access } = await serve(() => ({ hang: true }));
+  const [root, cwd] = [join(import.meta.dirname, "../.."), tempFolder()];
+  symlinkSync(join(root, "node_modules"), join(cwd, "node_modules"));
+  const contents = `import { runWithClaudeAgentSdk } from "./src/adapters/claude-agent-sdk/index.ts";
+    await runWithClaudeAgentSdk(${JSON.stringify({ model: MODEL, prompt: "Go.", ...access })});`;
+  const [stdin, outfile] = [{ contents, resolveDir: root }, join(cwd, "host.mjs")];
+  await build({ stdin, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
+  const host = start(process.execPath, [outfile], { env: { TMPDIR: cwd }, stdio: "inherit" });
+  onTestFinished(() => void host.kill("SIGKILL"));
+  await expect.poll(() => api.requests.length, { timeout: 40_000 }).toBe(1);
+
+  const pids = spawnSync("pgrep", ["-P", String(host.pid)], { encoding: "utf8" }).stdout.match(/\d+/g);
+  // A process that has ended stays listed until it is reaped, which a container may never do.
+  const isRunning = (pid) =>
+    /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", pid], { encoding: "utf8" }).stdout);
+  onTestFinished(() => pids.filter(isRunning).forEach((pid) => process.kill(Number(pid), "SIGKILL")));
+  expect(pids.every(isRunning)).toBe(true);
+  host.kill("SIGKILL");
+  await expect.poll(() => pids.filter(isRunning), { timeout: 10_000 }).toEqual([]);
+  expect(api.requests).toHaveLength(1);
 });
 
 test("abort ends a request that hangs", async () => {

@@ -5,6 +5,7 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { SpawnedProcess, SpawnOptions } from "@anthropic-ai/claude-agent-sdk";
+import { Reaper } from "../../node/workspace/reaper.js";
 
 export const HOME_PREFIX = "fuseloop-sdk-";
 const STDERR_CHARS = 2000;
@@ -25,6 +26,7 @@ export class Child {
   stderr = "";
   #process: ChildProcess | undefined;
   #exited: Promise<unknown> | undefined;
+  #reaper: Reaper | undefined;
   #killed = false;
 
   constructor() {
@@ -34,7 +36,11 @@ export class Child {
 
   spawn({ command, args, cwd, env }: SpawnOptions): SpawnedProcess {
     if (this.#killed) throw new Error("The run has ended.");
-    const child = spawn(command, args, { cwd, env, windowsHide: true });
+    // The reaper ends a process group. On Windows, a child that is not detached dies with its parent.
+    const detached = process.platform !== "win32";
+    const child = spawn(command, args, { cwd, env, detached, windowsHide: true });
+    // Left alone, it would go on asking the model, and could do so during any time that it got to clean up.
+    if (detached) (this.#reaper ??= new Reaper({ force: true })).watch(child);
     child.stderr.on("data", (chunk) => (this.stderr = `${this.stderr}${chunk}`.slice(-STDERR_CHARS)));
     // A write that races the kill fails with EPIPE.
     child.stdin.on("error", () => {});
@@ -51,6 +57,7 @@ export class Child {
   async remove(): Promise<void> {
     this.kill();
     await this.#exited;
+    await this.#reaper?.stopAll();
     if (liveChildren.delete(this) && liveChildren.size === 0) process.off("exit", removeAll);
     await rm(this.home, { recursive: true, force: true, maxRetries: 3 });
   }

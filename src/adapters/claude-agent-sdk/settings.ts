@@ -33,7 +33,7 @@ export function controlledSettings(plan: Plan, home: string): Options {
     model: plan.model,
     systemPrompt: plan.system,
     maxTurns: plan.limits.turns < Infinity ? plan.limits.turns : undefined,
-    // `limits.usd` is checked in this process. If that is killed, only this stops the child before its turn limit.
+    // `limits.usd` is checked in this process. If that is killed where the reaper has no bash, this stops the child.
     maxBudgetUsd: plan.limits.usd < Infinity ? plan.limits.usd * 2 + BACKSTOP_SLACK_USD : undefined,
     tools: [],
     allowedTools: [`mcp__${SERVER}`],

@@ -23,7 +23,10 @@ stop() {
 }`;
 
 // Each line lists the groups that are alive. The input ends when the run does, or when the kernel closes it for us.
-const WATCH = `${STOP}; while read -r line; do groups=$line; done; stop "$1" $groups`;
+const WATCH = `${STOP}
+while read -r line; do groups=$line; done
+[ "$2" ] && for group in $groups; do kill -s KILL -- -$group; done
+stop "$1" $groups`;
 
 /** A session of its own keeps the script alive through a Ctrl-C or a hang-up that ends this process. */
 function runScript(script: string, args: string[]): { child: ChildProcess; exited: Promise<void> } {
@@ -40,12 +43,14 @@ function runScript(script: string, args: string[]): { child: ChildProcess; exite
 export class Reaper {
   readonly #runMark = `FUSELOOP_COMMAND=${randomUUID()}/`;
   readonly #groups = new Set<number>();
-  readonly #watcher = runScript(WATCH, [this.#runMark]);
+  readonly #watcher: ReturnType<typeof runScript>;
   // The number of a group that has ended can be given to a stranger's process, so it is forgotten soon.
   readonly #timer = setInterval(() => this.#report(), PRUNE_EVERY_MS).unref();
   #commands = 0;
 
-  constructor() {
+  /** With `force`, `stopAll` and our own death give the watched processes no time to clean up. */
+  constructor({ force = false } = {}) {
+    this.#watcher = runScript(WATCH, [this.#runMark, force ? "force" : ""]);
     this.#watcher.child.unref();
     (this.#watcher.child.stdin as Socket | null)?.unref();
   }
