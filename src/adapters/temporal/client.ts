@@ -12,6 +12,7 @@ import {
 } from "./protocol.js";
 import { packRequest } from "./request.js";
 
+const GRPC_NOT_FOUND = 5;
 const MAX_ID_CHARS = 10_000;
 /** Temporal terminates a workflow at 50 MB or 51,200 events, and what is queued must still fit when it runs. */
 const MAX_HISTORY = { bytes: 15_000_000, events: 5000 };
@@ -32,6 +33,8 @@ export interface AgentClient {
   wait(sessionId: string): Promise<RequestOutcome[]>;
   /** Aborts the running request and those that wait behind it. False if the session was idle. */
   stop(sessionId: string): Promise<boolean>;
+  /** Has Temporal end the session's workflows and erase their histories, which hold its requests. The store is not touched. */
+  delete(sessionId: string): Promise<void>;
   /** The session's workflow, for Temporal's own tools. */
   workflowId(sessionId: string): string;
 }
@@ -73,25 +76,53 @@ export function agentClient(options: AgentClientOptions): AgentClient {
       throw new AgentError("busy", `Session "${sessionId}" has too many requests waiting. Send this one again later.`);
   }
 
+  const lastSteps = new Map<string, Promise<unknown>>();
+  /** One step at a time for each session. Requests sent at once would all pass the check of the backlog. */
+  function inTurn<T>(sessionId: string, step: () => Promise<T>): Promise<T> {
+    const result = (lastSteps.get(sessionId) ?? Promise.resolve()).then(step, step);
+    const forget = () => lastSteps.get(sessionId) === result && lastSteps.delete(sessionId);
+    lastSteps.set(sessionId, result);
+    result.then(forget, forget);
+    return result;
+  }
+
+  async function deleteWorkflows(id: string): Promise<void> {
+    const {
+      workflowService,
+      options: { namespace },
+    } = client.workflow;
+    // The list lags behind, and may lack the latest run.
+    const latest = await client.workflow.getHandle(id).describe().catch(ifIdle(undefined));
+    const runIds = new Set(latest && [latest.runId]);
+    for await (const { runId } of client.workflow.list({ query: `WorkflowId = "${id}"` })) runIds.add(runId);
+    for (const runId of runIds)
+      await workflowService
+        .deleteWorkflowExecution({ namespace, workflowExecution: { workflowId: id, runId } })
+        .catch((error: { code?: number }) => (error.code === GRPC_NOT_FOUND ? undefined : Promise.reject(error)));
+  }
+
   return {
     workflowId,
+    delete: (sessionId) => inTurn(sessionId, () => deleteWorkflows(workflowId(sessionId))),
     async send(sessionId, given) {
       // The id makes a prompt count once, however many attempts it takes.
       const needsId = given?.prompt !== undefined && given.promptId === undefined;
       const request = packRequest(needsId ? { ...given, promptId: randomUUID() } : given);
-      await refuseBacklog(sessionId);
-      await client.workflow.signalWithStart(WORKFLOW, {
-        workflowId: workflowId(sessionId),
-        taskQueue,
-        args: [{ sessionId, heartbeatMs, attempts } satisfies WorkflowInput],
-        signal: REQUEST_SIGNAL,
-        signalArgs: [request],
+      await inTurn(sessionId, async () => {
+        await refuseBacklog(sessionId);
+        await client.workflow.signalWithStart(WORKFLOW, {
+          workflowId: workflowId(sessionId),
+          taskQueue,
+          args: [{ sessionId, heartbeatMs, attempts } satisfies WorkflowInput],
+          signal: REQUEST_SIGNAL,
+          signalArgs: [request],
+        });
       });
       return { promptId: request.promptId };
     },
     wait: async (sessionId) => client.workflow.getHandle(workflowId(sessionId)).result().catch(ifIdle([])),
     async stop(sessionId) {
-      const signalled = client.workflow.getHandle(workflowId(sessionId)).signal(STOP_SIGNAL);
+      const signalled = inTurn(sessionId, () => client.workflow.getHandle(workflowId(sessionId)).signal(STOP_SIGNAL));
       return signalled.then(() => true, ifIdle(false));
     },
   };

@@ -132,6 +132,31 @@ test("a backlog is refused before Temporal would terminate the workflow, and wha
   expect(await send()).toHaveProperty("promptId");
 });
 
+test("a burst cannot pass the check of the backlog", async () => {
+  const { agents, handle } = stage([]);
+  const send = () =>
+    agents.send("s", { prompt: "x".repeat(250_000) }).then(
+      () => "taken",
+      ({ code }) => code,
+    );
+  expect(new Set(await Promise.all(Array.from({ length: 220 }, send)))).toEqual(new Set(["taken", "busy"]));
+  expect((await handle.describe()).historySize).toBeLessThan(16_000_000);
+});
+
+test("delete erases the history of each of a session's workflows, and of no other session", async () => {
+  const { agents, ask, client, handle, startWorker } = stage(() => "Fine.");
+  const worker = await startWorker();
+  await ask({ prompt: "One." });
+  const first = client.workflow.getHandle(handle.workflowId, (await handle.describe()).runId);
+  await worker.shutDown();
+  for (const id of ["other", "s"]) await agents.send(id, { prompt: "Two." });
+  await agents.delete("s");
+  await agents.delete("never used");
+  for (const gone of [first, handle])
+    await until(() => expect(gone.fetchHistory()).rejects.toThrow(/not found|fetch history/i));
+  expect(await agents.stop("other")).toBe(true);
+}, 150_000);
+
 test("a stop between two attempts ends the log, and reruns nothing", async () => {
   const tool = spyTool("slow", { idempotent: true }, never);
   const { agents, api, handle, session, startWorker } = stage([calls("slow")], { tools: [tool] });
