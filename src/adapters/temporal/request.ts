@@ -35,8 +35,20 @@ export function unpackRequest(queued: QueuedRequest): AgentRequest {
     ]);
     request = { ...rest, answers: { ...rest.answers, ...Object.fromEntries(thrown) } };
   }
+  if (isObject(request.approvals)) {
+    const decisions = Object.entries(request.approvals).map(([id, decision]) => [id, upgradeDecision(decision)]);
+    request = { ...request, approvals: Object.fromEntries(decisions) };
+  }
   checkRequest(request);
   return request;
+}
+
+/** Before 0.2.0, `allow` could be the reason, and `deny` overruled it. Histories and queues still hold such decisions. */
+function upgradeDecision(decision: unknown): unknown {
+  if (!isObject(decision)) return decision;
+  const { allow, ...rest } = decision;
+  if (rest.deny !== undefined) return rest;
+  return typeof allow === "string" && allow ? { ...rest, allow: true, reason: allow } : decision;
 }
 
 function checkRequest(request: AgentRequest): void {

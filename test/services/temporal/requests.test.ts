@@ -157,6 +157,23 @@ test("delete erases the history of each of a session's workflows, and of no othe
   expect(await agents.stop("other")).toBe(true);
 }, 150_000);
 
+test("a queued decision whose `allow` is its reason is decided as it was, and a new one is refused", async () => {
+  const tool = spyTool("pay", { needsApproval: true });
+  const script = [calls(...["a", "b"].map((id) => ({ name: "pay", id, input: { id } }))), "Paid."];
+  const { agents, handle, session, startWorker } = stage(script, { tools: [tool] });
+  const approvals = { a: { allow: "Checked.", by: "ann" }, b: { allow: "Checked.", deny: "Too much." } };
+  await expect(agents.send("s", { approvals: { a: approvals.a } })).rejects.toMatchObject({ code: "misuse" });
+  await agents.send("s", { prompt: "Pay." });
+  await handle.signal("request", { approvals });
+  await startWorker();
+  expect(statuses(await agents.wait("s"))).toEqual(["paused", "done"]);
+  expect(ofType(await session.read(), "approval_decided")).toMatchObject([
+    { callId: "a", allowed: true, reason: "Checked.", by: "ann" },
+    { callId: "b", allowed: false, reason: "Too much." },
+  ]);
+  expect(tool.run).toHaveBeenCalledOnce();
+});
+
 test("a stop between two attempts ends the log, and reruns nothing", async () => {
   const tool = spyTool("slow", { idempotent: true }, never);
   const { agents, api, handle, session, startWorker } = stage([calls("slow")], { tools: [tool] });
