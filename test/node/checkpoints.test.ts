@@ -224,6 +224,140 @@ describe("files", () => {
   });
 });
 
+describe("the only copy of an ignored file", () => {
+  const IGNORED = { ".gitignore": ".env\nout/", ".env": "secret", "out/deep/a": "built", a: "1" };
+  const shell = (p, command) => () => execFileSync("sh", ["-c", `${command}; echo new > new`], { cwd: p.directory });
+
+  test.each([
+    ["mv .env b", { ".env": "secret", b: undefined }],
+    ["mv .env a", { ".env": "secret", a: "1" }],
+    ["mkdir d; mv .env d/b; printf + >> d/b", { ".env": "secret+", d: undefined }],
+    ["mv .env b; printf other > .env", { ".env": "other", b: "secret" }],
+    ["cp .env b; rm .env", { b: "secret" }],
+    ["cp .env b", { ".env": "secret", b: undefined }],
+    ["mv out d", { "out/deep/a": "built", d: undefined }],
+    ["mv out/deep/a b", { b: "built" }],
+    ["rm .gitignore; mv .env b", { ".env": "secret", b: undefined }],
+    ["mv a b; printf + >> b; rm -r out", { a: "1", b: undefined }],
+  ])("outlasts `%s`", async (command, expected) => {
+    const p = project(IGNORED);
+    await p.act([shell(p, command)]);
+    await p.rewind(0);
+    expect(Object.keys(expected).map(p.read)).toEqual(Object.values(expected));
+    expect(p.read("new")).toBeUndefined();
+  });
+
+  test("stops the rewind if it has nowhere to go", async () => {
+    const p = project(IGNORED);
+    await p.act([shell(p, "mv out/deep/a a")]);
+    await expect(p.rewind(0)).rejects.toThrow('"a" is in the way');
+    expect(p.read("a")).toBe("built");
+  });
+});
+
+describe("drop", () => {
+  const stored = (p) => String(p.git(`--git-dir=${p.gitDir}`, "cat-file", "--batch-all-objects", "--batch"));
+
+  test("removes a session's content, and leaves other sessions and forks whole", async () => {
+    const p = project({ a: "shared" });
+    await p.act([() => p.write("a", "copied")]);
+    const fork = await p.session.fork("fork");
+    await p.act([() => p.write("a", "private")]);
+    await p.rewind(0);
+    const other = p.store.session("other");
+    await p.act([() => p.write("a", "theirs")], { session: other });
+    expect(stored(p)).toContain("private");
+    await p.session.delete();
+    await p.of().drop(p.store);
+    expect(stored(p)).not.toContain("private");
+    expect(await history(p, CALL, fork)).toEqual(["tool_started shared", "tool_finished copied"]);
+    expect(await history(p, CALL, other)).toEqual(["tool_started shared", "tool_finished theirs"]);
+    for (const session of [fork, other]) await p.of(session).drop(p.store);
+    expect(stored(p)).toBe("");
+  });
+
+  test("a plugin stores again what a drop took from it", async () => {
+    const p = project({ a: "0" });
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 60_000, shouldAdvanceTime: true });
+    onTestFinished(() => void vi.useRealTimers());
+    const { hooks } = p.of();
+    await p.act([], { hooks });
+    await p.of().drop(p.store);
+    await p.act([() => p.write("a", "1")], { hooks, promptId: "p" });
+    await p.of().rewind({ before: "p" });
+    expect(p.read("a")).toBe("0");
+  });
+});
+
+describe("beside the rest of a project", () => {
+  test("a message reads no more of a long log than of a short one", async () => {
+    const p = project();
+    const entries = vi.spyOn(p.session, "entries");
+    for (let n = 0; n < 10; n++) await p.act([], { hooks: [] });
+    const { length } = await p.session.read();
+    const own = p.store.session("s");
+    entries.mockClear();
+    await play(["Done."], { session: own, plugins: [p.of()] });
+    expect(Math.min(...entries.mock.calls.flat())).toBeGreaterThan(length - 8);
+    expect(entries).toHaveBeenCalled();
+  });
+
+  test("a database of ours is neither saved nor restored", async () => {
+    const p = project({ db: "0", "db-lock-0": "", "db-wal": "0" });
+    await p.act([() => (p.write("db", "1"), p.remove("db-wal"), p.write("db-shm", "1"))]);
+    expect((await p.rewind(0)).changed).toEqual([]);
+  });
+
+  test.each([
+    [".env", "2", "1"],
+    ["work/", "1", "1"],
+  ])("the repository around the directory ignores %s", async (rule, env, a) => {
+    const p = project({ "../.gitignore": rule, ".env": "1", a: "1", mine: "1" });
+    p.git("init", "..");
+    p.write("../.git/info/exclude", "mine");
+    await p.act([() => [".env", "a", "mine"].forEach((name) => p.write(name, "2"))]);
+    await p.rewind(0);
+    expect([".env", "a", "mine"].map(p.read)).toEqual([env, a, env]);
+  });
+
+  test("git gc discards nothing", async () => {
+    const p = project({ a: "0" });
+    await p.act([() => p.write("a", "1")]);
+    p.git(`--git-dir=${p.gitDir}`, "gc", "--prune=now");
+    expect(await history(p, CALL)).toEqual(["tool_started 0", "tool_finished 1"]);
+  });
+
+  test("what a later afterTool hook changes is in the call's snapshot", async () => {
+    const p = project({ a: "0" });
+    const afterTool = () => new Promise((done) => setTimeout(done, 300)).then(() => p.write("a", "formatted"));
+    await p.act([() => p.write("a", "1")], { hooks: [p.of().hooks, { afterTool }] });
+    expect(await history(p, CALL)).toEqual(["tool_started 0", "tool_finished formatted"]);
+  });
+
+  test.each([false, true])("the model hears once of a rewind, unless its history went back too: %s", async (both) => {
+    const p = project({ a: "0" });
+    await p.act([() => p.write("a", "1")], { promptId: "p" });
+    await p.of().rewind({ before: "p" });
+    if (both) await p.session.rewind({ before: "p" });
+    await p.act([]);
+    const { result } = await p.act([]);
+    expect(JSON.stringify(result.messages).split("were put back").length - 1).toBe(both ? 0 : 1);
+  });
+
+  test("no rewind while another session works in the directory", async () => {
+    const p = project({ a: "0" });
+    await p.act([() => p.write("a", "1")]);
+    const [entered, release, session] = [gate(), gate(), p.store.session("other")];
+    const tools = [spyTool("act", {}, () => (entered.open(), release.opened))];
+    const running = start([calls("act"), "Done."], { session, tools, plugins: [p.of(session)] });
+    await entered.opened;
+    await expect(p.rewind(0)).rejects.toMatchObject({ code: "busy" });
+    release.open();
+    await finish(running);
+    expect((await p.rewind(0)).changed).toEqual(["a"]);
+  });
+});
+
 describe("points in the log", () => {
   test("every entry, with an edit by hand between two runs", async () => {
     const p = project({ a: "0" });
@@ -571,7 +705,13 @@ describe("refusals", () => {
 test.each([
   ["a call", "tool_started", ({ callId, seq }) => ({ callId, phase: "before", seen: seq - 1 })],
   ["a prompt", "message_added", ({ seq }) => ({ phase: "prompt", seen: seq })],
-])("a gitDir in its released form still rewinds to %s", async (_what, type, placeOf) => {
+  [
+    "a prompt, with identities",
+    "message_added",
+    ({ seq }) => ({ phase: "prompt", seen: seq }),
+    (items) => ({ takenAt: 1, items, identities: [["a", [1, 1, 3, 1]]] }),
+  ],
+])("a gitDir in its released form still rewinds to %s", async (_what, type, placeOf, form = (items) => items) => {
   const p = project({ a: "new" });
   await p.act([() => {}], { hooks: [] });
   const log = await p.session.read();
@@ -587,11 +727,16 @@ test.each([
     ["d", { kind: "directory", mode: 0o750 }],
     ["d/link", { kind: "link", target: "../a" }],
     ["ignored", { kind: "skipped" }],
+    ["db", { kind: "file", mode: 0o600, id: put("old") }],
+    ["db-wal", { kind: "file", mode: 0o600, id: put("old") }],
   ];
-  const mark = { snapshot: put(JSON.stringify(items)), session: "s", ...placeOf(entry) };
+  const mark = { snapshot: put(JSON.stringify(form(items))), session: "s", ...placeOf(entry) };
   fs.writeFileSync(join(journals, `${run.at}-${run.seq}.jsonl`), `\n${JSON.stringify(mark)}`);
-  p.write("ignored", "kept");
+  for (const name of ["ignored", "db", "db-lock-0"]) p.write(name, "kept");
+  await p.of(p.store.session("other")).drop(p.store);
 
   expect((await p.rewind(entry.seq)).changed).toEqual(["a", "d", "d/link"]);
   expect([p.read("d/link"), p.read("ignored"), fs.statSync(p.path("a")).mode & 0o777]).toEqual(["old", "kept", 0o640]);
+  await p.of().drop(p.store);
+  expect(String(p.git(`--git-dir=${p.gitDir}`, "count-objects"))).toMatch(/^0 objects/);
 });

@@ -2,6 +2,9 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { notes } from "fuseloop/node";
 import { describe, expect, it } from "vitest";
+import { replaceFile } from "../../src/node/files.js";
+import { editNote } from "../../src/node/notes/files.js";
+import { lockFile, unlockFile } from "../../src/node/store/lock.js";
 import { compactions, model, reader, turnRequests, upTo, wordy, work } from "../compactor/support.js";
 import { blocks, calls, notices, outcomes, play, tempFolder } from "../support.js";
 
@@ -169,3 +172,13 @@ it.each([[""], [".", { maxChars: 1 }], [".", { max: 1 }], [".", null], [".", 900
     expect(() => notes(...args)).toThrow(expect.objectContaining({ code: "misuse" }));
   },
 );
+
+it("an update waits for the lock that another process holds", async () => {
+  const path = join(tempFolder(), "progress.md");
+  const lock = await lockFile(`${path}.lock`);
+  const edited = editNote(path, (text) => ({ text: `${text}ours` }));
+  await new Promise((resolve) => setTimeout(resolve, 100));
+  await replaceFile(path, "theirs ");
+  await unlockFile(lock);
+  expect((await edited).text).toBe("theirs ours");
+});

@@ -2,6 +2,7 @@
 import { resolve, sep } from "node:path";
 import type { Plugin } from "../../options/options.js";
 import { Session } from "../../sessions/session.js";
+import type { Store } from "../../sessions/store.js";
 import type { Hooks } from "../../tools/hooks.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { checkpointHooks } from "./hooks.js";
@@ -22,9 +23,14 @@ export interface Checkpoints extends Pick<Plugin, "name"> {
   /**
    * Puts the directory back as it was at the entry whose seq is `at`, `before` the prompt with that `promptId`, or as an
    * earlier rewind `saved` it. `before` keeps the changes of calls that were made before that prompt and ended after it,
-   * as `session.rewind` keeps their results. The log stays as it is. Rejects with code `busy` while a run is writing.
+   * as `session.rewind` keeps their results. The log stays as it is. Rejects with code `busy` while a run of any session is at work.
    */
   rewind(to: { at: number } | { before: string } | { saved: string }): Promise<Rewound>;
+  /**
+   * Removes this session's snapshots of the directory from the disk, before or after the session itself is deleted. What
+   * other sessions need stays: `store` is the session's own, where its forks are looked for.
+   */
+  drop(store: Store): Promise<void>;
 }
 
 /**
@@ -49,7 +55,18 @@ export function checkpoints(options: CheckpointsOptions): Checkpoints {
       const writer = await options.session.open();
       return timeline.rewind(to).finally(() => writer.close());
     },
+    async drop(store) {
+      if (typeof store?.list !== "function") throw misuse("drop needs the session's store, to find its forks.");
+      const writer = await options.session.open();
+      return timeline.drop(() => otherSessions(store, options.session.id)).finally(() => writer.close());
+    },
   };
+}
+
+async function otherSessions(store: Store, id: string): Promise<Session[]> {
+  // One page, because a session that is written to meanwhile would move past a cursor.
+  const { sessions } = await store.list({ limit: 2 ** 30 });
+  return sessions.flatMap((other) => (other.id === id ? [] : store.session(other.id)));
 }
 
 function resolveOptions(options: CheckpointsOptions): CheckpointsOptions {

@@ -14,17 +14,23 @@ export interface Position {
   last?: Entry;
 }
 
-/** Gives a function that finds the position. Each call reads only the entries that are new. */
+/** Gives a function that finds the position. It reads from the start of the latest run, and later only what is new. */
 export function positionReader(session: Session): () => Promise<Position> {
   const oneAtATime = pLimit(1);
   let position: Position = {};
   return () =>
     oneAtATime(async () => {
       const { last } = position;
-      let entries = await session.read({ from: last?.seq ?? 0 });
+      const entries = last ? await session.read({ from: last.seq }) : [];
       // The session may have been deleted and begun again.
-      if (last && entries[0]?.at !== last.at) [entries, position] = [await session.read(), {}];
-      return (position = entries.map(inPresentForm).reduce(advance, position));
+      if (last && entries[0]?.at === last.at) return (position = entries.map(inPresentForm).reduce(advance, position));
+      const end = (await session.lastEntry())?.seq ?? 0;
+      for (let back = 4; ; back *= 4) {
+        position = {};
+        for await (const entry of session.entries(Math.max(0, end - back)))
+          position = advance(position, inPresentForm(entry));
+        if (position.run || back >= end) return position;
+      }
     });
 }
 

@@ -2,11 +2,10 @@
 // A snapshot lists every path of a directory. It is not a git tree, which would lose permissions, empty directories,
 // the files of nested repositories, and which paths were ignored.
 import type { Stats } from "node:fs";
-import { access, constants, lstat, readdir, readlink, stat } from "node:fs/promises";
-import { posix } from "node:path";
+import { access, constants, lstat, readdir, readlink } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { unlessMissing } from "../files.js";
-import { isStoreFile } from "../store/session-files.js";
+import { storeFilesAmong } from "../store/own-files.js";
 import { locate } from "./byte-paths.js";
 import type { ShadowGit } from "./shadow-git.js";
 
@@ -19,6 +18,17 @@ export type Item =
 
 /** By path. A directory comes before what it holds. */
 export type Snapshot = ReadonlyMap<string, Item>;
+
+/** Which file was at a path, whether saved or skipped. By this a rewind knows a file that was moved. */
+export type Identity = [inode: number, bornAt: number, size: number, links: number];
+
+/** A snapshot with all that is stored beside its items. The first stored form was the list of items alone. */
+export interface Taken {
+  items: Snapshot;
+  identities: ReadonlyMap<string, Identity>;
+  /** By the clock of the file system. */
+  takenAt: number;
+}
 
 /** What differs between two snapshots, by their ids. */
 export type Change = [from: string, to: string];
@@ -38,18 +48,22 @@ export class Snapshots {
   readonly #git: ShadowGit;
   /** The content id of each file older than `SETTLED_MS`, by `fingerprint`, so that it is not read again. */
   #known = new Map<string, string>();
+  #last: string | undefined;
 
   constructor(git: ShadowGit) {
     this.#git = git;
   }
 
   /** Saves the directory. What `alsoSave` saved is saved even if it is ignored now. */
-  async take(alsoSave?: Snapshot): Promise<{ id: string; items: Snapshot }> {
-    if (await this.#git.prepare()) this.#known.clear();
+  async take(alsoSave?: Snapshot): Promise<Taken & { id: string }> {
+    // The content that is known is that of the last snapshot, and a drop may have removed both.
+    if (this.#last && !(await this.#git.has(this.#last))) this.#known.clear();
     for (let attempt = 1; ; attempt++) {
       try {
-        const items = await this.#save(alsoSave);
-        return { id: await this.#git.storeText(JSON.stringify([...items])), items };
+        const takenAt = await this.#git.now();
+        const { items, identities } = await this.#save(alsoSave);
+        const text = JSON.stringify({ takenAt, items: [...items], identities: [...identities] });
+        return { id: (this.#last = await this.#git.storeText(text)), items, identities, takenAt };
       } catch (error) {
         // A parallel call may have removed a file that was being read.
         if (attempt === ATTEMPTS) throw error;
@@ -57,18 +71,20 @@ export class Snapshots {
     }
   }
 
-  async read(id: string, changes: readonly Change[] = []): Promise<Snapshot> {
+  async read(id: string, changes: readonly Change[] = []): Promise<Taken> {
     const { value } = await (await this.#git.load([id])).next();
-    let snapshot: Snapshot = new Map(JSON.parse(value!.toString("latin1")) as [string, Item][]);
+    const parsed: unknown = JSON.parse(value!.toString("latin1"));
+    const stored = (Array.isArray(parsed) ? { items: parsed, identities: [], takenAt: -Infinity } : parsed) as Taken;
+    let items: Snapshot = new Map(stored.items);
     for (const [from, to] of changes)
-      if (from !== to) snapshot = withChange(snapshot, await this.read(from), await this.read(to));
-    return snapshot;
+      items = withChange(items, (await this.read(from)).items, (await this.read(to)).items);
+    return { items, identities: new Map(stored.identities), takenAt: stored.takenAt };
   }
 
-  async #save(alsoSave: Snapshot | undefined): Promise<Snapshot> {
+  async #save(alsoSave: Snapshot | undefined): Promise<Omit<Taken, "takenAt">> {
     const settledBy = Date.now() - SETTLED_MS;
     const isKnown = (path: string, stats: Stats): boolean => this.#known.has(fingerprint(path, stats));
-    const { found, unreadable } = await walk(this.#git, alsoSave, isKnown);
+    const { found, unreadable, identities } = await walk(this.#git, alsoSave, isKnown);
     const unread = [...found].filter(([path, stats]) => stats?.isFile() && !isKnown(path, stats));
     const ids = await this.#git.storeFiles(unread.map(([path]) => path));
     const fresh = new Map(unread.map(([path], index) => [path, ids[index]]));
@@ -86,7 +102,7 @@ export class Snapshots {
       } else snapshot.set(path, stats?.isDirectory() ? { kind: "directory", mode } : { kind: "skipped" });
     }
     this.#known = known;
-    return snapshot;
+    return { items: snapshot, identities };
   }
 }
 
@@ -107,25 +123,28 @@ function withChange(base: Snapshot, from: Snapshot, to: Snapshot): Snapshot {
 const fingerprint = (path: string, { ino, size, mtimeMs, ctimeMs }: Stats): string =>
   `${ino} ${size} ${mtimeMs} ${ctimeMs} ${path}`;
 
-/** A repository's own data, and the files of any `fileStore`. */
-const isNeverSaved = (name: string): boolean => name === ".git" || isStoreFile(name);
-
 /** Every path, without stats if it is to be skipped. It goes level by level, to ask git once for each. */
 async function walk(
   git: ShadowGit,
   alsoSave: Snapshot | undefined,
   isKnown: (path: string, stats: Stats) => boolean,
-): Promise<{ found: Map<string, Stats | undefined>; unreadable: Set<string> }> {
-  const own = await stat(git.gitDir);
+): Promise<{ found: Map<string, Stats | undefined>; unreadable: Set<string>; identities: Map<string, Identity> }> {
+  const top = await git.topOfRules();
   const found = new Map<string, Stats | undefined>();
   const unreadable = new Set<string>();
-  const list = async (folder: string): Promise<string[]> =>
-    (await readdir(locate(git.directory, folder), "latin1")).sort().map((name) => folder + name);
+  const identities = new Map<string, Identity>();
+  // A repository's own data, and the files of our stores.
+  const neverSaved = new Set<string>();
+  async function list(folder: string): Promise<string[]> {
+    const names = (await readdir(locate(git.directory, folder), "latin1")).sort();
+    for (const name of [".git", ...storeFilesAmong(names)]) neverSaved.add(folder + name);
+    return names.map((name) => folder + name);
+  }
 
   for (let folders = [""]; folders.length > 0;) {
     const paths = (await Promise.all(folders.map(list))).flat();
     const [ignored, allStats] = await Promise.all([
-      git.ignored(paths),
+      git.ignored(paths, top),
       Promise.all(paths.map((path) => unlessMissing(lstat(locate(git.directory, path))))),
     ]);
     const wanted = new Map<string, Stats>();
@@ -133,10 +152,14 @@ async function walk(
       const stats = allStats[index];
       if (!stats) continue;
       const skip =
-        isNeverSaved(posix.basename(path)) ||
-        (stats.dev === own.dev && stats.ino === own.ino) ||
-        (ignored.has(path) && (alsoSave?.get(path)?.kind ?? "skipped") === "skipped");
+        neverSaved.has(path) || (ignored.has(path) && (alsoSave?.get(path)?.kind ?? "skipped") === "skipped");
       found.set(path, undefined);
+      identities.set(path, [
+        stats.ino,
+        stats.birthtimeMs || stats.mtimeMs,
+        stats.isFile() ? stats.size : 0,
+        stats.nlink,
+      ]);
       if (!skip) wanted.set(path, stats);
     }
     await Promise.all(
@@ -147,7 +170,7 @@ async function walk(
     );
     folders = paths.flatMap((path) => (found.get(path)?.isDirectory() ? `${path}/` : []));
   }
-  return { found, unreadable };
+  return { found, unreadable, identities };
 }
 
 async function canRead(path: Buffer, stats: Stats): Promise<boolean> {

@@ -1,16 +1,19 @@
 // Takes the snapshots of one session, and rewinds its directory to one of them.
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { inPresentForm, type Entry } from "../../log/entries.js";
+import { endsCall, inPresentForm, type Entry } from "../../log/entries.js";
 import type { Session } from "../../sessions/session.js";
+import { onAbort } from "../../util/signals.js";
 import { AgentError, messageOf, misuse } from "../../util/errors.js";
 import { Journal, type Mark } from "./journal.js";
 import { readable } from "./byte-paths.js";
+import { announceRun, hasRun, whileAlone, whileNoDrop } from "./locks.js";
 import { positionReader, type Position } from "./position.js";
 import { inTurn } from "./queue.js";
 import { restore } from "./restore.js";
 import { ShadowGit } from "./shadow-git.js";
 import { AS_IT_IS, keptChanges, readMarks, snapshotAt } from "./snapshot-at.js";
-import { Snapshots, unreadableIn, type Change } from "./snapshot.js";
+import { Snapshots, unreadableIn, type Change, type Snapshot, type Taken } from "./snapshot.js";
 
 export interface Rewound {
   /** The paths that were created, changed or removed, relative to the directory. */
@@ -30,6 +33,7 @@ export class Timeline {
   readonly #snapshots: Snapshots;
   readonly #journal: Journal;
   readonly #readPosition: () => Promise<Position>;
+  readonly #announced = new WeakSet<AbortSignal>();
   #markedPrompt: Entry | undefined;
 
   constructor({ directory, gitDir, session }: { directory: string; gitDir: string; session: Session }) {
@@ -40,13 +44,59 @@ export class Timeline {
     this.#readPosition = positionReader(session);
   }
 
+  /** Keeps the rewinds of other sessions away until the run ends. A failure here is also one of the run's first snapshot. */
+  announce(runSignal: AbortSignal): void {
+    if (this.#announced.has(runSignal)) return;
+    this.#announced.add(runSignal);
+    const { directory } = this.#git;
+    const announced = inTurn(directory, () => this.#git.prepare().then(() => announceRun(this.#journal.runs)));
+    announced.catch(() => {});
+    onAbort(runSignal, () => void inTurn(directory, async () => (await announced)()).catch(() => {}));
+  }
+
+  /** Resolves once all that has been asked for is done. */
+  idle(): Promise<void> {
+    return inTurn(this.#git.directory, async () => {});
+  }
+
   /** Resolves to the paths that could not be read. */
-  markCall(callId: string, phase: "before" | "after"): Promise<string[]> {
+  markCall(callId: string, phase: "before" | "after", reading = this.#readPosition()): Promise<string[]> {
     return this.#mark(({ run, hasEnded, last }) => {
       if (!run || !last || (phase === "before" && hasEnded))
         throw misuse(`These checkpoints are for session "${this.#session.id}", but the run is not writing to it.`);
       return { callId, phase, seen: last.seq };
+    }, reading);
+  }
+
+  /**
+   * Takes the snapshot after a call once its result is logged, since until then an `afterTool` hook may change files.
+   * When `due` fires, it waits no longer.
+   */
+  markResult(callId: string, due: AbortController): Promise<string[]> {
+    const reading = this.#readPosition();
+    const marked = new Promise<string[]>((resolve) =>
+      onAbort(due.signal, () => resolve(this.markCall(callId, "after", reading))),
+    );
+    const logged = reading.then(async ({ last }) => {
+      if (due.signal.aborted) return;
+      for await (const event of this.#session.follow({ from: last?.seq, signal: due.signal }))
+        if ("seq" in event && endsCall(event as Entry) && "callId" in event && event.callId === callId) return;
     });
+    void logged.catch(() => {}).then(() => due.abort());
+    return marked;
+  }
+
+  /** Whether files were rewound since the model's last reply, and the conversation was not taken back with them. */
+  async hasUntoldRewind(): Promise<boolean> {
+    const change = await this.#journal.lastChange(this.#session.id);
+    if (!change) return false;
+    let isUntold = false;
+    for await (const entry of this.#session.entries(change.last.seq)) {
+      if (entry.seq === change.last.seq ? entry.at !== change.last.at : entry.type === "reply_received") return false;
+      if (entry.type === "session_rewound" && entry.before === change.before) return false;
+      isUntold = true;
+    }
+    return isUntold;
   }
 
   /** Does nothing unless the user has just said something. */
@@ -60,8 +110,10 @@ export class Timeline {
   }
 
   /** The log is read at once, since it may have moved on by the time that the snapshot has its turn. */
-  #mark(describe: (position: Position) => Omit<Mark, "snapshot" | "session"> | undefined): Promise<string[]> {
-    const reading = this.#readPosition();
+  #mark(
+    describe: (position: Position) => Omit<Mark, "snapshot" | "session"> | undefined,
+    reading = this.#readPosition(),
+  ): Promise<string[]> {
     // A failure is reported below, in its turn.
     reading.catch(() => {});
     return inTurn(this.#git.directory, () =>
@@ -69,29 +121,67 @@ export class Timeline {
         const position = await reading;
         const mark = describe(position);
         if (!mark) return [];
-        const { id, items } = await this.#snapshots.take();
-        await this.#journal.add(position.run!, { snapshot: id, session: this.#session.id, ...mark });
+        const session = this.#session.id;
+        const { items } = await this.#take((snapshot) =>
+          this.#journal.add(position.run!, { snapshot, session, ...mark }),
+        );
         return unreadableIn(items).map(readable);
       }),
     );
   }
 
+  async #take(record: (id: string) => Promise<void>, alsoSave?: Snapshot): Promise<Taken & { id: string }> {
+    await this.#git.prepare();
+    return whileNoDrop(this.#git.gitDir, async () => {
+      const taken = await this.#snapshots.take(alsoSave);
+      await record(taken.id);
+      return taken;
+    });
+  }
+
   rewind(to: Destination): Promise<Rewound> {
+    const session = this.#session.id;
     return inTurn(this.#git.directory, async () => {
       const { now, target } = await asStoreError("Nothing was rewound", async () => {
+        if (await hasRun(this.#journal.runs))
+          throw new AgentError("busy", "Nothing was rewound: a run of another session is at work in the directory.");
         const [id, ...changes] = await this.#find(to);
         await mkdir(this.#git.directory, { recursive: true });
         const target = id === AS_IT_IS ? undefined : await this.#snapshots.read(id, changes);
-        const now = await this.#snapshots.take(target);
-        await this.#journal.addRewind(this.#session.id, now.id);
-        return { now, target };
+        return { target, now: await this.#take((saved) => this.#journal.addRewind(session, saved), target?.items) };
       });
       const changed = await asStoreError(
         `The rewind did not finish (rewind({ saved: "${now.id}" }) gives the state before it)`,
-        () => restore(this.#git, now.items, target ?? now.items),
+        async () => {
+          const paths = await restore(this.#git, now, target ?? now);
+          const { last } = await this.#readPosition();
+          if (last && paths.length > 0)
+            await this.#journal.addChange({ session, last: { seq: last.seq, at: last.at }, before: to.before });
+          return paths;
+        },
       );
       return { changed, saved: now.id, unreadable: unreadableIn(now.items).map(readable) };
     });
+  }
+
+  /** The records go first, so that a crash leaves none that names a missing object. The next drop then removes the rest. */
+  drop(others: () => Promise<Session[]>): Promise<void> {
+    return inTurn(this.#git.directory, () =>
+      asStoreError("The snapshots were not all dropped", async () => {
+        if (!existsSync(this.#git.gitDir)) return;
+        await this.#git.prepare();
+        await whileAlone(this.#git.gitDir, async () => {
+          await this.#journal.remove(this.#session.id, await others());
+          const inUse = new Set<string>();
+          for (const id of await this.#journal.snapshotsInUse()) {
+            inUse.add(id);
+            for (const item of (await this.#snapshots.read(id)).items.values())
+              if (item.kind === "file") inUse.add(item.id);
+          }
+          await this.#git.keepOnly(inUse);
+        });
+      }),
+    );
   }
 
   /** The snapshot to go back to, and the later changes that stay. */

@@ -1,9 +1,10 @@
 // Reads and edits the two files of the notes, one change at a time.
-import { mkdir } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import pLimit from "p-limit";
 import { AgentError, messageOf } from "../../util/errors.js";
 import { replaceFile } from "../files.js";
+import { whileLockedIfAble } from "../checkpoints/locks.js";
 import { readText } from "../text-file.js";
 
 export const PROGRESS = "progress.md";
@@ -26,9 +27,16 @@ export async function readNote<T>(path: string, use: (text: string, newline: str
 
 export function editNote<T extends { text: string }>(path: string, change: (text: string) => T): Promise<T> {
   return oneAtATime(async () => {
-    const [changed, newline] = await readNote(path, (text, ending) => [change(text), ending] as const);
     await mkdir(dirname(path), { recursive: true });
-    await replaceFile(path, changed.text.replaceAll("\n", newline));
-    return changed;
+    const lock = `${path}.lock`;
+    return whileLockedIfAble(lock, async () => {
+      try {
+        const [changed, newline] = await readNote(path, (text, ending) => [change(text), ending] as const);
+        await replaceFile(path, changed.text.replaceAll("\n", newline));
+        return changed;
+      } finally {
+        await rm(lock, { force: true });
+      }
+    });
   });
 }

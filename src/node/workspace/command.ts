@@ -58,10 +58,9 @@ export class Command {
 
   #read(marker: string, onEnd: () => void): void {
     let held = "";
-    const print = (text: string): void => {
-      if (!text) return;
-      this.output.add(text);
-      this.onOutput(text);
+    const print = (piece: string): void => {
+      const text = this.output.add(piece);
+      if (text) this.onOutput(text);
     };
     const end = (lastText: string, status: number): void => {
       if (!this.isRunning) return;

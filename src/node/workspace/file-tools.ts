@@ -1,7 +1,8 @@
 // The Anthropic SDK's confined file tools, with the flags that the loop needs. Loading them loads the whole SDK, which
 // would slow the start of every program that imports `fuseloop/node`. So they are declared here and load on first use.
 import { sep } from "node:path";
-import type { Tool, ToolContext } from "../../tools/tool.js";
+import { ToolError, type Tool, type ToolContext } from "../../tools/tool.js";
+import { isOffLimits } from "./off-limits.js";
 
 /** The SDK refuses a longer read, and tells the model to ask for a range. Clipping would cut the middle out of one. */
 const MAX_READ_CHARS = 110_000;
@@ -21,6 +22,11 @@ export function fileTools(directory: string, realDirectory: string): Tool[] {
   const bySdk =
     (maker: `beta${"Read" | "Write" | "Edit" | "Glob" | "Grep"}Tool`, maxFileBytes?: number) =>
     async (input: unknown, { callId, signal }: ToolContext): Promise<unknown> => {
+      const { file_path, path } = input as { file_path?: string; path?: string };
+      if ([file_path, path].some((named) => named && isOffLimits(directory, named)))
+        throw new ToolError(
+          "That path belongs to the store of sessions or checkpoints, which the file tools leave alone.",
+        );
       const sdk = await import("@anthropic-ai/sdk/tools/agent-toolset/node");
       signal.throwIfAborted();
       const sdkTool = sdk[maker]({ workdir: directory, maxFileBytes });
@@ -39,7 +45,15 @@ export function fileTools(directory: string, realDirectory: string): Tool[] {
     metadata,
     async run(input, call) {
       const found = String(await bySdk(maker)(input, call));
-      return found.split("\n").map(shorten).join("\n");
+      // A line of grep's starts with a path, which may itself hold what looks like a line number.
+      const pathsIn = (line: string): string[] =>
+        maker === "betaGlobTool"
+          ? [line]
+          : Array.from(line.matchAll(/:(?=\d+:| binary| WARNING)/g), ({ index }) => line.slice(0, index)).slice(0, 4);
+      const lines = found.split("\n");
+      const hidden = new Set([...new Set(lines.flatMap(pathsIn))].filter((path) => isOffLimits(directory, path)));
+      const shown = lines.filter((line) => !pathsIn(line).some((path) => hidden.has(path)));
+      return shown.map(shorten).join("\n") || "no matches";
     },
   });
 

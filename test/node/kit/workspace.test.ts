@@ -37,7 +37,40 @@ test.each([
   expect(() => workspace(...args)).toThrow(message);
 });
 
+test.each([
+  ["\x1b[1;31mred\x1b[0m \x1b]8;;file:a\x1b\\link\x1b]8;;\x07\x1b(B", "red link"],
+  ["10%\r50%\r\x1b[K100%\r\nnext\r\n", "100%\nnext"],
+  ["-\x1b[1G\x1b[0Kdone", "done"],
+  ["a\0b\x07 _\bc", "a␀b c"],
+])("a command's output %j is plain text, however it is split", (printed, text) => {
+  for (let cut = 0; cut < printed.length; cut++) {
+    const output = new Output();
+    for (const piece of [printed.slice(0, cut), printed.slice(cut)]) output.add(piece);
+    expect(output.from(0)).toBe(text);
+  }
+});
+
 describe("the file tools", () => {
+  test("pass over the files of stores, links included", async () => {
+    const log = `logs/s_${"0".repeat(32)}.jsonl`;
+    const top = tempFolder({ [log]: "private", db: "private", "db-lock-0": "", "logs/mine": "" });
+    symlinkSync(log, join(top, "link"));
+    symlinkSync("db-wal", join(top, "dangling"));
+    const { results } = await work(
+      [
+        call("grep", { pattern: "priv" }),
+        call("glob", { pattern: "**/*" }),
+        call("read", { file_path: "link" }),
+        call("grep", { pattern: "priv", path: "link" }),
+        call("edit", { file_path: "db", old_string: "private", new_string: "" }),
+        call("write", { file_path: "dangling", content: "" }),
+      ],
+      top,
+    );
+    const refused = ["error", expect.stringContaining("belongs to the store")];
+    expect(results).toEqual([["ok", "no matches"], ["ok", "logs/mine"], refused, refused, refused, refused]);
+  });
+
   test("work with relative paths, and read a long file whole", async () => {
     const long = "line\n".repeat(15_000);
     const { results } = await work(
@@ -88,7 +121,7 @@ describe("a command", () => {
     ["echo a; echo b >&2; echo c >/dev/stderr; echo d", "ok", "a\nb\nc\nd"],
     ["echo no; exit 3", "error", "no\n[exit code 3]"],
     ["cat", "ok", "(no output)"],
-    ["printf '\\033[31mred\\033[0m\\0é'", "ok", "red\0é"],
+    ["printf '\\033[31mred\\033[0m\\0é'", "ok", "red␀é"],
     ["sleep 100 & echo left", "ok", "left"],
     ["echo gone; kill -9 $$", "error", "gone\n[exit code 137]"],
     ["kill -9 0", "error", "(no output)\n[exit code 137]"],
