@@ -12,6 +12,7 @@ const lazy = process.env.VITEST ? import.meta.glob(["../src/{features,compactor}
 await Promise.all(Object.values(lazy).map((load) => load()));
 
 export const MODEL = "claude-sonnet-5-6";
+export const WITH_THINKING = { request: { thinking: { type: "adaptive", display: "summarized" } } };
 export const MINUTE = 60_000;
 export const DAY = 24 * 60 * MINUTE;
 

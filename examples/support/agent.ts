@@ -72,6 +72,8 @@ export function supportAgent(client: Client, shop: Shop): Agent {
     client,
     system:
       "You answer the customers of a homeware shop, in a few sentences of plain text. Support calls back at 15:00 UTC.",
+    // The page shows the model's thinking, which has no text unless it is asked for.
+    request: { thinking: { type: "adaptive", display: "summarized" } },
     tools: [lookUp, cancel, refund, timeZone],
     plugins: [guardrails],
     limits: { turns: 8, usd: 0.5, sessionUsd: 2 },

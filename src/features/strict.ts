@@ -24,15 +24,29 @@ export async function withStrictSchemas(definitions: readonly BetaToolUnion[]): 
 async function fit(tool: BetaTool): Promise<BetaTool> {
   try {
     const simple = toClosableShape(tool.input_schema);
-    // A schema that the API takes is sent as it was written.
-    if (partsOf(tool.input_schema).every(isInSubset)) return tool;
+    if (partsOf(tool.input_schema).every(isInSubset)) return withRequiredFirst(tool, tool.input_schema);
     const { transformJSONSchema } = await import("@anthropic-ai/sdk/lib/transform-json-schema");
-    return { ...tool, input_schema: transformJSONSchema(simple) as BetaTool.InputSchema };
+    return withRequiredFirst(tool, transformJSONSchema(simple));
   } catch (error) {
     const why = messageOf(error);
     throw misuse(`Tool "${tool.name}" cannot be strict: ${why}. Change that, or turn \`strict\` off.`, error);
   }
 }
+
+/**
+ * Up to version 5.5, a model cannot go back to an optional field that it skipped. Every model gets this order, since
+ * any turn may go to an older one.
+ */
+function withRequiredFirst(tool: BetaTool, schema: Part): BetaTool {
+  const copy = structuredClone(schema);
+  for (const part of partsOf(copy).filter(({ properties }) => properties)) {
+    const isOptional = ([name]: [string, unknown]): number => Number(!requiredOf(part).includes(name));
+    part.properties = Object.fromEntries(Object.entries(fieldsOf(part)).sort((a, b) => isOptional(a) - isOptional(b)));
+  }
+  return { ...tool, input_schema: copy as BetaTool.InputSchema };
+}
+
+const holdsObjects = (values: unknown): boolean => [values].flat().some((value) => value && typeof value === "object");
 
 function isInSubset(part: Part): boolean {
   if (!hasType(part)) return false;
@@ -40,6 +54,8 @@ function isInSubset(part: Part): boolean {
   return Object.entries(part).every(([keyword, value]) => {
     if (keyword === "additionalProperties") return value === false;
     if (keyword === "minItems") return value === 0 || value === 1;
+    if (keyword === "enum") return !holdsObjects(value);
+    if (keyword === "anyOf") return !part.type && !part.properties;
     if (keyword === "allOf") return isPlainIntersection([value].flat());
     if (keyword === "items") return isObject(value);
     if (keyword === "format") return FORMATS.test(String(value));
@@ -48,9 +64,11 @@ function isInSubset(part: Part): boolean {
   });
 }
 
-/** The API takes no reference there, and two closed objects would forbid each other's fields. */
+/** The API takes no reference or nested combination there, and two closed objects would forbid each other's fields. */
 const isPlainIntersection = (members: unknown[]): boolean =>
-  members.every((one) => isObject(one) && !one.$ref && (members.length === 1 || !one.properties));
+  members.every(
+    (one) => isObject(one) && !one.$ref && (members.length === 1 || !(one.properties ?? one.anyOf ?? one.allOf)),
+  );
 
 function checkCounts(tools: readonly BetaTool[]): void {
   const parts = tools.flatMap((tool) => partsOf(tool.input_schema));
@@ -99,6 +117,8 @@ function toClosableShape(root: Part): Part {
     const part = asUnionOfWholes(flatten(given, root), root);
     if (!hasType(part) && part.properties) part.type = "object";
     if (!hasType(part)) throw new Error(`the field "${path}" may hold any value, and needs a type`);
+    if (holdsObjects(part.enum) && !part.properties && !part.items)
+      throw new Error(`the field "${path}" has an object or a list in its \`enum\``);
     if (Array.isArray(part.anyOf)) part.anyOf = part.anyOf.map((form) => simplify(form, path));
 
     if ([part.type].flat().includes("object")) {

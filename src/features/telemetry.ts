@@ -3,6 +3,7 @@ import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk
 import { allInputTokens } from "../guards/budget.js";
 import type { EntryBody, RunEnded, TaskFinished, ToolFinished } from "../log/entries.js";
 import type { Agent, Feature, Wrapped } from "../loop/agent.js";
+import { platformOf } from "../options/check-options.js";
 import type { AgentOptions } from "../options/options.js";
 import type { AgentError } from "../util/errors.js";
 import { attempt, shorten } from "../util/text.js";
@@ -54,7 +55,7 @@ export class Spans implements Feature {
 
     if (!("call" in what)) {
       const attributes = {
-        "gen_ai.provider.name": "anthropic",
+        "gen_ai.provider.name": platformOf(this.#options),
         "gen_ai.agent.name": what.name,
         "gen_ai.request.model": model,
       };

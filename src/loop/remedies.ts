@@ -14,6 +14,7 @@ import {
 import { namesEveryTool, namesOf, withoutDanglingReferences } from "../messages/tool-references.js";
 import { mayBlameHistory, rejectionCause, type RejectionCause } from "../model/api-errors.js";
 import type { Fault } from "../model/call.js";
+import { withInherited } from "../model/request.js";
 import { messageOf } from "../util/errors.js";
 import type { Agent } from "./agent.js";
 import type { TurnPlan } from "./plan-turn.js";
@@ -145,7 +146,7 @@ const MAX_TURNS_AWAY = 8;
 /** The turn's model and the `fallbackModels`. One that is not due to be tried again yet is still the last resort. */
 export function plansToTry({ config, outages }: Agent, plan: TurnPlan): TurnAttempt["plans"] {
   const others = config.fallbacks.filter(({ model }) => model !== plan.model);
-  const all = [plan, ...others.map((other) => ({ ...plan, ...other, fields: { ...plan.fields, ...other.fields } }))];
+  const all = [plan, ...others.map((other) => ({ ...plan, ...withInherited(other, plan.fields) }))];
   const isAway = ({ model }: TurnPlan): number => Number(plan.turn < (outages.get(model)?.retryOnTurn ?? 0));
   return all.sort((a, b) => isAway(a) - isAway(b)) as TurnAttempt["plans"];
 }

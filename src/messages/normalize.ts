@@ -12,6 +12,7 @@ import {
   isResult,
   message,
   textBlock,
+  textOf,
   withContent,
   withoutEmpty,
   type Block,
@@ -35,6 +36,10 @@ function normalizeBlocks(blocks: readonly Block[], onProblem?: OnProblem): Block
     if (given.type === "tool_result") return normalizeResultBlock(given, onProblem);
     const problem = blockProblem(given);
     const block = problem ? undefined : attempt(() => withoutCacheMarker(wellFormed(given)));
+    if (block?.type === "text" && "citations" in block) {
+      if (block.citations?.length) onProblem?.("Citations were left out, because only a reply may have them.");
+      delete block.citations;
+    }
     if (block) return block;
     const what = given.type === "image" ? "An image" : `A ${shorten(given.type, 40).toWellFormed()} block`;
     const sentence = `${what} was left out because ${problem ?? "it is not JSON data"}.`;
@@ -115,12 +120,17 @@ export function normalizeHistory(history: readonly Message[], takenIds?: TakenId
     return [...(results as Block[]), ...offered.map((block) => explainOrphan(block, onProblem))];
   };
 
-  for (const original of mergeAfterCalls(history)) {
+  for (const original of mergeAfterCalls(withoutLeadingSystem(history, onProblem))) {
     let content: Block[];
     if (original.role === "user") content = answerOpenCalls(normalizeBlocks(blocksOf(original), onProblem));
     else {
       if (open.length > 0) normalized.push(message("user", answerOpenCalls([])));
       content = withoutEmpty(withoutDeclinedWork(asJson(blocksOf(original))).map(withoutCacheMarker)).map((block) => {
+        if (block.type === "document") {
+          const sentence = "A document was left out because only the user's message may hold one.";
+          onProblem?.(sentence);
+          return textBlock(`[${sentence}]`);
+        }
         if (!isCall(block)) return block;
         const id = callIds.reserve(block.id);
         open.push({ id, originalId: block.id, toolset: block.toolset_name ?? undefined });
@@ -131,6 +141,17 @@ export function normalizeHistory(history: readonly Message[], takenIds?: TakenId
   }
   if (open.length > 0) normalized.push(message("user", answerOpenCalls([])));
   return normalized;
+}
+
+/** Other APIs keep the system prompt there. As part of the first message, it stays through compaction and in `messages`. */
+function withoutLeadingSystem(history: readonly Message[], onProblem?: OnProblem): readonly Message[] {
+  let count = 0;
+  while (history[count]?.role === "system") count++;
+  if (count === 0) return history;
+  onProblem?.("A system message cannot come first, so it opens the user's first message. `system` has more weight.");
+  const words = textOf(history.slice(0, count).flatMap((one) => [...blocksOf(one), textBlock("\n\n")]));
+  const first = history[count]?.role === "user" ? blocksOf(history[count++]!) : [];
+  return [message("user", [textBlock(words), ...first]), ...history.slice(count)];
 }
 
 /** The API reads neighbours of one role as one message, so calls and results may be spread over several. */

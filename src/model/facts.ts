@@ -28,6 +28,8 @@ export interface ModelFacts extends ModelInfo {
   surcharge?: { aboveTokens: number; factor: number };
   /** Its tokenizer makes about 30% fewer tokens than that of later models. */
   oldTokenizer?: boolean;
+  /** Neither the table nor the caller gave `maxOutput`. */
+  isOutputGuessed?: boolean;
 }
 
 const priced = (input: number, output: number, cacheRead: number): ModelFacts => ({
@@ -57,8 +59,6 @@ const MODELS = new Map<string, ModelFacts>([
 
 const UNKNOWN_MODEL: ModelFacts = { window: 200_000, maxOutput: 8192 };
 
-const OLD_TOKENIZER = /claude-(3|(opus|sonnet|haiku)-4(?!-[7-9](?!\d)))/;
-
 /** A name, and what platforms and gateways put after it without meaning another model or price. */
 const SPELLING =
   /claude-[a-z]+(?:-\d{1,2})+(?=(?:[-@]\d{8}|[-@]latest|@default)?(?:-v\d+(?::\d+)?)?(?::(?:beta|thinking|nitro|floor)|\[1m\])?$)/;
@@ -70,17 +70,22 @@ const inApiOrder = (model: string): string =>
     .replaceAll(/(?<=\d)\.(?=\d)/g, "-")
     .replace(/claude-([4-9](?:-\d)?)-([a-z]+)/, "claude-$2-$1");
 
+/** Such as 4.7, also for a Claude model that is not in the table. NaN for any other, so that no comparison holds. */
+export function versionOf(model: string): number {
+  const [, major, minor = 0] = /claude-(?:[a-z]+-)?(\d)(?:-(\d))?(?!\d)/.exec(inApiOrder(model)) ?? [];
+  return Number(`${major}.${minor}`);
+}
+
 /** Also resolves other spellings, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0` and `anthropic/claude-haiku-4.5`. */
 export function modelFacts(model: string, given: ModelInfo = {}): ModelFacts {
-  const name = inApiOrder(model);
-  const id = SPELLING.exec(name)?.[0];
+  const id = SPELLING.exec(inApiOrder(model))?.[0];
   const known = MODELS.get(id ?? "") ?? UNKNOWN_MODEL;
   const { models } = given;
   const info = { ...(models?.[model] ?? models?.[id ?? model]), ...given };
   return {
     ...known,
-    ...(known !== UNKNOWN_MODEL && { id }),
-    ...(OLD_TOKENIZER.test(name) && { oldTokenizer: true }),
+    ...(known !== UNKNOWN_MODEL ? { id } : !info.maxOutput && { isOutputGuessed: true }),
+    ...(versionOf(model) < 4.7 && { oldTokenizer: true }),
     ...(models && { models }),
     window: info.window ?? known.window,
     maxOutput: info.maxOutput ?? known.maxOutput,

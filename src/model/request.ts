@@ -5,20 +5,25 @@ import type {
   MessageCreateParamsStreaming,
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Setup } from "../log/entries.js";
-import { blocksOf, type Message } from "../messages/messages.js";
+import { blocksOf, isText, message, type Message } from "../messages/messages.js";
 import { withoutCacheMarker } from "../messages/normalize.js";
 import { misuse } from "../util/errors.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { defaultMaxTokens, type ModelFacts } from "./facts.js";
+import { defaultMaxTokens, versionOf, type ModelFacts } from "./facts.js";
 
 const OWNED_FIELDS = ["model", "messages", "system", "tools", "stream", "thread"] as const;
+/** The Claude API refuses these on every model. A compatible server may take them. */
+export const SAMPLING_FIELDS = ["temperature", "top_p", "top_k"];
 const CACHEABLE = ["text", "tool_result", "tool_use", "image", "document", "search_result"];
 
 /**
  * Other Messages API fields. `cache_control` sets the marker that the loop places: `{ type: "ephemeral", ttl: "1h" }`
  * caches for an hour, and `null` switches caching off.
  */
-export type RequestFields = Partial<Omit<MessageCreateParamsBase, (typeof OWNED_FIELDS)[number]>>;
+export type RequestFields = Partial<Omit<MessageCreateParamsBase, (typeof OWNED_FIELDS)[number]>> & {
+  /** For Bedrock only, in place of the SDK's version of the API. */
+  anthropic_version?: string;
+};
 
 export type Request = MessageCreateParamsStreaming;
 
@@ -44,9 +49,10 @@ export function maxTokensOf({ facts, fields }: ModelChoice): number {
 export function buildRequest(
   choice: ModelChoice,
   setup: Setup,
-  messages: readonly Message[],
+  history: readonly Message[],
   { isLast = false } = {},
 ): Request {
+  const messages = withLegalRoles(history, choice.model);
   const { cache_control: marker = { type: "ephemeral" }, ...fields } = wellFormed(choice.fields);
   const { system, tools } = marker ? markSetup(setup, marker) : setup;
   return {
@@ -55,9 +61,30 @@ export function buildRequest(
     max_tokens: maxTokensOf(choice),
     ...(system.length > 0 && { system }),
     ...(tools.length > 0 && { tools }),
-    messages: marker ? markMessages(messages, marker, isLast) : [...messages],
+    messages: marker ? markMessages(messages, marker, isLast) : messages,
     stream: true,
   };
+}
+
+/**
+ * Only newer models take a system message, and only between the user's turn, or a server tool's result, and the reply.
+ * Any other goes in the user's role. The log keeps its role, since the next model may take it.
+ */
+function withLegalRoles(messages: readonly Message[], model: string): Message[] {
+  const version = versionOf(model);
+  const isTaken = !(version < 4.8 || (version === 5 && /sonnet/i.test(model)));
+  let isInPlace = false;
+  return messages.map((original, index) => {
+    const blocks = blocksOf(original);
+    if (original.role !== "system") {
+      isInPlace = original.role === "user" || String(blocks.at(-1)?.type).endsWith("_tool_result");
+      return original;
+    }
+    let next = index;
+    while (messages[next]?.role === "system") next++;
+    const isLegal = isTaken && isInPlace && messages[next]?.role !== "user";
+    return isLegal || blocks.length === 0 || !blocks.every(isText) ? original : message("user", blocks);
+  });
 }
 
 /** Two of the four markers: on the end of the setup, and on the caller's last one before that. */
@@ -95,7 +122,37 @@ function markMessages(messages: readonly Message[], marker: Marker, isLast: bool
 export function accountFields(request: RequestFields = {}): RequestFields {
   const { max_tokens, thinking, output_config, output_format, tool_choice, stop_sequences, ...rest } = request;
   const { speed, fallbacks, container, mcp_servers, context_management, ...account } = rest;
+  for (const field of SAMPLING_FIELDS) Reflect.deleteProperty(account, field);
   return account;
+}
+
+/** A model's own fields, on top of what it takes of those that were written for another model. */
+export function withInherited(choice: ModelChoice, inherited: RequestFields = {}): ModelChoice {
+  const { model, facts, fields: own } = choice;
+  const id = facts.id ?? "";
+  const version = versionOf(model);
+  const kept = { ...inherited };
+  if (version) for (const field of SAMPLING_FIELDS) Reflect.deleteProperty(kept, field);
+  if (!/fable-5-2|opus-5(-5)?$/.test(id)) delete kept.speed;
+  if (kept.max_tokens && !facts.isOutputGuessed) kept.max_tokens = Math.min(kept.max_tokens, facts.maxOutput);
+
+  const alwaysThinks = /fable/.test(id) || (version >= 5.5 && !/haiku/.test(id));
+  const { thinking, tool_choice: forced, max_tokens = facts.maxOutput } = { ...kept, ...own };
+  const refusesThinking = {
+    adaptive: version < 4.6,
+    enabled: version >= 4.7 || (thinking?.type === "enabled" && thinking.budget_tokens >= max_tokens),
+    disabled: alwaysThinks,
+    between_tools: id !== "claude-sonnet-5-5",
+  };
+  if (thinking && refusesThinking[thinking.type]) delete kept.thinking;
+
+  const refusesForce = (alwaysThinks && version > 5) || (own.thinking ?? kept.thinking)?.type === "enabled";
+  if (refusesForce && (forced?.type === "any" || forced?.type === "tool"))
+    kept.tool_choice = { type: "auto", disable_parallel_tool_use: forced.disable_parallel_tool_use };
+
+  const { effort, ...output } = kept.output_config ?? {};
+  if (effort && version < (effort === "xhigh" ? 4.7 : 4.6)) kept.output_config = output;
+  return { ...choice, fields: { ...kept, ...own } };
 }
 
 /** The API counts a task budget from the history that it is sent, so it must be told what our compactions took out. */

@@ -1,6 +1,7 @@
 // Refuses options that are misspelt or have the wrong shape, before anything runs.
 import { isBlank, isContent, isMessage, textBlock } from "../messages/messages.js";
-import { checkRequestFields, type RequestFields } from "../model/request.js";
+import { versionOf } from "../model/facts.js";
+import { checkRequestFields, SAMPLING_FIELDS, type ModelChoice, type RequestFields } from "../model/request.js";
 import { HOOK_RESULT_KEYS, type Hooks } from "../tools/hooks.js";
 import { misuse, refuseUnknownKeys } from "../util/errors.js";
 import * as is from "../util/shapes.js";
@@ -115,6 +116,24 @@ export function checkAgentOptions(options: AgentOptions): void {
     if (!isText(fallback)) checkShape(`\`fallbackModels[${index}]\``, fallback, MODEL_CHOICE);
   for (const [index, plugin] of (options.plugins ?? []).entries()) checkPlugin(plugin, index);
   [options.hooks ?? []].flat().forEach(checkHooks);
+}
+
+/** The SDK's clients keep this for their spans, and have no public name for it. */
+export const platformOf = ({ client }: AgentOptions): string =>
+  (client as { _genAIProviderName?: string } | undefined)?._genAIProviderName ?? "anthropic";
+
+/** Refuses what version 2026-10-21 of the API, which the SDK asks for, is sure to refuse. */
+export function checkChoice(choice: ModelChoice, options: AgentOptions): ModelChoice {
+  const { model, fields } = choice;
+  const version = versionOf(model);
+  if (!version || "anthropic_version" in { ...options.request, ...fields }) return choice;
+  const sampling = SAMPLING_FIELDS.find((field) => Reflect.get(fields, field) !== undefined);
+  if (sampling) throw misuse(`The API refuses request.${sampling} for "${model}". Leave it out.`);
+  if (version < 4.7 && platformOf(options) === "aws.bedrock")
+    throw misuse(
+      `Bedrock does not serve "${model}" in the SDK's API version. Use Claude 4.7 or later, or request: { anthropic_version: "bedrock-2023-05-31" }.`,
+    );
+  return choice;
 }
 
 export const checkModelOptions = (change: object): void => checkFields("beforeTurn", change, MODEL_OPTIONS);

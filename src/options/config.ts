@@ -8,7 +8,7 @@ import { isBlank, textBlock } from "../messages/messages.js";
 import { toAgentError } from "../model/api-errors.js";
 import type { Client } from "../model/call.js";
 import { modelFacts, type ModelInfo } from "../model/facts.js";
-import type { ModelChoice, RequestFields } from "../model/request.js";
+import { withInherited, type ModelChoice, type RequestFields } from "../model/request.js";
 import { nobodyToAsk } from "../tools/approvals.js";
 import type { Hooks } from "../tools/hooks.js";
 import { finalTool } from "../tools/output.js";
@@ -16,7 +16,7 @@ import { describeTools, prepareTools, type PreparedTool, type PreparedTools } fr
 import type { AnyTool, ToolInfo } from "../tools/tool.js";
 import { messageOf, misuse } from "../util/errors.js";
 import { wellFormed } from "../util/text.js";
-import { checkAgentOptions, pluginLabel } from "./check-options.js";
+import { checkAgentOptions, checkChoice, pluginLabel } from "./check-options.js";
 import type { AgentOptions } from "./options.js";
 
 /** The options, checked and with their defaults. */
@@ -72,7 +72,7 @@ export async function configure(options: AgentOptions, loadFeatures: LoadFeature
     return { ...chooseModel(options, model, {}, modelInfo), fields: { ...request } };
   });
   const ownModel = chooseModel(options);
-  for (const choice of [ownModel, ...fallbacks]) requirePrices(choice, budgetLimit(limits));
+  for (const choice of [ownModel, ...fallbacks]) requirePrices(checkChoice(choice, options), budgetLimit(limits));
 
   const final = options.output === undefined ? undefined : await finalTool(options.output);
   const compactor = (options.compactor ?? builtInCompactor()) || undefined;
@@ -89,6 +89,8 @@ export async function configure(options: AgentOptions, loadFeatures: LoadFeature
   }
   const client = options.client ?? (await defaultClient());
   const features = await loadFeatures({ ...options, client }, tools);
+  // A feature may reorder a schema's fields, and a permission rule goes by the order in which they were written.
+  const written = new Map(describeTools(tools.definitions, tools.byName).map((info) => [info.name, info.inputFields]));
   for (const feature of features) tools = (await feature.tools?.(tools, limits)) ?? tools;
 
   return {
@@ -104,10 +106,19 @@ export async function configure(options: AgentOptions, loadFeatures: LoadFeature
     canRecall: compactor !== undefined,
     limits,
     hooks: [...(options.plugins ?? []).flatMap(({ hooks }) => hooks ?? []), options.hooks ?? []].flat(),
-    toolInfo: describeTools(tools.definitions, tools.byName),
+    toolInfo: Object.freeze(
+      describeTools(tools.definitions, tools.byName).map((info) => {
+        const inputFields = [...new Set([...(written.get(info.name) ?? []), ...info.inputFields])];
+        return Object.freeze({ ...info, inputFields });
+      }),
+    ),
     fallbacks,
     ownModel,
-    chooseModel: (model, fields, info) => chooseModel(options, model, fields, info),
+    chooseModel: (model, fields, info) => {
+      const choice = chooseModel(options, model, fields, info);
+      // A summary's model comes without fields. If that one is refused, the run's own writes the summary.
+      return fields ? checkChoice(choice, options) : choice;
+    },
   };
 }
 
@@ -127,7 +138,10 @@ export function chooseModel(
 ): ModelChoice {
   const own = info ?? (model === options.model ? options.modelInfo : undefined);
   const facts = modelFacts(model, { models: options.modelInfo?.models, ...own });
-  return { model, facts, fields: { ...options.request, ...fields } };
+  const { request = {} } = options;
+  if (model === options.model) return { model, facts, fields: { ...request, ...fields } };
+  const changed = Object.entries(fields ?? {}).filter(([key, value]) => value !== Reflect.get(request, key));
+  return withInherited({ model, facts, fields: Object.fromEntries(changed) }, request);
 }
 
 export function requirePrices({ model, facts }: ModelChoice, limit: BudgetLimit | undefined): void {

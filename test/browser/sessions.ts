@@ -20,9 +20,12 @@ export async function logOf(...runs) {
   for (const [script, options] of runs) {
     const api = fakeApi(script, { keepRequests: false, thinkingBinding: false });
     const agent = typeof options === "function" ? options(result) : options;
-    result = await runAgent({ model: MODEL, prompt: "Go.", client: api.client, session, ...agent }).catch((error) => {
-      if (error.code !== "auth") throw error;
-    });
+    const request = agent?.model ? {} : { thinking: { type: "adaptive", display: "summarized" } };
+    result = await runAgent({ model: MODEL, prompt: "Go.", client: api.client, session, request, ...agent }).catch(
+      (error) => {
+        if (error.code !== "auth") throw error;
+      },
+    );
     if (api.rejections.length > 0) throw new Error(api.rejections[0]);
   }
   return session.read();

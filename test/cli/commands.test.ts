@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { sqliteStore } from "fuseloop/sqlite";
 import { describe, expect, test } from "vitest";
 import { HAS_SQLITE } from "../sessions/processes.js";
-import { calls, play, spyTool, tempFolder } from "../support.js";
+import { calls, play, spyTool, tempFolder, WITH_THINKING } from "../support.js";
 import { command, CONTROLS, newStore, ONE_LINE } from "./support.js";
 
 const ids = ({ sessions }) => sessions.map(({ id }) => id);
@@ -115,7 +115,10 @@ describe("list", () => {
 describe("show", () => {
   const LONG = `${"x".repeat(3000)}\nEnded: done`;
   const look = { thinking: "I should look.", text: "Looking.", ...calls({ name: "look", input: { at: 1 } }) };
-  const looked = () => [[look, "Seen."], { tools: [spyTool("look", { resultChars: 1000 }, () => LONG)] }];
+  const looked = () => [
+    [look, "Seen."],
+    { ...WITH_THINKING, tools: [spyTool("look", { resultChars: 1000 }, () => LONG)] },
+  ];
 
   test("prints the decisions, with numbers that fork takes, and changes nothing", async () => {
     const { cli, json, add, files, store } = newStore();

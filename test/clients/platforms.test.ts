@@ -3,7 +3,7 @@ import { record, replay } from "fuseloop/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { agent, compactions, history, model, reader, terse, wordy } from "../compactor/support.js";
-import { blocks, calls, finish, ofType, png, spyTool } from "../support.js";
+import { blocks, calls, finish, ofType, png, spyTool, WITH_THINKING } from "../support.js";
 import { gateway, playOn } from "./gateway.js";
 import { bedrock, mantle, vertex } from "./platforms.js";
 
@@ -17,7 +17,7 @@ describe.each([bedrock, mantle, vertex])("$name", (platform) => {
   test("runs tools, sends thinking back, compacts and gives output, and names no beta", async () => {
     const answer = calls({ name: "final_answer", input: { city: "Zürich 東京" } });
     const script = model((n) => (n <= 6 ? wordy(n) : answer));
-    const options = agent({ output: z.object({ city: z.string() }) });
+    const options = agent({ ...WITH_THINKING, output: z.object({ city: z.string() }) });
     const { api, received, result, events } = await playOn(platform, script, options);
 
     expect(result).toMatchObject({ status: "done", turns: 7, output: { city: "Zürich 東京" } });
@@ -193,6 +193,13 @@ test.each([
   expect(ofType(events, "context_rewritten")).toMatchObject([{ cause: "media" }]);
 });
 
+const OLD_VERSION = { anthropic_version: "bedrock-2023-05-31" };
+
+test.each([bedrock, mantle])("Bedrock before Claude 4.7 is misuse, before any request", async (platform) => {
+  const { api, error } = await playOn(platform, ["Done."], { model: "anthropic.claude-opus-4-6-v1" });
+  expect([error?.code, error?.message, api.requests]).toEqual(["misuse", expect.stringContaining("4.7 or later"), []]);
+});
+
 const ARN = "arn:aws:bedrock:us-east-1:123456789012";
 
 test.each([
@@ -208,7 +215,11 @@ test.each([
   ["claude-opus-4-1@20250805", vertex, 200_000, undefined],
 ])("%s has its window, and its price or none", async (id, platform, window, usdPerMillion) => {
   const reply = { text: "Done.", usage: { input_tokens: 1000, output_tokens: 0 } };
-  const { api, result, events } = await playOn(platform, [reply], { model: id, compactor: false });
+  const { api, result, events } = await playOn(platform, [reply], {
+    model: id,
+    compactor: false,
+    request: platform === bedrock ? OLD_VERSION : {},
+  });
   expect(api.requests[0].model).toBe(id);
   expect(ofType(events, "turn_started")[0].contextLimit).toBe(window);
   expect(result.cost && Math.round(result.cost.billed * 1e6) / 1000).toBe(usdPerMillion);

@@ -269,7 +269,11 @@ describe("what clients may see and send", () => {
   test("errors, thinking and the system prompt stay on the server", async () => {
     const store = newStore();
     const publish = { name: "publish", input: { title: "T", body: "B" } };
-    const script = [{ thinking: "private thought", calls: [publish] }, httpError(400, { message: "private API" })];
+    const content = [
+      { type: "thinking", thinking: "private thought" },
+      { type: "tool_use", ...publish },
+    ];
+    const script = [{ content }, httpError(400, { message: "private API" })];
     const server = await instance(store, { script, deliver: () => Promise.reject(new Error("private mail host")) });
     await server.decide("s", await paused(server), { allow: true });
     await server.reaches("s", "failed");

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { toolCalledInText } from "../../src/guards/call-markup.js";
 import { RunawayDetector } from "../../src/guards/runaway.js";
 import { hasData, readData } from "../conformance/data.js";
-import { calls, notices, ofType, outcomes, play, spyTool, text } from "../support.js";
+import { calls, notices, ofType, outcomes, play, spyTool, text, WITH_THINKING } from "../support.js";
 
 const tag = (name, body, attributes = "") => `<${name}${attributes}>${body}</${name}>`;
 const invoke = (name = "deploy", prefix = "") =>
@@ -130,7 +130,10 @@ describe("runaway text", () => {
   const looping = "Let me look once more.\n".repeat(5000);
 
   test.each(["text", "thinking"])("%s is cut off as it streams, billed, and not fed back", async (kind) => {
-    const { result, events, api } = await play([{ [kind]: looping, pace: { chunkChars: 500 } }, "Fine."]);
+    const { result, events, api } = await play(
+      [{ [kind]: looping, pace: { chunkChars: 500 } }, "Fine."],
+      WITH_THINKING,
+    );
     const streamed = ofType(events, `${kind}_streamed`).reduce((sum, event) => sum + event.text.length, 0);
     expect(streamed).toBeLessThan(20_000);
     expect(ofType(events, "reply_discarded")).toMatchObject([{ stopReason: "runaway" }]);

@@ -79,9 +79,9 @@ describe("smaller histories", () => {
   });
 
   test("harm nothing when it is an option that is rejected", async () => {
-    const script = (request) => (request.top_k ? NO : "Fine.");
+    const script = (request) => (request.service_tier ? NO : "Fine.");
     const session = newSession();
-    for (const prompt of ["A", "B"]) await play(script, { session, prompt, request: { top_k: 3 } });
+    for (const prompt of ["A", "B"]) await play(script, { session, prompt, request: { service_tier: "auto" } });
     const { result } = await play(script, { session, prompt: "C" });
     expect(blocks(result).map((block) => block.text)).toEqual(["A", "B", "C", "Fine."]);
   });

@@ -2,7 +2,20 @@ import { runAgent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { newSession } from "../sessions/support.js";
-import { blocks, calls, gate, httpError, MODEL, ofType, outcomes, play, settle, spyTool, start } from "../support.js";
+import {
+  blocks,
+  calls,
+  gate,
+  httpError,
+  MODEL,
+  ofType,
+  outcomes,
+  play,
+  settle,
+  spyTool,
+  start,
+  WITH_THINKING,
+} from "../support.js";
 
 async function typesOf(run) {
   const types = [];
@@ -23,7 +36,7 @@ test("events tell the run in order, as plain JSON with the agent's path", async 
     { thinking: "Hm.", ...calls("pay") },
     { text: "Done.", pace: { chunkChars: 3 } },
   ];
-  const { events } = await play(script, { tools: [spyTool("pay")] });
+  const { events } = await play(script, { ...WITH_THINKING, tools: [spyTool("pay")] });
 
   expect(events.map(({ type }) => type)).toEqual(
     [

@@ -109,7 +109,6 @@ describe("the bill", () => {
   test.each([
     ["searches", { server_tool_use: { web_search_requests: 3 } }, {}, plain + 0.03],
     ["speed", { speed: "fast" }, {}, plain * 2],
-    ["speed that was asked for and not given", { speed: "standard" }, { speed: "fast" }, plain],
     ["a region", { inference_geo: "us" }, {}, plain * 1.1],
     ["a region that only the request names", {}, { inference_geo: "us" }, plain * 1.1],
     [
@@ -122,6 +121,12 @@ describe("the bill", () => {
   ])("the bill is right with %s", async (_, reported, request, billed) => {
     const { result } = await play([{ text: "Done.", usage: { ...usage, ...reported } }], { request });
     expect(result.cost.billed).toBeCloseTo(billed, 9);
+  });
+
+  test("speed that was asked for and not given costs nothing more", async () => {
+    const script = [{ text: "Done.", usage: { ...usage, speed: "standard" } }];
+    const { result } = await play(script, { model: "claude-opus-5-5", request: { speed: "fast" } });
+    expect(result.cost.billed).toBeCloseTo(0.006, 9);
   });
 
   test.each([

@@ -7,7 +7,7 @@ import { printProgress } from "fuseloop/node";
 import { fakeApi, record, replay } from "fuseloop/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { calls, gate, MODEL, settle, spyTool, start, useFakeClock } from "../support.js";
+import { calls, gate, MODEL, settle, spyTool, start, useFakeClock, WITH_THINKING } from "../support.js";
 
 const CONTROLS = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 
@@ -17,7 +17,7 @@ function sink(extra = {}) {
 }
 
 async function printed(script, options = {}, stream = sink()) {
-  await printProgress(start(script, options).run, { stream });
+  await printProgress(start(script, { ...WITH_THINKING, ...options }).run, { stream });
   await settle();
   return stream.text.replaceAll(/\$\d\.\d{4}/g, "$X");
 }

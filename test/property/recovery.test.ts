@@ -55,9 +55,11 @@ function startChat({ hasSession, jobs }, { mark = () => "", rejects }) {
     hasRead.add(job);
     if (mark("steering", job)) run.steer(`Hurry.${POISON}`);
     return {
-      thinking: `Hm.${mark("thinking", job)}`,
-      text: file(job, jobs[job].replyChars) + mark("reply", job),
-      calls: [{ name: "read" }],
+      content: [
+        { type: "thinking", thinking: `Hm.${mark("thinking", job)}` },
+        { type: "text", text: file(job, jobs[job].replyChars) + mark("reply", job) },
+        { type: "tool_use", name: "read", input: {} },
+      ],
       pace: { chunkChars: 10_000 },
     };
   });

@@ -9,6 +9,8 @@ import { memoryStore, runAgent, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { playOn } from "../clients/gateway.js";
+import { vertex } from "../clients/platforms.js";
 import { calls, httpError, MODEL, never, spyTool } from "../support.js";
 
 const REQUEST = "request";
@@ -225,4 +227,12 @@ test("the caller's attributes are on every span of ours, and a resumed run links
       [paused.spanContext().spanId],
     ]);
   }
+});
+
+test("the run's span names the platform of a cloud client", async () => {
+  const { spans } = register();
+  await playOn(vertex, ["Done."]);
+  expect(spans().find(({ name }) => name.startsWith("invoke_agent")).attributes).toMatchObject({
+    "gen_ai.provider.name": "gcp.vertex_ai",
+  });
 });

@@ -18,6 +18,12 @@ const search = { type: "server_tool_use", id: "srv_1", name: "web_search", input
 const found = { type: "web_search_tool_result", tool_use_id: "srv_1", content: [] };
 const fromCode = history(assistant([call("a", { caller: { type: "code_execution_1" } })]), user([result("a")]));
 const marked = (count: number) => Array.from({ length: count }, () => text("x", marker()));
+const HAIKU = "claude-haiku-4-5";
+const system = { role: "system", content: "Be brief." };
+const budgeted = { model: HAIKU, max_tokens: 2000, thinking: { type: "enabled", budget_tokens: 1024 } };
+const withFields = (properties: object, strict = false) => ({
+  tools: [tool("a", { strict, input_schema: { type: "object", properties, additionalProperties: false } })],
+});
 
 async function rejectionsOf(fields: object, options?: FakeApiOptions): Promise<string[]> {
   const api = fakeApi(["ok"], options);
@@ -49,6 +55,28 @@ describe("the fake refuses", () => {
     ["an untyped schema", { tools: [tool("a", { input_schema: {} })] }, "input_schema.type: Field required"],
     ["a root union", { tools: [tool("a", { input_schema: { type: "object", anyOf: [] } })] }, "at the top level"],
     ["a forced tool", { tools: [tool("a")], tool_choice: { type: "any" } }, "not supported for this model"],
+    ...["temperature", "top_p", "top_k"].map((key): [string, object, string] => [key, { [key]: 1 }, `${key}: Extra`]),
+    ["a user's citations", saying(text("A.", { citations: [] })), "citations: Extra inputs"],
+    ["a document in a reply", history(assistant([{ type: "document" }]), user("Go")), "`document` blocks can only"],
+    ["too long a reply", { max_tokens: 128_001 }, "128001 > 128000"],
+    ["too long a reply on Haiku 4.5", { model: HAIKU, max_tokens: 64_001 }, "64001 > 64000"],
+    ["fast mode on Sonnet", { speed: "fast" }, "fast mode"],
+    ["an effort that the model lacks", { model: HAIKU, output_config: { effort: "low" } }, "level 'low'"],
+    ["no thinking on Sonnet 5.6", { thinking: { type: "disabled" } }, "support 'disabled'"],
+    ["adaptive thinking on Haiku 4.5", { model: HAIKU, thinking: { type: "adaptive" } }, "support 'adaptive'"],
+    ["a budget on Opus 4.7", { ...budgeted, model: "claude-opus-4-7" }, "support 'enabled'"],
+    ["a budget that fills the reply", { ...budgeted, max_tokens: 1024 }, "less than max_tokens"],
+    ["a budget and a forced tool", { ...budgeted, tools: [tool("a")], tool_choice: { type: "any" } }, "forces tool"],
+    ["a system message first", { messages: [system, user("Hi")] }, "top-level 'system'"],
+    ["a system message after a reply", history(assistant("Hi"), system), "must follow"],
+    ["a system message before the user's", history(system, user("Go")), "must be last"],
+    ["a system message on Sonnet 5", { model: "claude-sonnet-5", ...history(system) }, "not supported on this"],
+    ["an illegal key", withFields({ $filter: {} }), "Property keys"],
+    ["a draft-07 tuple", withFields({ at: { items: [{}] } }), "2020-12"],
+    ["strict: anyOf beside type", withFields({ a: { type: "string", anyOf: [] } }, true), "'anyOf' cannot"],
+    ["strict: anyOf in allOf", withFields({ a: { allOf: [{}, { anyOf: [] }] } }, true), "'allOf' of several"],
+    ["strict: an object in enum", withFields({ a: { enum: [{}] } }, true), "'enum' cannot"],
+    ["strict: nullable", withFields({ a: { type: "string", nullable: true } }, true), "'nullable'"],
     ["five markers", { ...saying(...marked(4)), ...marker() }, "Found 5."],
     ["five markers inside a result", answering(result("a", { content: marked(5) })), "Found 5."],
     ["1h after 5m", { system: marked(1), ...marker("1h") }, "must not come after"],
@@ -81,6 +109,8 @@ describe("the fake accepts", () => {
     ["a space between reply blocks", history(assistant([text(" "), text("x")]), user("Go"))],
     ["a system entry", history({ role: "system", content: "Be brief." })],
     ["text that spells out a surrogate", saying(text("\\ud83d 😀"))],
+    ["a thinking budget on Haiku 4.5", budgeted],
+    ["temperature on another server's model", { model: "my-model", temperature: 0 }],
     ["four markers", { system: [text("x", marker("1h"))], ...saying(...marked(2)), ...marker() }],
     ["a server tool", { tools: [{ type: "web_search_20250305", name: "web_search" }] }],
     ["an answered server call", history(assistant([search]), assistant([found, text("x")]), user("Go"))],

@@ -149,3 +149,29 @@ describe("closing a schema", () => {
     await expect(run).rejects.toThrow(message);
   });
 });
+
+const withField = (field) => ({ type: "object", properties: { field }, additionalProperties: false });
+
+test.each([
+  { type: "string", anyOf: [{ type: "string", format: "date" }, { const: "today" }] },
+  { allOf: [{ type: "string" }, { anyOf: [{ const: "a" }, { const: "b" }] }] },
+  { ...withField({ type: "number" }), enum: [{ field: 1 }] },
+  { type: "string", nullable: true },
+])("%j is fitted", async (field) => {
+  const { api, result } = await play(["Hello."], { tools: [strict(withField(field))] });
+  expect([api.rejections, result.status]).toEqual([[], "done"]);
+});
+
+test("an enum that mixes in objects is misuse", async () => {
+  const { error } = await play([], { tools: [strict(withField({ enum: ["none", { x: 1 }] }))] });
+  expect(error.message).toContain('"field" has an object or a list in its `enum`');
+});
+
+test("required fields are sent first, and plugins see the order that was written", async () => {
+  let seen;
+  const plugin = { instructions: "Book.", checkTools: (tools) => void (seen = tools[0].inputFields) };
+  const input = z.object({ note: z.string().optional(), seat: z.string() });
+  const { api } = await play(["Hello."], { tools: [strict(input)], plugins: [plugin] });
+  expect(Object.keys(api.requests[0].tools[0].input_schema.properties)).toEqual(["seat", "note"]);
+  expect(seen).toEqual(["note", "seat"]);
+});

@@ -1,7 +1,7 @@
 import { createStore, memoryStore, runAgent, subagent } from "fuseloop";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { calls, gate, httpError, MODEL, png, spyTool } from "../support.js";
+import { calls, gate, httpError, MODEL, png, spyTool, WITH_THINKING } from "../support.js";
 import { ended, expectSameAfterReload, locate, open, partOf, screen, SDKS, serve, until } from "./support.js";
 
 const STALLS = { text: "So far", fault: { type: "stall" } };
@@ -26,7 +26,11 @@ describe.each(SDKS)("AI SDK %i", (version, sdk) => {
     });
     const reply = { thinking: "Hm.", text: "Looking.", calls: [{ name: "lookup", input: { id: "A1" } }] };
     const onToolCall = vi.fn();
-    const { server, chat, same } = setUp([reply, "Found."], { agent: { tools: [lookup] } }, { onToolCall });
+    const { server, chat, same } = setUp(
+      [reply, "Found."],
+      { agent: { ...WITH_THINKING, tools: [lookup] } },
+      { onToolCall },
+    );
     const sent = chat.sendMessage({ text: "Where?" });
     await until(() => expect(partOf(chat, "lookup")).toMatchObject({ preliminary: true, output: { step: 1 } }));
     release.open();

@@ -1,9 +1,11 @@
 // Runs every check that the real API would apply to a request.
 import { type Block, isThinking, type WireMessage } from "../wire/blocks.js";
+import type { Incoming } from "../wire/client.js";
 import type { Fields } from "../wire/json.js";
 import { checkMarkers, type Prefix, prefixesOf, totalTokens } from "./cache.js";
 import { checkContent, checkSurrogates } from "./check-content.js";
 import { checkPairing } from "./check-pairing.js";
+import { checkRemovedFields, checkSettings, checkSystemMessages } from "./check-settings.js";
 import { checkStrictTools } from "./check-strict.js";
 import { checkTools } from "./check-tools.js";
 import { checkDeferredTools } from "./deferred-tools.js";
@@ -38,13 +40,14 @@ export class RequestChecker {
   }
 
   /** Throws `InvalidRequest` for the first rule that the request breaks. */
-  accept(params: Fields, body: string): AcceptedRequest {
+  accept(params: Fields, { body, version }: Incoming): AcceptedRequest {
     checkSurrogates(body, params);
     const request = parseRequest(params);
-    if (!Number.isInteger(params.max_tokens) || Number(params.max_tokens) < 0)
-      rejectRequest("max_tokens: Field required");
+    checkSettings(request);
+    if (!String(params.anthropic_version ?? version).includes("2023")) checkRemovedFields(request);
+    checkSystemMessages(request);
     checkTools(request);
-    checkStrictTools(request.tools);
+    checkStrictTools(request);
     checkContent(request);
     checkPairing(request);
     checkServerWork(request);

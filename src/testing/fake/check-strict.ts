@@ -1,19 +1,19 @@
 // Checks `strict` tools against the documented subset of JSON Schema. What the docs leave open is let through.
 import { type Fields, isObject } from "../wire/json.js";
-import { rejectRequest } from "./request.js";
+import { type ParsedRequest, rejectRequest } from "./request.js";
 
 const MAX_TOOLS = 20;
 const MAX_OPTIONAL = 24;
 const MAX_UNIONS = 16;
 const UNSUPPORTED = /^(oneOf|not|minimum|maximum|exclusiveMinimum|exclusiveMaximum|multipleOf|minLength|maxLength)$/;
 
-export function checkStrictTools(tools: Fields[]): void {
+export function checkStrictTools({ tools, model }: ParsedRequest): void {
   const counts = { tools: 0, optional: 0, unions: 0 };
   for (const [index, { strict, input_schema: root, defer_loading: isDeferred }] of tools.entries()) {
     if (strict !== true || !isObject(root)) continue;
     const path = `tools.${index}.custom`;
     checkRecursion(root, root, ["#"], path);
-    for (const schema of withInner(root)) checkKeywords(schema, path);
+    for (const schema of withInner(root)) checkKeywords(schema, path, model);
     if (isDeferred) continue;
     counts.tools++;
     for (const { properties, required } of withInner(root))
@@ -34,14 +34,24 @@ export function checkStrictTools(tools: Fields[]): void {
     );
 }
 
-function withInner(schema: Fields, withDefinitions = true): Fields[] {
-  const { properties, $defs, definitions, items, anyOf, allOf } = schema;
+export function withInner(schema: Fields, withDefinitions = true): Fields[] {
+  const { properties, $defs, definitions, items, prefixItems, anyOf, oneOf, allOf } = schema;
   const maps = withDefinitions ? [properties, $defs, definitions] : [properties];
-  const inner = [...maps.flatMap((map) => Object.values(map ?? {})), ...[items, anyOf, allOf].flat()];
+  const inner = [
+    ...maps.flatMap((map) => Object.values(map ?? {})),
+    ...[items, prefixItems, anyOf, oneOf, allOf].flat(),
+  ];
   return [schema, ...inner.filter(isObject).flatMap((one) => withInner(one, withDefinitions))];
 }
 
-function checkKeywords(schema: Fields, path: string): void {
+function checkKeywords(schema: Fields, path: string, model: string): void {
+  const { anyOf, allOf, enum: values } = schema;
+  if (anyOf && (schema.type || schema.properties))
+    rejectRequest(`${path}: 'anyOf' cannot be combined with 'type' or 'properties'`);
+  if (Array.isArray(allOf) && allOf.length > 1 && allOf.some((one) => one?.$ref ?? one?.anyOf ?? one?.allOf))
+    rejectRequest(`${path}: 'allOf' of several schemas cannot hold '$ref', 'anyOf' or 'allOf'`);
+  if (Array.isArray(values) && values.some(isObject)) rejectRequest(`${path}: 'enum' cannot hold objects`);
+  if ("nullable" in schema && /-5-6(?!\d)/.test(model)) rejectRequest(`${path}: 'nullable' is not supported`);
   if (schema.type === "object" && schema.additionalProperties !== false)
     rejectRequest(`${path}: For 'object' type, 'additionalProperties' must be explicitly set to false`);
   const refused = Object.keys(schema).filter(

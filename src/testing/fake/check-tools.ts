@@ -1,8 +1,10 @@
 // Checks a request's tool definitions and `tool_choice` as the API does.
 import { type Fields, isObject } from "../wire/json.js";
+import { withInner } from "./check-strict.js";
 import { allowsForcedTools } from "./models.js";
 import { type ParsedRequest, rejectRequest } from "./request.js";
 
+const PROPERTY_KEY = /^[a-zA-Z0-9_.-]{1,64}$/;
 const TOOL_NAME = /^[a-zA-Z0-9_-]{1,128}$/;
 
 export function checkTools(request: ParsedRequest): void {
@@ -25,6 +27,10 @@ function checkCustomTool({ name, input_schema: schema }: Fields, path: string): 
   if (schema.oneOf || schema.allOf || schema.anyOf) {
     rejectRequest(`${path}.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level`);
   }
+  if (!Object.keys(schema.properties ?? {}).every((key) => PROPERTY_KEY.test(key)))
+    rejectRequest(`${path}.input_schema.properties: Property keys should match pattern '${PROPERTY_KEY.source}'`);
+  if (withInner(schema).some(({ items }) => Array.isArray(items)))
+    rejectRequest(`${path}.input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12`);
 }
 
 function checkChoice({ params, model }: ParsedRequest, names: unknown[]): void {

@@ -5,7 +5,7 @@ import type { PromptCache } from "./cache.js";
 import type { AcceptedRequest } from "./check-request.js";
 import type { Meter } from "./meter.js";
 import { usageOf } from "./server-work.js";
-import { type Binding, bindingAfter, sign } from "./thinking.js";
+import { type Binding, bindingAfter, showsThinking, sign } from "./thinking.js";
 import type { FakeMessage } from "./types.js";
 
 export interface ComposedReply {
@@ -31,7 +31,7 @@ export class Composer {
     const calls = content.filter(({ type }) => type === "tool_use");
     const taken = new Set([...request.blocks.map(({ block }) => block.id), ...calls.map(({ id }) => id)]);
     for (const call of calls) call.id ??= this.#callId(taken);
-    this.#signThinking(content, binding);
+    this.#signThinking(content, binding, !reply.content && !showsThinking(request));
     const setupTokens = prefixes[prefixes.length - request.blocks.length - 1]?.tokens ?? 0;
     const simulated = usageOf(content, this.#meter, setupTokens, () => this.#cache.bill(prefixes));
     // Scripted counters stand for the whole reply, so no simulated pass is billed beside them.
@@ -59,9 +59,13 @@ export class Composer {
     }
   }
 
-  #signThinking(content: Block[], first: Binding): void {
+  #signThinking(content: Block[], first: Binding, isHidden: boolean): void {
     let binding = first;
     for (const block of content.filter(isThinking)) {
+      if (isHidden && block.thinking) {
+        const signature = `${sign("", binding)}~${this.#meter({ ...block }).tokens}`;
+        Object.assign(block, { thinking: "", signature });
+      }
       if (block.type === "thinking") block.signature ??= sign((block.thinking ??= ""), binding);
       binding = bindingAfter(block, binding, this.#meter);
     }

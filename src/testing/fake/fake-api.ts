@@ -57,7 +57,7 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
       const params = paramsOf(incoming) ?? rejectRequest("The request body is not valid JSON");
       if (counting) return Response.json({ input_tokens: totalTokens(prefixesOf(parseRequest(params), meter)) });
       if (options.keepRequests ?? true) requests.push(asRequest(params));
-      return answer(checker.accept(threads.expand(params), incoming.body), incoming.signal);
+      return answer(checker.accept(threads.expand(params), incoming), incoming.signal);
     } catch (error) {
       if (!(error instanceof InvalidRequest))
         return nonRetryableError(`fakeApi could not read the request: ${messageOf(error)}`);

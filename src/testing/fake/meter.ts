@@ -12,6 +12,9 @@ export interface Measure {
 /** Measures a block or a tool definition. */
 export type Meter = (part: Fields) => Measure;
 
+/** Thinking that is not shown is still billed and takes room, so its signature ends with its size. */
+export const HIDDEN_TOKENS = /~(\d+)$/;
+
 const PDF_BASE64_CHARS_PER_TOKEN = 40;
 
 /** Each request repeats the whole history, so each block is measured once and remembered. */
@@ -41,7 +44,8 @@ function memoized<Key>(
 
 function tokensOf(part: Fields, count: (text: string) => number): number {
   if (part.type === "text") return count(String(part.text));
-  if (part.type === "thinking") return count(String(part.thinking));
+  if (part.type === "thinking")
+    return Number(HIDDEN_TOKENS.exec(String(part.signature))?.[1] ?? count(String(part.thinking)));
   if (part.type === "image") return imageTokens(part as Block);
   if (part.type === "tool_use") return count(`${part.name}${JSON.stringify(part.input)}`);
   if (part.type === "tool_result") return blocksOf(part.content).reduce((sum, one) => sum + tokensOf(one, count), 0);

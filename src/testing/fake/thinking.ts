@@ -1,7 +1,8 @@
 // Signs thinking blocks, and checks that a request sends them back in the conversation that they came from.
 import { type Block, isBlank, isThinking } from "../wire/blocks.js";
-import { digest, isObject } from "../wire/json.js";
-import type { Meter } from "./meter.js";
+import { digest, type Fields, isObject } from "../wire/json.js";
+import { HIDDEN_TOKENS, type Meter } from "./meter.js";
+import { showsThinkingByDefault } from "./models.js";
 import { type ParsedRequest, type LocatedBlock, rejectRequest } from "./request.js";
 
 /** What a thinking block is bound to. */
@@ -19,6 +20,12 @@ const SIGNATURE = /^fake\.([\w-]+)\.([\w-]*)\.(\d+)\.[\w-]+$/;
 export function sign(thinking: unknown, { prefix, previous, depth }: Binding): string {
   const claim = `fake.${prefix}.${previous}.${depth}`;
   return `${claim}.${digest(claim + String(thinking))}`;
+}
+
+/** Newer models send only the signature, unless the request asks for the text. */
+export function showsThinking({ params, model }: ParsedRequest): boolean {
+  const { display } = Object(params.thinking) as Fields;
+  return display ? display !== "omitted" : showsThinkingByDefault(model);
 }
 
 /** The binding of the thinking block that follows `block`. */
@@ -71,10 +78,11 @@ function isStillValid(made: Binding, here: Binding): boolean {
   return here.prefix === made.prefix && chained;
 }
 
-function verifiedBinding({ signature, thinking }: Block): Binding | undefined {
-  const [, prefix = "", previous = "", depth] = SIGNATURE.exec(String(signature)) ?? [];
+function verifiedBinding(block: Block): Binding | undefined {
+  const signature = String(block.signature).replace(HIDDEN_TOKENS, "");
+  const [, prefix = "", previous = "", depth] = SIGNATURE.exec(signature) ?? [];
   const binding = { prefix, previous, depth: Number(depth) };
-  return sign(thinking, binding) === signature ? binding : undefined;
+  return sign(block.thinking, binding) === signature ? binding : undefined;
 }
 
 function dropsStaleBlocks({ params: { thinking } }: ParsedRequest): boolean {

@@ -34,7 +34,7 @@ export interface FakeFault {
 }
 
 export interface FakeMessage {
-  /** Signed by the fake and bound to its prefix. It may be empty. */
+  /** Signed by the fake and bound to its prefix. From Claude 4.7 on, its text is sent only if `thinking.display` asks. */
   thinking?: string;
   text?: string;
   calls?: readonly FakeCall[];

@@ -6,8 +6,9 @@ import { type Fields, isObject, parseJson } from "./json.js";
 export interface Incoming {
   path: string;
   body: string;
-  /** The `anthropic-beta` header. No other header is ever looked at. */
+  /** The `anthropic-beta` and `anthropic-version` headers. No other is ever looked at. */
   betas: string | undefined;
+  version?: string;
   signal: AbortSignal;
 }
 
@@ -32,7 +33,8 @@ export function inProcessClient(handle: Handler): Anthropic {
     // A real request gives the event loop a turn. Without one, a busy agent would starve its own timers.
     await setImmediate();
     signal.throwIfAborted();
-    const betas = new Headers(init.headers).get("anthropic-beta") ?? undefined;
-    return handle({ path: new URL(String(url)).pathname, body: String(init.body ?? ""), betas, signal });
+    const headers = new Headers(init.headers);
+    const [betas, version] = ["anthropic-beta", "anthropic-version"].map((name) => headers.get(name) ?? undefined);
+    return handle({ path: new URL(String(url)).pathname, body: String(init.body ?? ""), betas, version, signal });
   });
 }

@@ -33,7 +33,8 @@ async function serve(handle: Handler, request: IncomingMessage, response: Server
   try {
     const path = request.url?.split("?")[0] ?? "/";
     const betas = request.headers["anthropic-beta"]?.toString();
-    const answer = await handle({ path, body: await text(request), betas, signal: disconnected.signal });
+    const version = request.headers["anthropic-version"]?.toString();
+    const answer = await handle({ path, body: await text(request), betas, version, signal: disconnected.signal });
     response.writeHead(answer.status, Object.fromEntries(answer.headers)).flushHeaders();
     for await (const piece of answer.body ?? []) response.write(piece);
     response.end();
