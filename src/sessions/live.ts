@@ -1,5 +1,5 @@
 // The runs of this process that are writing to a store: they can be followed with their deltas, stopped and waited for.
-import { warningsOf } from "../log/entries.js";
+import { warningsOf, type Entry } from "../log/entries.js";
 import { eventOf, EventQueue, type AgentEvent, type Delta } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import type { AgentError } from "../util/errors.js";
@@ -49,8 +49,8 @@ const MAX_REPLY_DELTAS = 200_000;
 export async function openForRun(session: Session, backend: StoreBackend, run: WritingRun): Promise<LogWriter> {
   const { id } = session;
   const { running, listeners } = localRunsOf(backend);
-  const writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil) : session.open());
-  const stopWatching = backend.watchStop?.(id, run.stop);
+  let writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil) : session.open());
+  let stopWatching = backend.watchStop?.(id, run.stop);
   const replies = new Map<string, PlacedDelta[]>();
   running.set(id, { stop: run.stop, replies });
   let entries = 0;
@@ -70,7 +70,17 @@ export async function openForRun(session: Session, backend: StoreBackend, run: W
     listeners.call(id, placed);
   });
   return {
-    append: (batch) => writer.append(batch),
+    append: (batch) =>
+      writer.append(batch).catch(async (error: unknown) => {
+        if (batch[0]?.seq !== 0 || !(await session.isUnfinishedFork().catch(() => false))) throw error;
+        // What a killed fork left is in the way of this new session. A writer need not outlast a delete.
+        await backend.delete(id);
+        stopWatching?.();
+        await writer.close();
+        writer = await session.open();
+        stopWatching = backend.watchStop?.(id, run.stop);
+        await writer.append(batch);
+      }),
     async close() {
       stopWatching?.();
       await writer.close().finally(() => {
@@ -114,6 +124,7 @@ function openWhenFree(session: Session, backend: StoreBackend, signal: AbortSign
 /** For a backend that cannot watch. */
 const POLL_MS = 200;
 const MAX_WAITING_DELTAS = 100_000;
+const PAGE_CHARS = 256_000;
 
 export async function* followSession(
   session: Session,
@@ -128,6 +139,33 @@ export async function* followSession(
   function onEntries(): void {
     mayHaveEntries = true;
     deltas.wake();
+  }
+  /** The entry before `next`. Each read starts with it, to see that the log is still the same one. */
+  let known: string | undefined;
+  /** A page is read before any of it is yielded, since the session may be deleted while the follower is busy. */
+  async function readPage(): Promise<Entry[]> {
+    const page: Entry[] = [];
+    let [chars, isSame] = [0, known === undefined];
+    try {
+      for await (const entry of session.entries(Math.max(0, next - 1))) {
+        const text = JSON.stringify(eventOf(entry));
+        if (entry.seq < next && !(isSame = text === (known ?? text))) break;
+        known = text;
+        if (entry.seq < next) continue;
+        page.push(entry);
+        if ((chars += text.length) < PAGE_CHARS) continue;
+        mayHaveEntries = true;
+        break;
+      }
+    } catch (error) {
+      if (page.length === 0) throw error;
+      // The entries before the damage come first. The next read reports it.
+      mayHaveEntries = true;
+    }
+    if (isSame) return page;
+    while ((deltas.peek()?.after ?? -1) >= next) deltas.shift();
+    [next, known] = [0, undefined];
+    return readPage();
   }
   const hasDeltaBefore = (seq: number): boolean => (deltas.peek()?.after ?? Infinity) <= seq;
   function* deltasBefore(seq: number): Generator<AgentEvent> {
@@ -147,7 +185,7 @@ export async function* followSession(
     while (!signal?.aborted) {
       if (mayHaveEntries) {
         mayHaveEntries = false;
-        for await (const entry of session.entries(next)) {
+        for (const entry of await readPage()) {
           yield* deltasBefore(entry.seq);
           for (const warning of warningsOf(entry)) yield { at: entry.at, type: "warning_raised", ...warning };
           if (signal?.aborted) return;

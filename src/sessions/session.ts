@@ -5,9 +5,9 @@ import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
 import { checkShape, SIGNAL, TEXT, TEXTS, wholeNumber } from "../util/shapes.js";
-import { sizeOf } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
 import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
+import { isUnfinishedFork, UNFINISHED_FORK, writeFork } from "./fork.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
 import { planRewind, type SideEffectCall } from "./rewind.js";
 
@@ -33,12 +33,13 @@ export class Session {
     const entries: Entry[] = [];
     for await (const { savedFold, savedFoldAt, ...entry } of this.entries(from))
       if (entries.push(entry) === limit) break;
-    return entries;
+    return from > 0 && entries.length > 0 && (await this.isUnfinishedFork()) ? [] : entries;
   }
 
   /**
    * The entries from number `from` on, and then new ones as they are stored, by any process. A run in this process also
-   * sends its deltas, starting with the reply so far. It ends only when you leave the loop, or `signal` is aborted.
+   * sends its deltas, starting with the reply so far. If the session is deleted and begun again, it starts over at entry 0.
+   * It ends only when you leave the loop, or `signal` is aborted.
    */
   follow(options: { from?: number; signal?: AbortSignal } = {}): AsyncGenerator<AgentEvent, void> {
     checkShape("session.follow", options, { from: wholeNumber(0), signal: SIGNAL });
@@ -113,19 +114,20 @@ export class Session {
   /** Undefined if the session has no entries. */
   async info(): Promise<SessionInfo | undefined> {
     const stored = await withStoreErrors(() => this.#backend.get(this.id));
-    return stored && describeSession(this.#backend, stored);
+    return stored && !isUnfinishedFork(stored) ? describeSession(this.#backend, stored) : undefined;
   }
 
   /** Sets the title, the tags, or both. */
   async update(labels: Partial<SessionLabels>): Promise<void> {
     checkShape("session.update", labels, { title: TEXT, tags: TEXTS });
     const { title, tags } = labels;
+    if (tags?.includes(UNFINISHED_FORK)) throw misuse(`session.update: the tag "${UNFINISHED_FORK}" is reserved.`);
     await this.#mustExist();
     const changes = { ...(title !== undefined && { title }), ...(tags && { tags: [...new Set(tags)] }) };
     await withStoreErrors(() => this.#backend.update(this.id, changes));
   }
 
-  /** Copies the log, up to and including entry `at`, into a new session. What the tools did is not undone. */
+  /** Copies the log, up to and including entry `at`, into a new session, all or nothing. What the tools did is not undone. */
   async fork(id: string, options: { at?: number } = {}): Promise<Session> {
     checkOptions("session.fork", options, ["at"]);
     const fork = new Session(this.#backend, id);
@@ -139,16 +141,27 @@ export class Session {
     const wrongAt = (most?: number): AgentError =>
       misuse(`session.fork: \`at\` must be the seq of an entry, from 0${most === undefined ? "" : ` to ${most}`}.`);
     if (at !== undefined && (!Number.isInteger(at) || at < 0 || at > (last ?? at))) throw wrongAt(last);
+    const source = this.entries(0);
+    const deleted = `Session "${this.id}" was deleted during the fork.`;
+    async function* wanted(): AsyncGenerator<Entry> {
+      let seq = -1;
+      for await (const entry of source) {
+        yield entry;
+        if ((seq = entry.seq) === (at ?? last)) return;
+      }
+      if (at !== undefined) throw wrongAt(seq);
+      if (last !== undefined || seq < 0) throw misuse(deleted);
+    }
+    if (await fork.isUnfinishedFork())
+      await fork.#writing(async () => (await fork.isUnfinishedFork()) && this.#backend.delete(id));
     await fork.#writing(async (writer) => {
-      if (await fork.info()) throw misuse(`The session "${id}" already exists. Fork to a new id.`);
+      if (await this.#backend.get(id)) throw misuse(`The session "${id}" already exists. Fork to a new id.`);
       try {
-        const count = await copyEntries(this.entries(0), writer, at ?? last);
-        if (at !== undefined && count <= at) throw wrongAt(count - 1);
-        if (last !== undefined && count <= (at ?? last))
-          throw misuse(`Session "${this.id}" was deleted during the fork.`);
-        await fork.update({ title, tags });
+        await writeFork(wanted(), { ...(title !== undefined && { title }), tags }, writer, (labels) =>
+          this.#backend.update(id, labels),
+        );
       } catch (error) {
-        // A part of the log would pass for a whole fork. The first failure says more than one in cleaning up.
+        // The first failure says more than one in cleaning up.
         await this.#backend.delete(id).catch(() => {});
         throw error;
       }
@@ -184,7 +197,9 @@ export class Session {
         const problem = entryProblem(entry, seq);
         if (problem) throw corruptAt(this.id, seq, problem);
         seq++;
-        yield entry;
+        if (!("forking" in entry)) yield entry;
+        else if (await this.isUnfinishedFork()) return;
+        else yield withoutMark(entry);
       }
     } catch (error) {
       throw storeFailure(error);
@@ -193,7 +208,15 @@ export class Session {
 
   /** @internal It only saves reading, so a store that cannot give it, as when the labels are damaged, is no failure. */
   async lastEntry(): Promise<Entry | undefined> {
-    return (await this.#backend.get(this.id).catch(() => undefined))?.last;
+    const stored = await this.#backend.get(this.id).catch(() => undefined);
+    return isUnfinishedFork(stored) ? undefined : stored?.last;
+  }
+
+  /** @internal Damage is for a reader of the log to report. */
+  isUnfinishedFork(): Promise<boolean> {
+    return withStoreErrors(() => this.#backend.get(this.id)).then(isUnfinishedFork, (error: AgentError) =>
+      error.code === "corrupt" ? false : Promise.reject(error),
+    );
   }
 
   async #mustExist(): Promise<SessionInfo> {
@@ -207,6 +230,8 @@ export class Session {
     return withStoreErrors(() => work(writer).finally(() => writer.close()));
   }
 }
+
+const withoutMark = ({ forking, ...entry }: Entry & { forking: unknown }): Entry => entry;
 
 async function waitForStop(hasStopped: () => Promise<boolean>): Promise<void> {
   for (let waited = 0; waited < STOP_WAIT_MS && !(await hasStopped()); waited += STOP_POLL_MS)
@@ -254,22 +279,4 @@ async function lastBeforeDenials(backend: StoreBackend, { id, last }: StoredSess
       if (entry.seq < last.seq && !isDenial(entry)) found = entry;
     if (found || back >= last.seq) return found ?? last;
   }
-}
-
-const BATCH_CHARS = 4_000_000;
-
-/** Copies up to and including entry `last`, and returns how many entries that were. */
-export async function copyEntries(entries: AsyncIterable<Entry>, writer: LogWriter, last?: number): Promise<number> {
-  const batch: Entry[] = [];
-  let [count, chars] = [0, 0];
-  for await (const entry of entries) {
-    count++;
-    batch.push(entry);
-    if (entry.seq === last) break;
-    if ((chars += sizeOf(entry)) < BATCH_CHARS) continue;
-    await writer.append(batch.splice(0));
-    chars = 0;
-  }
-  if (batch.length > 0) await writer.append(batch);
-  return count;
 }

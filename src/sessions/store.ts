@@ -9,6 +9,7 @@ import {
   type StoredSession,
   type UnreadableSession,
 } from "./backend.js";
+import { isUnfinishedFork } from "./fork.js";
 import { Listeners } from "./poller.js";
 import { describeSession, Session, type SessionInfo } from "./session.js";
 
@@ -62,16 +63,24 @@ export function createStore(backend: StoreBackend): Store {
     async list(options = {}) {
       checkShape("store.list", options, { limit: wholeNumber(1), cursor: ANY, prefix: TEXT, tag: TEXT });
       const { limit = 50, cursor, prefix = "", tag } = options;
-      const after = cursor === undefined ? undefined : readCursor(cursor);
-      const unreadable: UnreadableSession[] = [];
-      const query = { limit: limit + 1, prefix, tag, after };
-      const found = await withStoreErrors(() => backend.list(query, (session) => unreadable.push(session)));
+      let after = cursor === undefined ? undefined : readCursor(cursor);
+      const unreadable = new Map<string, UnreadableSession>();
+      const skip = (session: UnreadableSession): void => void unreadable.set(session.id ?? session.reason, session);
+      const found: StoredSession[] = [];
+      // Unfinished forks are left out, and must not make the page short.
+      for (let wanted = limit + 1; wanted > 0; wanted = limit + 1 - found.length) {
+        const query = { limit: wanted, prefix, tag, after };
+        const page = await withStoreErrors(() => backend.list(query, skip));
+        for (const stored of page) if (!isUnfinishedFork(stored)) found.push(stored);
+        if (page.length < wanted) break;
+        after = { at: page.at(-1)!.last.at, id: page.at(-1)!.id };
+      }
       const sessions = await Promise.all(found.slice(0, limit).map((stored) => describeSession(backend, stored)));
       const last = sessions.at(-1);
       return {
         sessions,
         ...(last && found.length > limit && { cursor: `${last.updatedAt}:${last.id}` }),
-        ...(unreadable.length > 0 && { unreadable }),
+        ...(unreadable.size > 0 && { unreadable: [...unreadable.values()] }),
       };
     },
   };

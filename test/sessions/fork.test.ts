@@ -21,7 +21,7 @@ test("a large session is forked in batches", async () => {
   const sizes = [];
   const { session } = await largeSession((batch) => sizes.push(batch.length));
   expect(await (await session.fork("b")).read()).toEqual(LARGE);
-  expect(sizes).toEqual([3, 3, 3, 1]);
+  expect(sizes).toEqual([1, 3, 3, 1, 1, 1]);
 });
 
 test("a fork that fails halfway leaves nothing", async () => {

@@ -13,5 +13,8 @@ export interface Database {
   query<Row>(text: string, values: unknown[]): Promise<Row[]>;
 }
 
+/** SQL that makes its statement's commit durable, also where the server or the role has switched that off. */
+export const DURABLY = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
+
 /** A session's primary key is a hash, because an id can be longer than an index allows. */
 export const keyOf = (id: string): Buffer => createHash("sha256").update(escape(id)).digest();

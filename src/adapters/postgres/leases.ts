@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { escape } from "../sql-text.js";
 import { keyOf, type Database } from "./database.js";
+import { refuseNewer, VERSION } from "./schema.js";
 
 export interface Lease {
   id: string;
@@ -43,14 +44,18 @@ export class Leases {
   async take(id: string): Promise<Lease | undefined> {
     const lease = { id, key: keyOf(id), token: randomUUID() };
     // ON CONFLICT locks even a row that it leaves alone. NOT EXISTS keeps other writers from blocking a renewal.
-    const taken = await this.#db.query(
-      `INSERT INTO ${this.#table} AS s (key, id, writer, lease_until)
-       SELECT $1::bytea, $2, $3::uuid, ${this.expiry}
-       WHERE NOT EXISTS (SELECT FROM ${this.#table} s WHERE key = $1 AND ${IS_LIVE})
-       ON CONFLICT (key) DO UPDATE SET writer = $3, lease_until = ${this.expiry} WHERE NOT (${IS_LIVE}) RETURNING 1`,
+    // The version is checked each time, since a newer release may have upgraded the tables since this one started.
+    const [row] = await this.#db.query<{ version: number; taken: unknown }>(
+      `WITH tables AS (SELECT max(version) AS version FROM ${this.#db.schema}.versions), taken AS (
+         INSERT INTO ${this.#table} AS s (key, id, writer, lease_until)
+         SELECT $1::bytea, $2, $3::uuid, ${this.expiry} FROM tables
+         WHERE version <= ${VERSION} AND NOT EXISTS (SELECT FROM ${this.#table} s WHERE key = $1 AND ${IS_LIVE})
+         ON CONFLICT (key) DO UPDATE SET writer = $3, lease_until = ${this.expiry} WHERE NOT (${IS_LIVE}) RETURNING 1
+       ) SELECT version, (SELECT 1 FROM taken) AS taken FROM tables`,
       [lease.key, escape(id), lease.token],
     );
-    if (taken.length === 0) return undefined;
+    refuseNewer(this.#db.schema, Number(row!.version));
+    if (!row!.taken) return undefined;
     this.#held.add(lease);
     // A renewal that fails harms nothing: the next append finds out whether the session is still ours.
     this.#timer ??= setInterval(() => this.#renewAll().catch(() => {}), this.ms / 3).unref();

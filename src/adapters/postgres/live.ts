@@ -11,13 +11,14 @@ export function liveMethods(db: Database, leases: Leases): LiveMethods {
 
   let watched: { ids: readonly string[]; keys: Buffer; lengths?: string } | undefined;
   const followers = new Poller("followers", {
+    // The time tells a session from an earlier one of the same id and length.
     // The keys go as one value and the lengths come as one, which costs far less than a row for each.
     async look(ids) {
       if (watched?.ids !== ids) watched = { ids, keys: Buffer.concat(ids.map(keyOf)) };
       const [row] = await db.query<{ lengths: string }>(
         `SELECT string_agg(coalesce((
-           SELECT length FROM ${table} WHERE key = substring($1::bytea FROM n * 32 + 1 FOR 32)
-         ), 0)::text, ',' ORDER BY n) AS lengths FROM generate_series(0, $2::integer - 1) AS n`,
+           SELECT length || ' ' || updated_at FROM ${table} WHERE key = substring($1::bytea FROM n * 32 + 1 FOR 32)
+         ), ''), ',' ORDER BY n) AS lengths FROM generate_series(0, $2::integer - 1) AS n`,
         [watched.keys, ids.length],
       );
       if (row!.lengths === watched.lengths) return [];

@@ -1,5 +1,6 @@
 // Retries a query while the database is unreachable for a short time.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Pool } from "./database.js";
 
 const RETRY_MS = 200;
 /** The connection broke, or the server is restarting, full or a standby, or the query timed out or met a conflict. */
@@ -11,6 +12,25 @@ const RETRYABLE_MESSAGE = /^(Connection terminated|Query read timeout|timeout ex
 function isRetryable(error: unknown): boolean {
   const { code = "", message = "" } = (error ?? {}) as { code?: string; message?: string };
   return RETRYABLE_STATE.test(code) || RETRYABLE_SOCKET.test(code) || RETRYABLE_MESSAGE.test(message);
+}
+
+/** By default a `pg` pool waits for ever, both for a connection and for an answer. */
+export function withTimeout(pool: Pool, ms: number): Pool {
+  return {
+    async query(text, values) {
+      let timer: NodeJS.Timeout | undefined;
+      const late = new Promise<never>((_, reject) => {
+        const fail = (): void =>
+          reject(Object.assign(new Error(`PostgreSQL did not answer in ${ms} ms.`), { code: "ETIMEDOUT" }));
+        timer = setTimeout(fail, ms);
+      });
+      try {
+        return await Promise.race([pool.query(text, values), late]);
+      } finally {
+        clearTimeout(timer);
+      }
+    },
+  };
 }
 
 /** Tries for `ms` from the first failure on. Each try is told whether an earlier one may have taken effect. */

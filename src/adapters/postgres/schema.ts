@@ -38,6 +38,13 @@ const steps = (schema: string): string[] => [
    )`,
 ];
 
+export const VERSION = steps("").length;
+
+export function refuseNewer(schema: string, found: number): void {
+  const problem = `The tables in ${schema} have version ${found}, and this release knows ${VERSION}.`;
+  if (found > VERSION) throw new AgentError("corrupt", `${problem} Upgrade fuseloop.`);
+}
+
 /** Brings the tables up to date before the first query. If that fails, the next query tries again. */
 export function openDatabase(pool: Pool, name: string): Database {
   const schema = `"${name}"`;
@@ -57,10 +64,7 @@ export function openDatabase(pool: Pool, name: string): Database {
 async function migrate(pool: Pool, schema: string): Promise<void> {
   const all = steps(schema);
   const found = await versionOf(pool, schema);
-  if (found > all.length) {
-    const problem = `The tables in ${schema} have version ${found}, and this release knows ${all.length}.`;
-    throw new AgentError("corrupt", `${problem} Upgrade fuseloop.`);
-  }
+  refuseNewer(schema, found);
   for (let version = found + 1; version <= all.length; version++) {
     // Creating a schema needs a right on the database even if it exists.
     const step = `

@@ -3,15 +3,16 @@ import { MAX_TIMER_MS } from "../../guards/stop.js";
 import { createStore, type Store } from "../../sessions/store.js";
 import { busy, checkOptions, misuse } from "../../util/errors.js";
 import { escape } from "../sql-text.js";
-import { keyOf, type Database, type Pool } from "./database.js";
+import { DURABLY, keyOf, type Database, type Pool } from "./database.js";
 import { Leases } from "./leases.js";
 import { liveMethods } from "./live.js";
-import { retryDuringOutage } from "./outages.js";
+import { retryDuringOutage, withTimeout } from "./outages.js";
 import { getSession, listSessions, readEntries } from "./read.js";
 import { openDatabase } from "./schema.js";
 import { leasedWriter } from "./writer.js";
 
 const MIN_LEASE_MS = 100;
+const MIN_TIMEOUT_MS = 2000;
 
 export interface PostgresStoreOptions {
   /** Where the tables are. It is created if it is missing. Default `fuseloop`. */
@@ -38,7 +39,7 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
   if (!Number.isInteger(leaseMs) || leaseMs < MIN_LEASE_MS || leaseMs > MAX_TIMER_MS)
     throw misuse(`postgresStore: \`leaseMs\` must be a whole number from ${MIN_LEASE_MS} to ${MAX_TIMER_MS}.`);
 
-  const db = openDatabase(pool, schema);
+  const db = openDatabase(withTimeout(pool, Math.max(leaseMs, MIN_TIMEOUT_MS)), schema);
   const leases = new Leases(db, leaseMs);
   const retryingDb: Database = {
     ...db,
@@ -68,7 +69,7 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
         `WITH ours AS (
            UPDATE ${db.schema}.sessions SET length = 0, title = NULL, tags = '{}'
            WHERE key = $1 AND writer = $2 RETURNING key
-         ), removed AS (DELETE FROM ${db.schema}.entries WHERE key IN (SELECT key FROM ours)) SELECT 1 FROM ours`,
+         ), removed AS (DELETE FROM ${db.schema}.entries WHERE key IN (SELECT key FROM ours)) SELECT ${DURABLY} FROM ours`,
         [keyOf(id), leases.of(id)?.token],
       );
       if (emptied.length === 0) throw busy(id);

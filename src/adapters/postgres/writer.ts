@@ -2,7 +2,7 @@
 import type { Entry } from "../../log/entries.js";
 import type { LogWriter } from "../../log/log.js";
 import { AgentError } from "../../util/errors.js";
-import type { Database } from "./database.js";
+import { DURABLY, type Database } from "./database.js";
 import type { Lease, Leases } from "./leases.js";
 import { retryDuringOutage } from "./outages.js";
 
@@ -20,7 +20,7 @@ export function leasedWriter(db: Database, leases: Leases, lease: Lease): LogWri
        ), added AS (
          INSERT INTO ${db.schema}.entries
          SELECT key, $3 + n - 1, body FROM ours, unnest(string_to_array($6, E'\\n')) WITH ORDINALITY AS line (body, n)
-       ) SELECT 1 FROM ours`,
+       ) SELECT ${DURABLY} FROM ours`,
       // JSON text holds no line break, NUL or lone surrogate.
       [lease.key, lease.token, entries[0]!.seq, entries.length, entries.at(-1)!.at, entries.map(toLine).join("\n")],
     );

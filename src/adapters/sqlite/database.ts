@@ -1,8 +1,10 @@
 // The store's one connection. It waits for locks without blocking, commits writes in groups, and closes when idle.
 import { closeSync, mkdirSync, openSync, realpathSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { OWNER_ONLY } from "../../node/files.js";
+import { keepOutOfGit, literally } from "../../node/store/out-of-git.js";
+import { FIRST_SLOT } from "../../node/store/own-files.js";
 import { AgentError, messageOf } from "../../util/errors.js";
 import { isDamage, isLockedOut, type Driver, type Handle, type Statement, type Value } from "./driver.js";
 import { setUp } from "./schema.js";
@@ -19,16 +21,16 @@ export class Connection {
 
   constructor(driver: Driver, path: string) {
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    try {
-      // Only a new file is opened here: closing any descriptor of a file ends all of this process's locks on it.
-      closeSync(openSync(path, "wx", OWNER_ONLY));
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
-    }
+    createIfMissing(path);
     this.#handle = new driver(path);
     try {
       setUp(this.#handle, path);
-      this.slots = new Slots(driver, realpathSync(path));
+      const real = realpathSync(path);
+      // The agent's tools know the database by this file.
+      createIfMissing(real + FIRST_SLOT);
+      const patterns = ["", "-wal", "-shm", "-journal", "-lock-[0-9]*"].map((end) => literally(basename(real)) + end);
+      keepOutOfGit(dirname(real), patterns);
+      this.slots = new Slots(driver, real);
     } catch (error) {
       this.#handle.close();
       throw error;
@@ -48,6 +50,15 @@ export class Connection {
   close(): void {
     this.slots.release();
     this.#handle.close();
+  }
+}
+
+/** Only a new file is opened: closing any descriptor of a file ends all of this process's locks on it. */
+function createIfMissing(path: string): void {
+  try {
+    closeSync(openSync(path, "wx", OWNER_ONLY));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
   }
 }
 
@@ -133,16 +144,18 @@ export class Database {
   #connect(): Connection {
     this.#open ??= {
       connection: new Connection(this.#driver, this.#path),
-      idle: setTimeout(() => this.#closeIfUnused(), IDLE_MS).unref(),
+      idle: setTimeout(() => this.closeIfUnused() || this.#open?.idle.refresh(), IDLE_MS).unref(),
     };
     this.#open.idle.refresh();
     return this.#open.connection;
   }
 
-  #closeIfUnused(): void {
-    if (this.writers > 0) return void this.#open?.idle.refresh();
+  closeIfUnused(): boolean {
+    if (this.writers > 0) return false;
+    clearTimeout(this.#open?.idle);
     this.#open?.connection.close();
     this.#open = undefined;
+    return true;
   }
 }
 

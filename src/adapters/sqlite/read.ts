@@ -50,7 +50,7 @@ export function listSessions(
   skip: (session: UnreadableSession) => void,
 ): StoredSession[] {
   // Only the conditions in use are in the query, so that SQLite picks the index that fits them.
-  const conditions: [string, ...Value[]][] = [["true"]];
+  const conditions: [string, ...Value[]][] = [["length > 0"]];
   if (prefix) conditions.push(["id >= ? AND id < ?", escape(prefix), escape(prefix) + LAST_CHAR]);
   if (tag !== undefined) conditions.push(["key IN (SELECT key FROM tags WHERE tag = ?)", escape(tag)]);
   if (after) conditions.push(["(updated_at, id) < (?, ?)", after.at, escape(after.id)]);

@@ -43,7 +43,7 @@ export function setUp(handle: Handle, path: string): void {
   // This comes first, so that another program's file is left as it was.
   const isNew = isEmpty(handle, path);
   // On macOS, only `fullfsync` gets past the drive's cache.
-  handle.exec("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON");
+  handle.exec("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
   if (!isNew) return;
   handle.exec("BEGIN IMMEDIATE");
   // Another process may have been first.

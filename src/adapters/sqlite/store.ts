@@ -63,12 +63,12 @@ function watchLengths(database: Database): Poller {
   function look(db: Connection, ids: readonly string[]): Marks {
     const version = db.query<{ data_version: number }>("PRAGMA data_version")[0]!.data_version;
     if (seen.get(db) === version) return [];
-    const rows = db.query<{ id: string; length: number }>(
-      "SELECT id, length FROM sessions WHERE id IN (SELECT value FROM json_each(?))",
+    const rows = db.query<{ id: string; mark: string }>(
+      "SELECT id, length || ' ' || updated_at AS mark FROM sessions WHERE id IN (SELECT value FROM json_each(?))",
       JSON.stringify(ids.map(escape)),
     );
     seen.set(db, version);
-    return rows.map(({ id, length }) => [unescape(id), length]);
+    return rows.map(({ id, mark }) => [unescape(id), mark]);
   }
   return new Poller("followers", { look: (ids) => database.use((db) => look(db, ids)) });
 }

@@ -6,9 +6,11 @@ import { Poller } from "../../sessions/poller.js";
 import { AgentError, busy } from "../../util/errors.js";
 import { escape } from "../sql-text.js";
 import type { Connection, Database } from "./database.js";
+import { erase, scrub } from "./erase.js";
 
 /** A power cut ends every writer, so who is writing need not survive one. */
 const NOT_DURABLE = { isDurable: false };
+const RETRY_MS = 100;
 
 export class Writers {
   readonly #db: Database;
@@ -47,10 +49,9 @@ export class Writers {
   }
 
   async delete(id: string): Promise<void> {
-    const isOurs = await this.#db.write(
-      (db) => isWriter(db, id, this.#tokens.get(id)) && db.query("DELETE FROM sessions WHERE id = ?", escape(id)),
-    );
+    const isOurs = await this.#db.write((db) => isWriter(db, id, this.#tokens.get(id)) && (erase(db, id), true));
     if (!isOurs) throw busy(id);
+    await scrub(this.#db);
   }
 
   isLive(id: string): Promise<boolean> {
@@ -85,16 +86,25 @@ export class Writers {
 
   async #close(id: string, token: string): Promise<void> {
     if (this.#tokens.get(id) === token) this.#tokens.delete(id);
+    await this.#remove(id, token).finally(() => this.#db.writers--);
+  }
+
+  /** If it fails, it goes on trying, since other processes take the row for a live writer. */
+  async #remove(id: string, token: string): Promise<void> {
     try {
       await this.#db.write(
         (db) => db.query("DELETE FROM writers WHERE id = ? AND token = ?", escape(id), token),
         NOT_DURABLE,
       );
+      this.#leftBehind.delete(token);
     } catch (error) {
       this.#leftBehind.add(token);
+      setTimeout(() => {
+        // Giving up the slot frees its sessions with no write.
+        if (this.#db.closeIfUnused()) this.#leftBehind.delete(token);
+        else this.#remove(id, token).catch(() => {});
+      }, RETRY_MS).unref();
       throw error;
-    } finally {
-      this.#db.writers--;
     }
   }
 }

@@ -1,8 +1,9 @@
 // `fileStore()`: keeps each session as a JSON Lines file.
 import { existsSync, statSync } from "node:fs";
-import { mkdir, open, rm, writeFile } from "node:fs/promises";
+import { mkdir, open, rm, truncate, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { SessionLabels, StoreBackend } from "../../sessions/backend.js";
+import { UNFINISHED_FORK } from "../../sessions/fork.js";
 import { Poller } from "../../sessions/poller.js";
 import { createStore, type Store } from "../../sessions/store.js";
 import { busy, misuse } from "../../util/errors.js";
@@ -11,7 +12,18 @@ import { FileWriter } from "./file-writer.js";
 import { listSessions } from "./list.js";
 import { isLocked, lockFile, whileLocked } from "./lock.js";
 import { LogFile } from "./log-file.js";
-import { fileName, LABELS, LABELS_LOCK, LOG, readLabels, readLast, STOP, writeLabels } from "./session-files.js";
+import { keepOutOfGit } from "./out-of-git.js";
+import {
+  fileName,
+  GIT_PATTERNS,
+  LABELS,
+  LABELS_LOCK,
+  LOG,
+  readLabels,
+  readLast,
+  STOP,
+  writeLabels,
+} from "./session-files.js";
 import { watchLogs } from "./watch.js";
 
 /**
@@ -39,6 +51,7 @@ function fileBackend(root: string): StoreBackend {
 
   async function update(id: string, change: Partial<SessionLabels>): Promise<void> {
     if (!existsSync(base(id) + LOG)) return;
+    keepOutOfGit(root, GIT_PATTERNS);
     await whileLocked(labelsLock, async () => {
       // It may have been deleted while we waited.
       if (await readLast(base(id)))
@@ -54,6 +67,7 @@ function fileBackend(root: string): StoreBackend {
   return {
     async open(id) {
       await mkdir(root, { recursive: true, mode: 0o700 });
+      keepOutOfGit(root, GIT_PATTERNS);
       const [path, stop] = [LOG, STOP].map((suffix) => base(id) + suffix) as [string, string];
       const tidy = async (): Promise<void> => (existsSync(stop) ? rm(stop, { force: true }) : undefined);
       // A request from before the lock was for an earlier writer. One from just after it is for this one.
@@ -80,6 +94,9 @@ function fileBackend(root: string): StoreBackend {
     update,
     delete: (id) =>
       whileLocked(labelsLock, async () => {
+        // Without its labels, a part of a fork would pass for a whole one.
+        const labels = await readLabels(base(id)).catch(() => undefined);
+        if (labels?.tags.includes(UNFINISHED_FORK)) await truncate(base(id) + LOG);
         // The log goes last, because its lock is what keeps a new session of this id away.
         for (const suffix of [LABELS, LOG]) await rm(base(id) + suffix, { force: true });
       }),

@@ -3,8 +3,8 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 
-/** A session's log, stop request, unfinished fork or labels (numbered while they are written), or the labels' lock. */
-const OF_FILE_STORE = /^([a-z0-9-]*_[0-9a-f]{32}\.(jsonl|stop|fork|labels\.json(\.\d+)?)|\.labels\.lock)$/i;
+/** A session's log, stop request or labels (numbered while they are written), or the labels' lock. */
+const OF_FILE_STORE = /^([a-z0-9-]*_[0-9a-f]{32}\.(jsonl|stop|labels\.json(\.\d+)?)|\.labels\.lock)$/i;
 const SQLITE_SUFFIX = /-(wal|shm|journal|lock-\d+)$/i;
 /** Every database of ours has a file with this suffix beside it. */
 export const FIRST_SLOT = "-lock-0";

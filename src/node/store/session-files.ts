@@ -16,6 +16,9 @@ export const STOP = ".stop";
 export const LABELS_LOCK = ".labels.lock";
 const BASE_NAME = /^[a-z0-9-]*_[0-9a-f]{32}(?=\.)/;
 
+const ANY_SESSION = `*_${"[0-9a-f]".repeat(32)}`;
+export const GIT_PATTERNS = [...[LOG, `${LABELS}*`, STOP].map((suffix) => ANY_SESSION + suffix), LABELS_LOCK];
+
 export type Labels = SessionLabels & { id: string };
 
 /** The start of a file's name. An id that starts with a prefix keeps doing so in this form. */

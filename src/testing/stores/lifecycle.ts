@@ -1,6 +1,7 @@
 // Store checks for deleting, forking and resuming sessions.
 import assert from "node:assert/strict";
 import { runAgent } from "../../run-agent.js";
+import { createStore } from "../../sessions/store.js";
 import { tool } from "../../tools/tool.js";
 import { fakeApi } from "../fake/fake-api.js";
 import { entries, entry, EPOCH, type Checks } from "./probe.js";
@@ -50,6 +51,58 @@ export const lifecycleChecks: Checks = {
     assert.deepEqual(await fork.read(), [...entries(2), entry(2, "Another way.")]);
     const info = await fork.info();
     assert.deepEqual([info?.title, info?.tags], ["Title", ["tag"]]);
+  },
+
+  async "a fork that is cut off leaves no session, and its id is free"(probe) {
+    const { backend } = probe.store;
+    const [session, copy] = [await probe.write(probe.session(), entries(5)), probe.session("copy")];
+    await session.update({ title: "Title", tags: ["tag"] });
+    for (let cut = 0, isCut = true; isCut; cut++) {
+      let writes = 0;
+      // As after a kill, nothing more is stored, and nothing is cleaned up.
+      const unlessDead = (write: () => Promise<void>): Promise<void> =>
+        writes++ < cut ? write() : Promise.reject(new Error("Cut off."));
+      const dying = createStore({
+        read: (id, from) => backend.read(id, from),
+        get: (id) => backend.get(id),
+        list: (query, skip) => backend.list(query, skip),
+        update: (id, labels) => unlessDead(() => backend.update(id, labels)),
+        delete: (id) => unlessDead(() => backend.delete(id)),
+        async open(id) {
+          const writer = await backend.open(id);
+          return { append: (batch) => unlessDead(() => writer.append(batch)), close: () => writer.close() };
+        },
+      });
+      const tryFork = (): Promise<boolean> =>
+        dying
+          .session(session.id)
+          .fork(copy.id)
+          .then(
+            () => false,
+            () => true,
+          );
+      if ((isCut = await tryFork())) {
+        const seen = [
+          await copy.info(),
+          await copy.read(),
+          await copy.read({ from: 1 }),
+          await probe.list({ limit: 1 }),
+        ];
+        assert.deepEqual(seen, [undefined, [], [], ["session"]]);
+        const { client } = fakeApi(["Hello."]);
+        const { messages } = await runAgent({ model: "claude-sonnet-5-6", client, session: copy, prompt: "Hi." });
+        assert.equal(messages.length, 2);
+        await copy.delete();
+        writes = 0;
+        await tryFork();
+        await session.fork(copy.id);
+      }
+      assert.deepEqual(
+        [await copy.read(), await copy.info()],
+        [entries(5), { ...(await session.info()), id: copy.id }],
+      );
+      await copy.delete();
+    }
   },
 
   async "a paused run resumes, and its tool runs once"(probe) {

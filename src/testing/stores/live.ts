@@ -1,7 +1,7 @@
 // Store checks for a backend's optional methods. Each has nothing to check where its method is left out.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { entries, entry, type Checks } from "./probe.js";
+import { entries, entry, EPOCH, type Checks } from "./probe.js";
 
 /** Far more than a store should need, so that a busy machine fails no check. */
 const PATIENCE_MS = 5000;
@@ -16,6 +16,22 @@ async function eventually(isTrue: () => boolean, problem: string): Promise<void>
 }
 
 export const liveChecks: Checks = {
+  async "a follower starts over when its session is deleted and begun again"(probe) {
+    const session = probe.session();
+    const following = session.follow({ signal: AbortSignal.timeout(3 * PATIENCE_MS) });
+    try {
+      // The new log is longer, as long, and shorter.
+      for (const [life, length] of [2, 3, 3, 1].entries()) {
+        const log = Array.from({ length }, (_, seq) => entry(seq, `Life ${life}.`, EPOCH + life));
+        await session.delete();
+        await probe.write(session, log);
+        for (const expected of log) assert.deepEqual((await following.next()).value, expected);
+      }
+    } finally {
+      await following.return();
+    }
+  },
+
   async "watch, if there is one, reports each append until it is ended"(probe) {
     const { backend } = probe.store;
     if (!backend.watch) return;

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { sqliteStore } from "fuseloop/sqlite";
 import { storeConformance } from "fuseloop/testing";
@@ -48,6 +48,45 @@ describe.runIf(HAS_SQLITE)("on node:sqlite", () => {
   test.each(storeConformance(() => tempDatabase().store).map(({ name, run }) => [name, run]))("%s", async (_, run) => {
     await expect(run()).resolves.toBeUndefined();
   });
+
+  test.each([1, 8_000_000])("a deleted session's words are in no file, beside %i other bytes", async (bytes) => {
+    const { parent, store, write } = tempDatabase();
+    await write("kept", [entry(0, "x".repeat(bytes))]);
+    const ids = Array.from({ length: 40 }, (_, n) => `user${n}`);
+    const writers = await Promise.all(ids.map((id) => store.backend.open(id)));
+    for (let seq = 0; seq < 30; seq++)
+      await Promise.all(
+        writers.map((writer, n) => writer.append([entry(seq, `secret-${n}-`.repeat(1 + ((seq * 37 + n * 11) % 60)))])),
+      );
+    await Promise.all(writers.map((writer) => writer.close()));
+    const holds = (words) => readdirSync(parent).some((name) => readFileSync(join(parent, name)).includes(words));
+    const left = [];
+    for (const [n, id] of ids.entries()) {
+      expect(holds(`secret-${n}-`)).toBe(true);
+      await store.session(id).delete();
+      if (holds(`secret-${n}-`)) left.push(id);
+    }
+    expect(left).toEqual([]);
+    expect(await store.list()).toEqual({ sessions: [await store.session("kept").info()] });
+    await store.session("kept").delete();
+    expect(statSync(join(parent, "sessions.db")).size).toBeLessThan(100_000);
+  });
+
+  test.each([true, false])(
+    "a writer that could not close frees its session later (others live: %s)",
+    async (hasOthers) => {
+      const { file, store, connect } = tempDatabase();
+      const [writer, other] = [await store.session("a").open(), hasOthers && (await store.session("b").open())];
+      const db = connect();
+      db.exec("CREATE TRIGGER full BEFORE DELETE ON writers BEGIN SELECT raise(ABORT, 'disk is full'); END");
+      await expect(writer.close()).rejects.toThrow("disk is full");
+      db.exec("DROP TRIGGER full");
+      const elsewhere = sqliteStore(file);
+      await vi.waitFor(async () => expect(await elsewhere.session("a").isLive()).toBe(false), { timeout: 4000 });
+      expect(await elsewhere.session("b").isLive()).toBe(hasOthers);
+      if (other) await other.close();
+    },
+  );
 
   test("two stores share a file, also through a link, and only its owner can read it", async () => {
     const { parent, file, store } = tempDatabase();

@@ -28,7 +28,7 @@ test.runIf(process.platform !== "win32")("only the owner can read the directory 
   await session.update({ title: "Title" });
   await session.fork("b");
   expect(statSync(root).mode & 0o777).toBe(0o700);
-  expect(readdirSync(root).map((name) => statSync(join(root, name)).mode & 0o777)).toEqual(Array(5).fill(0o600));
+  expect(readdirSync(root).map((name) => statSync(join(root, name)).mode & 0o777)).toEqual(Array(6).fill(0o600));
 });
 
 test("no id leaves the directory, or makes a name that some file system would refuse or merge", async () => {
@@ -36,15 +36,17 @@ test("no id leaves the directory, or makes a name that some file system would re
   const ids = ["", ".", "..", "../x", "..\\x", join(parent, "x"), "a\0b", "CON", "con", "-rf", "é".repeat(5000)];
   for (const id of ids) await write(id);
   expect(readdirSync(parent)).toEqual(["sessions"]);
-  expect(readdirSync(root)).toEqual(Array(ids.length * 2).fill(expect.stringMatching(/^\w[a-z0-9_.-]{0,120}$/)));
+  expect(readdirSync(root).slice(1)).toEqual(
+    Array(ids.length * 2).fill(expect.stringMatching(/^\w[a-z0-9_.-]{0,120}$/)),
+  );
 });
 
-test("looking creates nothing, and a writer that stores nothing leaves no file", async () => {
+test("looking creates nothing, and a writer that stores nothing leaves no log", async () => {
   const { root, store } = tempStore();
   await Promise.all([store.list(), store.session("a").read(), store.session("a").info()]);
   expect(existsSync(root)).toBe(false);
   await (await store.backend.open("a")).close();
-  expect(readdirSync(root)).toEqual([]);
+  expect(readdirSync(root)).toEqual([".gitignore"]);
 });
 
 test("two stores on one directory share its sessions and locks", async () => {
@@ -77,7 +79,7 @@ test("a label that waited for a delete to finish is dropped", async () => {
   const labelling = store.backend.update("a", { title: "Private" });
   for (const path of [labels, log]) rmSync(path);
   await Promise.all([lock.close(), labelling]);
-  expect(readdirSync(root)).toEqual([".labels.lock"]);
+  expect(readdirSync(root)).toEqual([".gitignore", ".labels.lock"]);
 });
 
 test("labels that race with a delete leave no file, whichever wins", async () => {
@@ -88,7 +90,7 @@ test("labels that race with a delete leave no file, whichever wins", async () =>
       Promise.allSettled([session.update({ title: "A" }), session.update({ tags: ["a"] })]),
       session.delete(),
     ]);
-    expect(readdirSync(root)).toEqual([".labels.lock"]);
+    expect(readdirSync(root)).toEqual([".gitignore", ".labels.lock"]);
   }
 });
 

@@ -64,7 +64,7 @@ test("writes that the system takes in parts are finished", async () => {
 test("a fork that does not fit leaves no session", async () => {
   const { store, write } = tempStore();
   const { session } = await write("a");
-  await fillDiskAt("Entry 0", 200);
+  await fillDiskAt("Entry 2", 20);
   await expect(session.fork("b")).rejects.toMatchObject(failure("store", "no space left"));
   expect(await store.list()).toEqual({ sessions: [await session.info()] });
 });

@@ -9,7 +9,7 @@ test("tells the files of stores from the user's in the same folder", () => {
   const root = mkdtempSync(join(tmpdir(), "own-files-"));
   onTestFinished(() => rmSync(root, { recursive: true }));
   const ours = [
-    ...[".jsonl", ".stop", ".fork", ".labels.json", ".labels.json.12"].map((suffix) => fileName("a/b") + suffix),
+    ...[".jsonl", ".stop", ".labels.json", ".labels.json.12"].map((suffix) => fileName("a/b") + suffix),
     ...["", "-wal", "-shm", "-lock-0", "-lock-12"].map((suffix) => `s.db${suffix}`),
     ".labels.lock",
   ];

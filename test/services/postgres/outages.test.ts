@@ -158,3 +158,44 @@ test.each([
   expect(error).toMatchObject({ code: "store", message: expect.stringMatching(message) });
   expect(query.mock.calls.filter(([, values]) => appends("tool_finished", values))).toHaveLength(1);
 });
+
+test("an append commits durably on a connection that has switched that off", async () => {
+  const db = database();
+  const session = db.store({}, db.pool({ options: "-c synchronous_commit=off" })).session("s");
+  const writer = await session.open();
+  await db.sql(`CREATE FUNCTION ${db.schema}.check() RETURNS trigger LANGUAGE plpgsql AS
+      $$ BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL; END $$;
+    CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON ${db.schema}.entries INITIALLY DEFERRED
+      FOR EACH ROW EXECUTE FUNCTION ${db.schema}.check()`);
+  await writer.append(entries(1)).finally(() => writer.close());
+  expect(await session.read()).toEqual(entries(1));
+});
+
+test("a query that is never answered is sent again", async () => {
+  const db = database();
+  const silent = intercept(db.pool(), "tool_started", () => new Promise(() => {}));
+  const pay = spyTool("pay");
+  const { result } = await play(PAY, { session: db.store({ leaseMs: 2000 }, silent).session("s"), tools: [pay] });
+  expect([result.status, pay.run.mock.calls.length]).toEqual(["done", 1]);
+});
+
+test("an abort does not wait for an outage to end", async () => {
+  const db = database();
+  const controller = new AbortController();
+  const crash = spyTool("crash", {}, () =>
+    db.server.crash().then(() => void setTimeout(() => controller.abort(), 300)),
+  );
+  const session = db.store({ leaseMs: 600_000 }).session("s");
+  const { result } = await play([calls("crash"), "Done."], { session, tools: [crash], signal: controller.signal });
+  await db.server.recover();
+  expect([result.status, result.warnings.map(({ code }) => code)]).toEqual(["aborted", ["store_unresponsive"]]);
+});
+
+test("a store that is already in use starts no run on tables that a newer release has upgraded", async () => {
+  const db = database();
+  const store = db.store();
+  await store.list();
+  await db.sql(`INSERT INTO ${db.schema}.versions VALUES (99)`);
+  await expect(store.session("s").open()).rejects.toMatchObject({ code: "corrupt" });
+  expect(await db.sql(`SELECT FROM ${db.schema}.sessions`)).toEqual([]);
+});
