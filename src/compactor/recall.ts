@@ -72,7 +72,7 @@ async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<
   const inputs = new Map<string, string>();
   for await (const entry of log.entries(seq)) {
     if (entry.agent !== agent) continue;
-    if (entry.type === "message_added" && entry.source !== "loop") words.push(...entry.content);
+    if (entry.type === "message_added" && entry.source !== "loop") for (const word of entry.content) words.push(word);
     if (entry.type === "reply_received" && entry.content.length > 0) answeredWords = words.length;
     // What the API refused must not come back through recall.
     if (entry.type === "context_rewritten" && entry.cause === "refusal") words.length = answeredWords;

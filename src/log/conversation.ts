@@ -331,7 +331,7 @@ function addMessage(conversation: Conversation, entry: Stamp & MessageAdded): vo
   if (entry.repeats) noteRoundsJudged(conversation.repeats, entry.repeats);
   if (activeTools !== undefined) conversation.toldTools = activeTools ?? undefined;
   conversation.ended = undefined;
-  conversation.waiting.push(...content);
+  conversation.waiting = conversation.waiting.concat(content);
   deliverWaiting(conversation);
 }
 

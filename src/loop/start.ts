@@ -90,7 +90,8 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
 /** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
 async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Promise<void> {
   const { prompt, promptId } = config.options;
-  if (prompt === undefined) return;
+  // The log holds what `beforePrompt` made of a prompt, which may be another text.
+  if (prompt === undefined || config.hooks.some(({ beforePrompt }) => beforePrompt)) return;
   for await (const entry of run.log.entries(seq)) {
     // A store may change the order of keys.
     if ("content" in entry && stringify(entry.content) !== stringify(normalizePrompt(prompt).content))

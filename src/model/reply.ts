@@ -242,6 +242,8 @@ export class Reply {
     this.#blocks.push(finished);
     if (!isCall(finished)) return;
 
+    // A call without arguments streams nothing, and would be shown after the calls that follow it.
+    if (!json && call) this.#listener.onCallInput?.(call, JSON.stringify(finished.input));
     this.#listener.onCall?.(finished, !input);
     if (!input) this.malformed.push(finished.id);
   }

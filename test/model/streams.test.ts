@@ -102,3 +102,15 @@ test("a reply that is all thinking is told so, and only once", async () => {
   expect([result.limit, api.requests.length]).toEqual(["maxTokens", 2]);
   expect(api.requests[1].messages.at(-1).content.at(-1).text).toContain("Your thinking used up");
 });
+
+test("every call streams its input, in the model's order, also one without arguments", async () => {
+  const reply = {
+    calls: [
+      { name: "first", json: "" },
+      { name: "second", input: { a: 1 } },
+    ],
+  };
+  const { events } = await playFast([reply, "Done."]);
+  const streamed = events.filter(({ type }) => type === "tool_input_streamed");
+  expect(streamed[0]).toMatchObject({ name: "first", json: "{}" });
+});
