@@ -709,7 +709,11 @@ test.each([
     "a prompt, with identities",
     "message_added",
     ({ seq }) => ({ phase: "prompt", seen: seq }),
-    (items) => ({ takenAt: 1, items, identities: [["a", [1, 1, 3, 1]]] }),
+    (items, { path }) => ({
+      takenAt: fs.statSync(path("moved")).birthtimeMs,
+      items,
+      identities: [["a", [fs.statSync(path("a")).ino, 1, 3, 1]]],
+    }),
   ],
 ])("a gitDir in its released form still rewinds to %s", async (_what, type, placeOf, form = (items) => items) => {
   const p = project({ a: "new" });
@@ -730,7 +734,8 @@ test.each([
     ["db", { kind: "file", mode: 0o600, id: put("old") }],
     ["db-wal", { kind: "file", mode: 0o600, id: put("old") }],
   ];
-  const mark = { snapshot: put(JSON.stringify(form(items))), session: "s", ...placeOf(entry) };
+  p.write("moved", "only copy");
+  const mark = { snapshot: put(JSON.stringify(form(items, p))), session: "s", ...placeOf(entry) };
   fs.writeFileSync(join(journals, `${run.at}-${run.seq}.jsonl`), `\n${JSON.stringify(mark)}`);
   for (const name of ["ignored", "db", "db-lock-0"]) p.write(name, "kept");
   await p.of(p.store.session("other")).drop(p.store);

@@ -110,6 +110,8 @@ function keepOnlyCopies(goal: Map<string, Item>, now: Taken, target: Taken): voi
     const [inode, , size, links] = now.identities.get(path)!;
     // It has a hard link that the rewind cannot reach.
     if (links > savedLinks.get(inode)!) continue;
+    // The first stored form has no identities, so there only its content shows that a moved file was saved.
+    if (target.identities.size === 0 && item.kind === "file" && savedContent.has(item.id)) continue;
     const oldPath = oldPathOf(path);
     const isCopy = item.kind === "file" && !savedContent.has(item.id) && lostSizes.has(size);
     if (!isCopy && (!isOld(path) || (oldPath !== undefined && !isSkipped(oldPath)))) continue;

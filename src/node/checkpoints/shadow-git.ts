@@ -74,8 +74,9 @@ export class ShadowGit {
     return lines(await this.#run(["hash-object", "-w", "--no-filters", "--stdin"], text))[0]!;
   }
 
-  async has(id: string): Promise<boolean> {
-    return (await unlessMissing(stat(join(this.gitDir, "objects", id.slice(0, 2), id.slice(2))))) !== undefined;
+  /** Undefined if there is no such object. */
+  async storedAt(id: string): Promise<number | undefined> {
+    return (await unlessMissing(stat(join(this.gitDir, "objects", id.slice(0, 2), id.slice(2)))))?.mtimeMs;
   }
 
   /** Rejects at once if any is missing. The contents then come in order, a few in memory at a time. */

@@ -57,7 +57,7 @@ export class Snapshots {
   /** Saves the directory. What `alsoSave` saved is saved even if it is ignored now. */
   async take(alsoSave?: Snapshot): Promise<Taken & { id: string }> {
     // The content that is known is that of the last snapshot, and a drop may have removed both.
-    if (this.#last && !(await this.#git.has(this.#last))) this.#known.clear();
+    if (this.#last && (await this.#git.storedAt(this.#last)) === undefined) this.#known.clear();
     for (let attempt = 1; ; attempt++) {
       try {
         const takenAt = await this.#git.now();
@@ -74,11 +74,12 @@ export class Snapshots {
   async read(id: string, changes: readonly Change[] = []): Promise<Taken> {
     const { value } = await (await this.#git.load([id])).next();
     const parsed: unknown = JSON.parse(value!.toString("latin1"));
-    const stored = (Array.isArray(parsed) ? { items: parsed, identities: [], takenAt: -Infinity } : parsed) as Taken;
+    const stored = (Array.isArray(parsed) ? { items: parsed, identities: [] } : parsed) as Taken;
     let items: Snapshot = new Map(stored.items);
     for (const [from, to] of changes)
       items = withChange(items, (await this.read(from)).items, (await this.read(to)).items);
-    return { items, identities: new Map(stored.identities), takenAt: stored.takenAt };
+    const takenAt = stored.takenAt ?? (await this.#git.storedAt(id)) ?? -Infinity;
+    return { items, identities: new Map(stored.identities), takenAt };
   }
 
   async #save(alsoSave: Snapshot | undefined): Promise<Omit<Taken, "takenAt">> {
