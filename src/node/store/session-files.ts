@@ -37,10 +37,6 @@ const suffixOf = (name: string): string => (BASE_NAME.test(name) ? name.replace(
 
 export const isLogFile = (name: string): boolean => suffixOf(name) === LOG;
 
-/** Labels that are being written have a number at the end of their name. */
-export const isStoreFile = (name: string): boolean =>
-  name === LABELS_LOCK || [LOG, STOP].includes(suffixOf(name)) || suffixOf(name).replace(/\.\d+$/, "") === LABELS;
-
 /** `base`, here and below, is the path of a session's files without their suffix. */
 export async function readLast(base: string): Promise<Entry | undefined> {
   const handle = await unlessMissing(open(base + LOG));

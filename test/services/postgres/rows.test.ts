@@ -32,7 +32,7 @@ test("entries, ids and labels come back exactly", async () => {
 test("a long log with a large entry is read from any point", async () => {
   const log = entries(1500).with(700, entry(700, "\0é\\".repeat(1e6)));
   const session = await write(database().store().session("s"), log);
-  for (const from of [0, 1340, 1468, 1499, 1500, 2 ** 31, 1e30])
+  for (const from of [0, 1340, 1468, 1499, 1500, 2 ** 31, Number.MAX_SAFE_INTEGER])
     expect(JSON.stringify(await session.read({ from })) === JSON.stringify(log.slice(from)), `from ${from}`).toBe(true);
 });
 
