@@ -71,6 +71,7 @@ export function buildRequest(
  * Any other goes in the user's role. The log keeps its role, since the next model may take it.
  */
 function withLegalRoles(messages: readonly Message[], model: string): Message[] {
+  if (!messages.some(({ role }) => role === "system")) return [...messages];
   const version = versionOf(model);
   const isTaken = !(version < 4.8 || (version === 5 && /sonnet/i.test(model)));
   let isInPlace = false;

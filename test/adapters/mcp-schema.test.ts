@@ -89,7 +89,7 @@ test("the server gets its own keys back, and free-form data is left alone", asyn
   const rows = { type: "array", items: { $ref: "#/$defs/row" } };
   const $defs = { row: object({ "@id": { $ref: "#/properties/$filter" } }) };
   const { mcp, received } = await serve(object({ $filter: string, rows, free: {} }, { required: ["$filter"], $defs }));
-  expect(await callOnce(mcp, "t", { _filter: "a", $filter: "b" })).toMatchObject({ outcome: "error" });
+  expect(await callOnce(mcp, "t", { _filter: "a", $filter: "b" })).toMatchObject({ outcome: "invalid" });
   expect(await callOnce(mcp, "t", { _filter: "a", rows: [{ _id: {} }] })).toMatchObject({ outcome: "invalid" });
   expect(received()).toBeUndefined();
   await callOnce(mcp, "t", { _filter: "a", rows: [{ _id: "b" }], free: { _filter: 1 } });

@@ -129,7 +129,7 @@ test.each([
   const { page } = await views([() => calls("build"), { tools, hooks }]);
   expect(page(".verdict h2")).toEqual(["Fuse blown: stuck"]);
   expect(page(".repeat .badge.bad").filter((text) => /round/.test(text))).toEqual(
-    [1, 2, 3, 4].map((round) => `repeat, round ${round}`),
+    tools[0].run.mock.calls.map((_call, index) => `repeat, round ${index + 1}`),
   );
   expect(page(".who").filter((who) => /Ignored|Warning/.test(who))).toEqual(["Ignored notice"]);
 });

@@ -13,7 +13,8 @@ const refusal = async (pending) => {
 /** A chat that waits on one call, and a way to send its message back with that call's part changed. */
 async function paused(name, options) {
   const cancel = spyTool("cancel", { needsApproval: true });
-  const script = [calls({ name, input: { order: 1 } }), "Done.", calls({ name, input: { order: 1 } })];
+  const call = calls({ name, input: name === "cancel" ? { order: 1 } : {} });
+  const script = [call, "Done.", call];
   const server = serve(script, { agent: { tools: [cancel, locate] }, ...options });
   await finish(server.post({ messages: [said("Go.")] }));
   const [, reply] = await server.history();
