@@ -9,7 +9,7 @@ const files = [...Object.values(exports).flatMap((entry) => entry.default ?? [])
 const entries = files.map((file) => file.match(/^\.\/dist\/(.+)\.js$/)[1]);
 
 /** The root entry needs these at import, and they are a dozen files. So they go into its own, with their licenses. */
-const INLINED = { "image-dimensions": "license", "safe-stable-stringify": "LICENSE" };
+const INLINED = { "image-dimensions": "license", "fast-json-stable-stringify": "LICENSE" };
 const licenses = Object.entries(INLINED).map(([name, file]) => {
   const folder = import.meta.resolve(name).replace(new RegExp(`(?<=node_modules/${name}/).*`), "");
   return `/*! ${name}\n${readFileSync(new URL(file, folder), "utf8")}*/`;

@@ -1,6 +1,6 @@
 // The fuse against a model that repeats itself: calls, or whole replies of any width, whose inputs and results come back
 // unchanged. The counts are plain data in the fold, so they go on across pauses and crashes.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import type { Call } from "../log/calls.js";
 import { textOf, type Block } from "../messages/messages.js";
 import { hashText, shorten } from "../util/text.js";

@@ -1,5 +1,5 @@
 // What a turn's request is made with: the setup, and the model, fields, tools and notices that `beforeTurn` may choose.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { withMessages } from "../messages/messages.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";

@@ -1,5 +1,5 @@
 // The start of a run: opens the session, checks what the caller brought against the log, and logs it.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import type { Call } from "../log/calls.js";
 import { applyToConversation, isDone, newConversation, noticeTest, type Conversation } from "../log/conversation.js";
 import { inPresentForm, warningsOf, type ApprovalDecided } from "../log/entries.js";

@@ -4,7 +4,7 @@ import type {
   BetaRawContentBlockDelta,
   BetaRawMessageStreamEvent,
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { RunawayDetector } from "../guards/runaway.js";
 import {
   isCall,

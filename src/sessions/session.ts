@@ -9,7 +9,7 @@ import type { PendingCall } from "../util/work.js";
 import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
 import { isUnfinishedFork, UNFINISHED_FORK, writeFork } from "./fork.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
-import { planRewind, type SideEffectCall } from "./rewind.js";
+import type { SideEffectCall } from "./rewind.js";
 
 const STOP_WAIT_MS = 2000;
 const STOP_POLL_MS = 25;
@@ -91,6 +91,7 @@ export class Session {
     checkOptions("session.rewind", options, ["before"]);
     const { before } = options;
     return this.#writing(async (writer) => {
+      const { planRewind } = await import("./rewind.js");
       const plan = typeof before === "string" && (await planRewind(() => this.entries(0), before));
       if (!plan)
         throw misuse(`session.rewind: \`before\` must be the \`promptId\` of a prompt in session "${this.id}".`);

@@ -1,5 +1,5 @@
 // Decides whether a call may run: validate, `beforeTool`, validate again, and whether a person must approve.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { callKey } from "../guards/repeats.js";
 import { sanitizeError } from "../guards/sanitize.js";
 import { Timeout, withTimeout } from "../guards/stop.js";

@@ -87,11 +87,13 @@ export async function execute(
   const startedAt = performance.now();
   let toolSignal = stopped;
   let isRunning = true;
+  let lastWords: (() => string) | undefined;
   let result: CallResult;
   try {
     const returned = await withTimeout(stopped, timeoutMs, ({ signal }) => {
       toolSignal = signal;
       const context = toolContext(agent, call, signal, () => isRunning);
+      context.ifCutOff = (say) => (lastWords = say);
       return tool.run(value, context, agent);
     });
     result = { outcome: "ok", content: render(returned) };
@@ -102,6 +104,7 @@ export async function execute(
     if (!toolSignal.aborted) result = errorResult(error);
     else if (!tool.readOnly) result = outcomeUnknown(why);
     else result = { outcome: stopped.aborted ? "aborted" : "timeout", content: `No result: ${why}` };
+    if (toolSignal.aborted && lastWords) result.content = `${String(result.content)}\n${lastWords()}`;
     result.error = error;
   }
   isRunning = false;

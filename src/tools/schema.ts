@@ -1,5 +1,5 @@
 // Compiles a zod schema or a JSON Schema into its description for the model and a validator.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { wouldBeRounded } from "../util/exact-json.js";
 import { isObject, wellFormed } from "../util/text.js";
 import { toJson } from "./render.js";

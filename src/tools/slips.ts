@@ -1,6 +1,6 @@
 // Deals with a call's arguments when they are invalid or doubtful: a slip with one reading is repaired, and anything
 // else is explained to the model. Most runs never load this file.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { parseExactJson, wouldBeRounded } from "../util/exact-json.js";
 import { attempt, isObject, MAX_DEPTH, wellFormed } from "../util/text.js";
 import { member, optionsOf, requiredOf, resolve, type Part, type Place } from "./schema-place.js";

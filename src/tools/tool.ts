@@ -53,6 +53,8 @@ export interface ToolContext<Context = unknown> extends RunContext<Context> {
   callId: string;
   /** Sends a `tool_progress` event. It is not logged, and the model does not see it. */
   progress(data: unknown): void;
+  /** @internal The loop answers for a call that it cuts off. It adds what this gives, before any hook sees the result. */
+  ifCutOff?(lastWords: () => string): void;
 }
 
 /** With no flag, a tool has side effects: it runs alone, in the model's order, and at most once. */

@@ -1,5 +1,5 @@
 // A user's message: a new one, one that came before, an edit, or a request to regenerate its reply.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import type { Entry } from "../log/entries.js";
 import type { Block } from "../messages/messages.js";
 import { normalizePrompt } from "../messages/normalize.js";

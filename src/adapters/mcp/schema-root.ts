@@ -1,5 +1,5 @@
 // Merges a union or an intersection at the root of a schema into one object, since the API takes nothing else there.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { fieldsOf, optionsOf, requiredOf, type Part } from "../../tools/schema-place.js";
 import { isObject } from "../../util/text.js";
 import type { Targets } from "./schema-keys.js";

@@ -1,5 +1,5 @@
 // Finds what a result's `structuredContent` holds beyond its content blocks, so that nothing is sent twice.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import { isObject } from "../../util/text.js";
 
 const PLACEHOLDER = "[as above]";

@@ -1,5 +1,5 @@
 // Renders one call: its input, approvals and result.
-import { stringify } from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 import type { ApprovalDecided, Stamp, ToolOutcome } from "../../log/entries.js";
 import { shorten } from "../../util/text.js";
 import { code, content, collapsible, longText, preview, resultPreview, stateWrites } from "./blocks.js";

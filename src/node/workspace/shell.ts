@@ -1,5 +1,4 @@
 // The workspace's shell: the tools `bash`, `bash_output` and `bash_stop`, and the hooks that go with them.
-import { resultText } from "../../tools/clip.js";
 import type { Hooks } from "../../tools/hooks.js";
 import { ToolError, type RunContext, type Tool, type ToolContext } from "../../tools/tool.js";
 import { abortable, onAbort, sleep } from "../../util/signals.js";
@@ -30,8 +29,8 @@ export interface ShellSettings {
 interface RunProcesses {
   reaper: Reaper;
   background: Map<string, BackgroundCommand>;
-  /** By call id: what `afterTool` does for that call. It may give text to add to the result. */
-  followUps: Map<string, (wasCutOff: boolean) => string | void>;
+  /** By call id: what `afterTool` does for that call. */
+  followUps: Map<string, (wasCutOff: boolean) => void>;
   allStopped?: Promise<void>;
 }
 
@@ -113,11 +112,10 @@ export class Shell {
   get hooks(): Hooks {
     return {
       beforeTurn: (turn) => ({ notice: this.#noticeOfLostCommands(turn) }),
-      afterTool: ({ runSignal, callId, outcome, content }) => {
+      afterTool: ({ runSignal, callId, outcome }) => {
         const followUps = this.#runs.get(runSignal)?.followUps;
-        const addition = followUps?.get(callId)?.(outcome !== "ok");
+        followUps?.get(callId)?.(outcome !== "ok");
         followUps?.delete(callId);
-        if (addition) return { content: `${resultText(content)}\n${addition}` };
       },
       afterRun: async ({ runSignal, result, signal }) => {
         const allStopped = this.#runs.get(runSignal)?.allStopped;
@@ -130,12 +128,10 @@ export class Shell {
 
   async #run({ command: text, timeout_ms, run_in_background }: BashInput, call: ToolContext): Promise<string> {
     const command = await this.#start(text, call);
-    const { followUps } = this.#processesOf(call);
     const printedSoFar = (): string => `It had printed:\n${command.output.from(0) || "(nothing)"}`;
     command.onOutput = call.progress;
 
-    // The loop answers for a call that it cuts off, so the output has to be added afterwards.
-    followUps.set(call.callId, printedSoFar);
+    call.ifCutOff?.(printedSoFar);
     const stopWatching = onAbort(call.signal, () => void command.stop());
     const timeoutMs = timeout_ms ?? DEFAULT_TIMEOUT_MS;
     const waitMs = run_in_background ? Math.min(STARTUP_MS, timeoutMs) : timeoutMs;
@@ -143,7 +139,6 @@ export class Shell {
     const hasTimedOut = command.isRunning && waitMs === timeoutMs;
     if (hasTimedOut) await command.stop();
     call.signal.throwIfAborted();
-    followUps.delete(call.callId);
 
     if (hasTimedOut) {
       const message = `The command was stopped after ${timeoutMs} ms, and may have done part of its work. Give it a longer timeout_ms, or run it in the background.`;

@@ -346,3 +346,11 @@ test("an ESM bundle works, and nothing outlives it when it is killed", async () 
   host.kill("SIGKILL");
   await expect.poll(() => pidsIn(directory).filter(isAlive), SOON).toEqual([]);
 });
+
+test("a plugin that comes first still sees, and can redact, what an aborted command had printed", async () => {
+  const redact = { hooks: { afterTool: ({ content }) => ({ content: content.replaceAll("hunter2", "***") }) } };
+  const { run } = start([bash("echo hunter$((1+1)); sleep 30")], { plugins: [redact, workspace(tempFolder())] });
+  for await (const event of run) if (event.type === "tool_progress") run.stop();
+  const [{ content }] = blocks(await run, "tool_result");
+  expect(content).toContain("It had printed:\n***");
+});
