@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import type { ToolInfo } from "../../tools/tool.js";
 import { attempt, isObject, shorten } from "../../util/text.js";
-import type { CommandPattern } from "./command-pattern.js";
+import { CommandPattern } from "./command-pattern.js";
 import { namedFiles, withHome } from "./named-files.js";
 import { isInsideRoot, locate, type Place } from "./path-pattern.js";
 import { fieldOf, FILE_TOOLS, isAbout, isForEveryCall, type Rule } from "./rules.js";
@@ -49,19 +49,25 @@ export class Judge {
   /** Those of `deny`, and then those of `ask`. */
   readonly #restricting: Rule[];
 
-  constructor(rules: readonly Rule[]) {
+  /** If set, whatever no rule restricts may run. */
+  readonly #onlyRestricts: boolean;
+
+  constructor(rules: readonly Rule[], onlyRestricts = false) {
+    this.#onlyRestricts = onlyRestricts;
     this.#allowing = rules.filter(({ list }) => list === "allow");
     this.#restricting = rules.filter(({ list }) => list !== "allow");
   }
 
-  async objectionsTo(tool: ToolInfo, input: unknown): Promise<Objection[]> {
+  async objectionsTo(tool: ToolInfo, input: unknown, prefixes: readonly string[] = []): Promise<Objection[]> {
     const restricting = this.#restricting.filter((rule) => isAbout(rule, tool.name));
     const allowing = this.#allowing.filter((rule) => isAbout(rule, tool.name));
-    const isAllowed = tool.readOnly || tool.metadata?.needsPermission === false || allowing.some(isForEveryCall);
+    const isAllowed =
+      this.#onlyRestricts || tool.readOnly || tool.metadata?.needsPermission === false || allowing.some(isForEveryCall);
     const objections = restricting.filter(isForEveryCall).map((rule) => objectionOf(rule, tool.name));
 
     const command = commandOf(tool, input);
-    if (command !== undefined) return [...objections, ...(await this.#judgeScript(command, rootOf(tool), isAllowed))];
+    if (command !== undefined)
+      return [...objections, ...(await this.#judgeScript(command, rootOf(tool), isAllowed, prefixes))];
     const path = pathOf(tool, input);
     if (path !== undefined) {
       const place = await locate(rootOf(tool), path);
@@ -97,13 +103,19 @@ export class Judge {
     return false;
   }
 
-  async #judgeScript(source: string, root: string, allowsAll: boolean): Promise<Objection[]> {
+  async #judgeScript(
+    source: string,
+    root: string,
+    allowsAll: boolean,
+    prefixes: readonly string[],
+  ): Promise<Objection[]> {
     const isRestricted = this.#restricting.some((rule) =>
       ["bash", "read", "write"].some((name) => isAbout(rule, name)),
     );
     if (allowsAll && !isRestricted) return [];
     const script = await readScript(source);
     const patterns = this.#allowing.flatMap(({ command }) => command ?? []);
+    patterns.push(...prefixes.map((prefix) => new CommandPattern([...prefix.split(" "), "*"])));
     const notAllowed = allowsAll ? [] : script.commands.flatMap((command) => notAllowedIn(command, patterns));
     const objections = [
       ...everyCommand(script.commands).flatMap(({ words }) => this.#restrictionsOnCommand(words)),

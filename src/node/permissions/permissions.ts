@@ -6,7 +6,8 @@ import type { RunContext, ToolInfo } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { commandOf, isSearch, Judge, pathOf, rootOf } from "./judge.js";
 import { locate } from "./path-pattern.js";
-import { checkAgainstTools, LISTS, parseRule } from "./rules.js";
+import { allowedPrefixes } from "./prefixes.js";
+import { checkAgainstTools, LISTS, parseRule, type Rule } from "./rules.js";
 import { withoutGuardedFiles } from "./search-results.js";
 
 const MAX_REASONS = 5;
@@ -32,44 +33,55 @@ export interface PermissionRules {
  */
 export function permissions(given: PermissionRules = {}): Plugin {
   checkOptions("permissions()", given, ["allow", "ask", "deny"]);
-  const rules = LISTS.flatMap((list) => {
-    const { [list]: texts = [] } = given;
-    if (!Array.isArray(texts)) throw misuse(`permissions(): \`${list}\` must be a list of strings.`);
-    return texts.map((text) => parseRule(text, list));
-  });
-  const judge = new Judge(rules);
-
+  const rules = parseRules(given);
   return {
     name: "permissions",
     checkTools(tools) {
       for (const rule of rules) checkAgainstTools(rule, tools);
     },
-    hooks: {
-      async beforeTool(call) {
-        const tool = guardedTool(call);
-        if (!tool) return;
-        const objections = await judge.objectionsTo(tool, call.input);
-        const denial = objections.find(({ list }) => list === "deny");
-        if (denial) return { deny: denial.reason };
-        if (objections.length === 0) return;
-        const key = await memoryKey(tool, call.input);
-        if (key && call.state.get(key)) return;
-        return { ask: [...new Set(objections.map(({ reason }) => reason))].slice(0, MAX_REASONS).join(" ") };
-      },
+    hooks: guards(rules, false),
+  };
+}
 
-      async afterTool(call) {
-        const { input, outcome, approval, state } = call;
-        const tool = guardedTool(call);
-        if (!tool || ["invalid", "denied", "not_run"].includes(outcome)) return;
-        const key = approval?.allowed && approval.remember && (await memoryKey(tool, input));
-        if (key) state.set(key, true);
+/** Hooks that hold `deny` and `ask` rules and nothing else. It throws for a rule that cannot be read. */
+export const restrictionHooks = ({ deny, ask }: Omit<PermissionRules, "allow">): NonNullable<Plugin["hooks"]> =>
+  guards(parseRules({ deny, ask }), true);
 
-        const path = pathOf(tool, input);
-        const pathRules = isSearch(tool) ? judge.pathRulesFor(tool.name) : [];
-        if (pathRules.length === 0) return;
-        const result = { text: resultText(call.content), hasFailed: outcome !== "ok" };
-        return { content: await withoutGuardedFiles(result, { root: rootOf(tool), path: path ?? "." }, pathRules) };
-      },
+function parseRules(given: PermissionRules): Rule[] {
+  return LISTS.flatMap((list) => {
+    const { [list]: texts = [] } = given;
+    if (!Array.isArray(texts)) throw misuse(`permissions(): \`${list}\` must be a list of strings.`);
+    return texts.map((text) => parseRule(text, list));
+  });
+}
+
+function guards(rules: readonly Rule[], onlyRestricts: boolean): NonNullable<Plugin["hooks"]> {
+  const judge = new Judge(rules, onlyRestricts);
+  return {
+    async beforeTool(call) {
+      const tool = guardedTool(call);
+      if (!tool) return;
+      const objections = await judge.objectionsTo(tool, call.input, allowedPrefixes(call.state));
+      const denial = objections.find(({ list }) => list === "deny");
+      if (denial) return { deny: denial.reason };
+      if (objections.length === 0) return;
+      const key = await memoryKey(tool, call.input);
+      if (key && call.state.get(key)) return;
+      return { ask: [...new Set(objections.map(({ reason }) => reason))].slice(0, MAX_REASONS).join(" ") };
+    },
+
+    async afterTool(call) {
+      const { input, outcome, approval, state } = call;
+      const tool = guardedTool(call);
+      if (!tool || ["invalid", "denied", "not_run"].includes(outcome)) return;
+      const key = approval?.allowed && approval.remember && (await memoryKey(tool, input));
+      if (key) state.set(key, true);
+
+      const path = pathOf(tool, input);
+      const pathRules = isSearch(tool) ? judge.pathRulesFor(tool.name) : [];
+      if (pathRules.length === 0) return;
+      const result = { text: resultText(call.content), hasFailed: outcome !== "ok" };
+      return { content: await withoutGuardedFiles(result, { root: rootOf(tool), path: path ?? "." }, pathRules) };
     },
   };
 }

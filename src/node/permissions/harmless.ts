@@ -1,0 +1,47 @@
+// Knows the everyday commands that only look at things, and so need no rule.
+import type { Word } from "./script.js";
+
+/** They print no file's content, so any argument will do. */
+const OPEN_NO_FILE = /^(echo|printf|pwd|true|false|:|sleep|seq|basename|dirname|tr|which|whoami|uname|test|\[)$/;
+
+/** By program: the arguments with which it writes, runs a program, or reads files that the command does not name. */
+const READERS = new Map<string, RegExp | undefined>([
+  ...["cat", "head", "tail", "nl", "tac", "cut", "cmp", "comm", "stat", "realpath", "readlink"].map(
+    (name) => [name, undefined] as const,
+  ),
+  ["cd", /^-/],
+  ["ls", /^(-\w*L|--de)/],
+  ["wc", /^--f/],
+  ["du", /^(-\w*[LX]|--(f|de|exclude-))/],
+  ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
+  ["sort", /^(?![-][bdfghnrsuV]*([kt].*)?$)-/],
+  ["uniq", /^(?!-[cdiu]+$)/],
+  ["grep", /^(-\w*[rRdf]|--(rec|der|dir|file(=|$)|exclude-f))/],
+  ["find", /^-(exec|ok|delete|fprint|fls|files0|follow|L$)/],
+]);
+const GIT_READERS = /^(status|log|diff|show|blame|rev-parse|ls-files|shortlog|describe|merge-base)$/;
+// Git takes any unambiguous start of a long option.
+const GIT_RISKS = /^(--(ou|ext|textc|no-ind|cont|show-sig|help|exclude-[fp]|ignore-revs)|-[OX])/;
+const GIT_LISTS = /^(branch( (-[arv]+|--(all|list|show-current)))*|remote( -v)?|tag( -l)?|stash list)$/;
+
+/** Whether the program, with these options, changes nothing. Which files it may be given is judged apart. */
+export function isHarmless([program, ...args]: readonly Word[]): boolean {
+  if (!program?.isKnown) return false;
+  const values = args.map(({ value }) => value);
+  // A variable may hold a secret or an option, and braces may spell either.
+  if (args.some(({ value, isKnown }) => !isKnown && value !== "$?" && /[$`{(…]|^-/.test(value))) return false;
+  if (OPEN_NO_FILE.test(program.value)) return true;
+  if (program.value === "git") {
+    const rest = values.slice(values[0] === "--no-pager" ? 1 : 0);
+    return GIT_LISTS.test(rest.join(" ")) || (GIT_READERS.test(rest[0] ?? "") && !rest.some((v) => GIT_RISKS.test(v)));
+  }
+  if (program.value === "sed")
+    return values[0] === "-n" && /^\d+(,(\d+|\$))?p$/.test(values[1] ?? "") && !values.slice(1).some(isOption);
+  // Alone, it goes to the home directory.
+  if (program.value === "cd" && args.length !== 1) return false;
+  return READERS.has(program.value) && !values.some((value) => READERS.get(program.value)?.test(value));
+}
+
+export const opensNoFile = ([program]: readonly Word[]): boolean => OPEN_NO_FILE.test(program!.value);
+
+const isOption = (value: string): boolean => value.startsWith("-");
