@@ -36,6 +36,8 @@ export class Dispatcher {
   readonly #tasks = new Map<string, { controller: AbortController; ended: Promise<void> }>();
   /** The calls of the current reply that repeat earlier ones of it too often. */
   #excess = new Set<Call>();
+  /** The ids of the calls that ran without some of their arguments. */
+  readonly #narrowed = new Set<string>();
 
   constructor(agent: Agent) {
     this.#agent = agent;
@@ -74,6 +76,7 @@ export class Dispatcher {
     const result = await agent.around({ call, checked }, () =>
       (checked.tool.performer?.perform ?? execute)(agent, call, checked, signal),
     );
+    if (checked.ignored) this.#narrowed.add(call.id);
     if (result) await end({ ...result, ignored: checked.ignored });
   }
 
@@ -145,7 +148,7 @@ export class Dispatcher {
     if (!isFinal) return undefined;
     if (calls.some(({ name, sent }) => name === call.name && callKey(name, sent) !== callKey(name, call.sent)))
       return "this reply gave more than one answer. Give one, with all that belongs in it.";
-    if (failed.some(({ name }) => name !== call.name))
+    if (failed.some(({ name }) => name !== call.name) || calls.some(({ id }) => this.#narrowed.has(id)))
       return "an earlier call in this reply failed. Read its result before you give your answer.";
     return undefined;
   }

@@ -65,6 +65,11 @@ export class Place {
     return !this.declares(key) && !this.isRecord && this.parts.some(({ properties }) => properties);
   }
 
+  /** Whether one branch of a union lacks the key, and so may match and drop it. */
+  isDisputed(key: string): boolean {
+    return this.parts.length > 1 && this.parts.some((part) => part.properties && declarations(part, key).length === 0);
+  }
+
   /** Whether any key is data here, as in a record. */
   get isRecord(): boolean {
     return this.parts.some(({ additionalProperties: rest }) => isObject(rest) && Object.keys(rest).length > 0);

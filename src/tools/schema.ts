@@ -98,6 +98,7 @@ function doubtsAbout(input: unknown, root: Place): Doubt[] {
   const visit = (value: unknown, locate: () => Place, within?: Doubt["within"]): void => {
     if (
       within?.place.isStray(path.at(-1)!) ||
+      within?.place.isDisputed(path.at(-1)!) ||
       (typeof value === "string" && (value.includes("parameter") || wouldBeRounded(value)))
     )
       doubts.push({ path: [...path], value, within });

@@ -137,7 +137,9 @@ export function findMisreadings(doubts: Doubt[], parsed: unknown): Issue[] {
 export function findIgnored(doubts: Doubt[], parsed: unknown): string[] | undefined {
   const ignored = doubts.filter(({ path, within }) => {
     const key = path.at(-1)!;
-    if (!within?.place.isStray(key) || within.place.keys.some((name) => isSameName(name, key))) return false;
+    if (!within) return false;
+    if (!within.place.isStray(key)) return isDroppedByBranch(key, within, path.slice(0, -1).reduce(member, parsed));
+    if (within.place.keys.some((name) => isSameName(name, key))) return false;
     // zod 3 describes an object that drops other keys as `true`. An inner object that lists no key is a free one.
     const rests = within.place.parts.map((part) => part.additionalProperties);
     const isKept = path.reduce(member, parsed) !== undefined;
@@ -145,6 +147,12 @@ export function findIgnored(doubts: Doubt[], parsed: unknown): string[] | undefi
     return !rests.some(isObject) && !(isKept && isFree);
   });
   return ignored.length > 0 ? ignored.map(({ path }) => path.join(".")) : undefined;
+}
+
+/** `kept` is what the schema made of the object. One with keys of its own is a transform's, which saw the key. */
+function isDroppedByBranch(key: string, { object, place }: NonNullable<Doubt["within"]>, kept: unknown): boolean {
+  if (!place.isDisputed(key) || !isObject(kept) || Object.hasOwn(kept, key)) return false;
+  return Object.keys(kept).every((name) => Object.hasOwn(object, name) || place.declares(name));
 }
 
 /** `parsed` is what the schema made of the whole input. */

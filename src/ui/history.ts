@@ -1,21 +1,19 @@
 // A chat's messages, built from the same chunks that a browser would have got live.
-import { MAIN_AGENT } from "../log/entries.js";
 import type { RewoundRange } from "../log/fold.js";
-import { looksLikeNotice } from "../messages/authors.js";
-import { blocksOf, type Message } from "../messages/messages.js";
 import { rewoundBy } from "../sessions/rewind.js";
 import type { Session } from "../sessions/session.js";
 import type { Chat } from "./options.js";
 import type { Chunk, Part, UiMessage } from "./protocol.js";
 import { ReplyWriter } from "./reply-writer.js";
-import { importedId, replyId, roundSplitter, userMessageId, type Round } from "./rounds.js";
+import { replyId, roundSplitter, userMessageId, type Round } from "./rounds.js";
 import { hasDied } from "./stream-reply.js";
 import { partsFrom } from "./user-parts.js";
 
 export async function historyOf(chat: Chat): Promise<UiMessage[]> {
   const { session } = chat.agent;
-  const { rounds, imported, length } = await readRounds(session);
-  const messages = importedMessages(imported);
+  const { rounds, length } = await readRounds(session);
+  // Imported `messages` are not shown: they may hold instructions that are not for the user.
+  const messages: UiMessage[] = [];
   for (const round of rounds) {
     const writer = new ReplyWriter(chat);
     const chunks = round.entries.flatMap((entry) => writer.write(entry));
@@ -30,29 +28,16 @@ export async function historyOf(chat: Chat): Promise<UiMessage[]> {
 }
 
 /** The log is never in memory whole. A rewind comes after what it takes back, so a pass that finds a new one is made again. */
-async function readRounds(
-  session: Session,
-  known: RewoundRange[] = [],
-): Promise<{ rounds: Round[]; imported: Message[]; length: number }> {
+async function readRounds(session: Session, known: RewoundRange[] = []): Promise<{ rounds: Round[]; length: number }> {
   let splitter: ReturnType<typeof roundSplitter> | undefined = roundSplitter(known);
   const rewound: RewoundRange[] = [];
-  let imported: Message[] = [];
   let length = 0;
   for await (const entry of session.entries(0)) {
     if (rewound.push(...rewoundBy(entry)) > known.length) splitter = undefined;
-    if (entry.type === "history_imported" && entry.agent === MAIN_AGENT) imported = entry.messages;
     splitter?.add(entry);
     length++;
   }
-  return splitter ? { rounds: splitter.rounds, imported, length } : readRounds(session, rewound);
-}
-
-/** Of a history that was given as `messages`, the words and attachments. */
-function importedMessages(imported: readonly Message[]): UiMessage[] {
-  return imported.flatMap((message, index) => {
-    const parts = partsFrom(blocksOf(message).filter((block) => !looksLikeNotice(block)));
-    return message.role === "system" || parts.length === 0 ? [] : { id: importedId(index), role: message.role, parts };
-  });
+  return splitter ? { rounds: splitter.rounds, length } : readRounds(session, rewound);
 }
 
 /** Stored entries give no chunk that takes another back, so this is only the simple half of what the client does. */

@@ -23,9 +23,6 @@ export const userMessageId = ({ prompt }: Round): string => prompt.promptId ?? `
 /** A regenerated reply gets a new id, since its prompt is logged again. */
 export const replyId = ({ prompt }: Round): string => `reply-${prompt.seq}`;
 
-export const importedId = (index: number): string => `imported-${index}`;
-export const isImportedId = (id: unknown): boolean => /^imported-\d+$/.test(String(id));
-
 /** `log` may be only the end of one. What precedes its first prompt is then in no round. */
 export function roundsOf(log: readonly Entry[]): Round[] {
   const { rounds, add } = roundSplitter(log.flatMap(rewoundBy));

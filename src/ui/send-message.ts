@@ -13,11 +13,11 @@ import type { PostedMessage } from "./read-request.js";
 import { describeEnding, finishChunk, ReplyWriter, startChunk } from "./reply-writer.js";
 import { invalid, outOfDate, Refusal, streamResponse } from "./responses.js";
 import { rewinding } from "./rewinding.js";
-import { isImportedId, isPrompt, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
+import { isPrompt, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
 import { hasDied, isOver, streamReply } from "./stream-reply.js";
 import { promptFrom } from "./user-parts.js";
 
-const NOT_FROM_A_CHAT = "That message was not sent from a chat, and cannot be sent again.";
+const REPLY_ID = /^reply-\d+$/;
 
 export interface Posted {
   message: PostedMessage;
@@ -30,7 +30,6 @@ export interface Posted {
 
 export async function sendMessage(chat: Chat, posted: Posted): Promise<Response> {
   const { message, body, log } = posted;
-  if ([message.id, body.messageId].some(isImportedId)) throw invalid(NOT_FROM_A_CHAT);
   const prompt = promptFrom(message.parts);
   const rounds = roundsOf(log);
   const known = rounds.find((round) => userMessageId(round) === message.id);
@@ -42,6 +41,7 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
   // Version 7 lets an edit have an id of its own.
   const replaced = known ?? rounds.find((round) => userMessageId(round) === body.messageId);
   if (replaced && replaced !== rounds.at(-1)) checkHasSeen(chat, body, rounds.at(-1)!);
+  else if (replaced && showsEarlierForm(posted, replaced, prompt)) throw outOfDate();
   const rewound = replaced && { session: await rewoundFor(chat, posted, replaced), whenBusy: "reject" as const };
 
   const launched = await launch(chat, { prompt, promptId: message.id, ...rewound }, isPrompt);
@@ -62,16 +62,23 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
 const replay = (chat: Chat, log: Entry[], rounds: Round[], round: Round): Response =>
   streamReply(chat, { round, ...(round === rounds.at(-1) && { logLength: lengthOf(log) }) });
 
+const says = ({ content }: Round["prompt"], prompt: Block[]): boolean =>
+  stringify(normalizePrompt(prompt).content) === stringify(content);
+
+/** Whether the page has missed that its last round was edited or regenerated elsewhere. */
+function showsEarlierForm({ body, log }: Posted, round: Round, prompt: Block[]): boolean {
+  if (REPLY_ID.test(String(body.lastSeen))) return body.lastSeen !== replyId(round);
+  if (body.trigger !== "regenerate-message" || says(round.prompt, prompt)) return false;
+  return log.some((entry) => isPrompt(entry) && entry.promptId === round.prompt.promptId && says(entry, prompt));
+}
+
 /** Tells an edit or a regeneration from a request that was merely sent twice. */
 async function asksAgain(chat: Chat, posted: Posted, round: Round, prompt: Block[]): Promise<boolean> {
   const { body, message, log, lengthAtArrival } = posted;
   if (round.prompt.seq >= lengthAtArrival) return false;
-  if (body.trigger !== "regenerate-message")
-    return (
-      body.messageId === message.id && stringify(normalizePrompt(prompt).content) !== stringify(round.prompt.content)
-    );
+  if (body.trigger !== "regenerate-message") return body.messageId === message.id && !says(round.prompt, prompt);
   // The reply that it names has been replaced, or the new one is under way.
-  if (/^reply-\d+$/.test(String(body.messageId)) && body.messageId !== replyId(round)) return false;
+  if (REPLY_ID.test(String(body.messageId)) && body.messageId !== replyId(round)) return false;
   return (
     isOver(round) || log.findLast(isPrompt)?.seq !== round.prompt.seq || hasDied(chat.agent.session, lengthOf(log))
   );
@@ -91,7 +98,7 @@ function checkHasSeen(chat: Chat, { lastSeen, trigger }: Posted["body"], last: R
 
 async function rewoundFor({ agent }: Chat, { body, log }: Posted, { prompt }: Round): Promise<Session> {
   const before = prompt.promptId;
-  if (before === undefined) throw invalid(NOT_FROM_A_CHAT);
+  if (before === undefined) throw invalid("That message was not sent from a chat, and cannot be sent again.");
   const finalName = agent.output && (await finalTool(agent.output)).name;
   const calls = (await planRewind(() => log, before))?.sideEffects ?? [];
   const tools = [...new Set(calls.map(({ name }) => name))].filter((name) => name !== finalName);

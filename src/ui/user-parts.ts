@@ -54,22 +54,25 @@ function fileBlock({ url, mediaType, filename }: Part): Block {
   const found = KINDS.find(([, start]) => start.test(binary))?.[0] ?? type;
   if (IMAGE.test(found)) return { type: "image", source: { type: "base64", media_type: found as "image/png", data } };
   if (found === PDF) return { type: "document", source: { type: "base64", media_type: PDF, data }, ...title };
-  const text = type.startsWith("image") ? undefined : textIn(binary, TEXT.test(type));
+  const text = type.startsWith("image") ? undefined : textIn(binary);
   if (text === undefined) throw unsupported();
   return { type: "document", source: { type: "text", media_type: "text/plain", data: text }, ...title };
 }
 
-/** Undefined if the bytes are not text. A file that is declared as text is taken even if some of it is not Unicode. */
-function textIn(binary: string, isDeclared: boolean): string | undefined {
+/** Undefined if the bytes are not Unicode text. A guess at another encoding could change the words unnoticed. */
+function textIn(binary: string): string | undefined {
   const bytes = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
   const encoding = binary.startsWith("\xff\xfe") ? "utf-16le" : binary.startsWith("\xfe\xff") ? "utf-16be" : "utf-8";
   const text = attempt(() => new TextDecoder(encoding, { fatal: true }).decode(bytes));
-  if (isDeclared) return text ?? new TextDecoder().decode(bytes);
   return text?.includes("\0") ? undefined : text;
 }
 
 const unsupported = (): Refusal =>
-  new Refusal(415, "unsupported", "A file must be a PNG, JPEG, GIF or WebP image, a PDF, or text.");
+  new Refusal(
+    415,
+    "unsupported",
+    "A file must be a PNG, JPEG, GIF or WebP image, a PDF, or text saved as UTF-8 or UTF-16.",
+  );
 
 export function partsFrom(content: readonly Block[]): Part[] {
   return content.flatMap((block): Part | [] => {

@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { z as zod4 } from "zod";
 import { z as zod3 } from "zod3";
 import { parseInput } from "../../src/util/exact-json.js";
+import { MODEL } from "../support.js";
 import { callOnce } from "./call-once.js";
 
 const ID = "1839204857612340917";
@@ -115,6 +116,25 @@ describe.each([
     expect((await callOnce(look, { input: { where: "x" } })).content).toMatch(
       /^Rows\.\n<loop_notice>.*ignored: where\./,
     );
+  });
+
+  test("a key that the matching branch of a union would drop stops the call", async () => {
+    const [all, some] = [z.object({ table: z.string() }), z.object({ table: z.string(), where: z.string() })];
+    const q = { table: "a", where: "x" };
+    expect(await sendTo({ q: z.union([all, some]) }, { q })).toContain("q.where: There is no such argument");
+    expect(await sendTo({ q: z.union([some, all]) }, { q })).toEqual({ q });
+  });
+
+  test("an answer beside a lookup that ignored an argument is not taken", async () => {
+    const input = z.object({ table: z.string() });
+    const look = tool({ name: "look", description: "Looks.", readOnly: true, input, run: () => "Rows." });
+    const answer = (ok) => ({ name: "final_answer", input: { ok } });
+    const calls = [{ name: "look", input: { table: "a", where: "x" } }, answer(true)];
+    const { client } = fakeApi([{ calls }, { calls: [answer(false)] }]);
+    const output = z.object({ ok: z.boolean() });
+    expect((await runAgent({ model: MODEL, client, prompt: "Go.", tools: [look], output })).output).toEqual({
+      ok: false,
+    });
   });
 
   test("a key that agrees, or is invited, lets the call run", async () => {

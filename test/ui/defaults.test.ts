@@ -127,7 +127,7 @@ test("a reply that ended after the history was loaded is sent on attaching", asy
   expect((await attach(seq)).status).toBe(204);
 });
 
-test("imported messages are shown, and cannot be edited", async () => {
+test("imported messages, which may be instructions, are not shown", async () => {
   const server = serve(["Three."]);
   const messages = [
     { role: "user", content: "Zero." },
@@ -135,9 +135,23 @@ test("imported messages are shown, and cannot be edited", async () => {
   ];
   await runAgent({ model: MODEL, client: server.api.client, session: server.session, messages, prompt: "Two." });
   const history = await server.history();
-  expect(screen(history).flat()).toEqual(["Zero.", "One.", "Two.", "Three."]);
-  const { id } = history[0];
-  expect((await send(server, { messageId: id, messages: [said("Other.", id)] })).status).toBe(400);
+  expect(screen(history).flat()).toEqual(["Two.", "Three."]);
+});
+
+test.each([false, true])("asking again in a tab that missed an edit keeps the edit (lastSeen: %s)", async (names) => {
+  const server = serve(["Hello.", { calls: [{ name: "refund" }] }], { agent: { tools: [refund] } });
+  await send(server, { messages: [said("First.")] });
+  const lastSeen = (await server.history()).at(-1).id;
+  await send(server, edit);
+  const before = await server.history();
+  expect((await send(server, { ...again, ...(names && { lastSeen }) })).status).toBe(409);
+  expect(await server.history()).toEqual(before);
+});
+
+test("text in another encoding is refused, and the refusal says how to save it", async () => {
+  const file = { type: "file", mediaType: "text/csv", url: `data:text/csv;base64,${btoa("caf\xe9")}` };
+  const response = await send(serve([]), { messages: [{ ...said(""), parts: [file] }] });
+  expect(response).toMatchObject({ status: 415, text: expect.stringContaining("UTF-8") });
 });
 
 test("streams that are abandoned unread keep no timer once the run has ended", async () => {
