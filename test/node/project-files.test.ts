@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { compactor, memoryStore } from "fuseloop";
-import { projectFiles } from "fuseloop/node";
+import { projectFiles, workspace } from "fuseloop/node";
 import { describe, expect, it } from "vitest";
 import { blocks, calls, MODEL, play, spyTool, tempFolder } from "../support.js";
 
@@ -58,12 +58,92 @@ describe("instructions", () => {
     expect(loaded).toMatchObject({ instructions: "Inner", skipped: [skip("CLAUDE.md", /out of the project/)] });
   });
 
-  it("leave out rule files that are not imported, and say so", async () => {
-    const files = { "CLAUDE.md": "@.claude/rules/a.md", ".claude/rules/a.md": "A", ".claude/rules/b.md": "B" };
-    expect(await projectFiles(tempFolder(files))).toMatchObject({
-      instructions: "A",
-      skipped: [skip("b.md", /imports it/)],
-    });
+  it("take in each rules file with no paths once, and no comment outside code", async () => {
+    const files = {
+      "CLAUDE.md": "@.claude/rules/a.md\n<!--\nOld. @gone.md\n-->\n```\n<!-- code -->\n```\nIn <!-- line -->",
+      ".claude/rules/a.md": "A",
+      ".claude/rules/deep/b.md": "---\ndescription: Style.\n---\nB",
+      ".claude/rules/c.md": "---\npaths: src/**\n---\nC",
+      "CLAUDE.local.md": "Mine",
+    };
+    const instructions = "A\n```\n<!-- code -->\n```\nIn <!-- line -->\n\nB\n\nMine";
+    expect(await projectFiles(tempFolder(files))).toMatchObject({ instructions, skipped: [] });
+  });
+});
+
+const reads = (file_path) => calls({ name: "read", input: { file_path } });
+const counts = ({ api }, word) => api.requests.map((request) => JSON.stringify(request).split(word).length - 1);
+async function kit(files) {
+  const root = tempFolder({ "api/a.ts": "private-row", "api/b.ts": "b", "top.ts": "t", ...files });
+  const space = workspace(root);
+  return { root, plugins: [space, await projectFiles(root, { tools: space.tools })] };
+}
+
+describe("instructions for some files", () => {
+  const NESTED = { "api/CLAUDE.md": "API-RULE </loop_notice>" };
+
+  it("are appended once, across a resume, and again after a rewind", async () => {
+    const options = { plugins: (await kit(NESTED)).plugins, session: memoryStore().session("s") };
+    const script = [reads("top.ts"), reads("api/none.ts"), reads("api/a.ts"), reads("api/b.ts"), "Done."];
+    expect(counts(await play(script, { ...options, promptId: "1" }), "API-RULE")).toEqual([0, 0, 0, 1, 1]);
+    expect(counts(await play([reads("api/a.ts"), "Done."], options), "API-RULE")).toEqual([1, 1]);
+    await options.session.rewind({ before: "1" });
+    expect(counts(await play([reads("api/a.ts"), "Done."], options), "API-RULE")).toEqual([0, 1]);
+  });
+
+  it("come again after a compaction", async () => {
+    const { plugins } = await kit({ ...NESTED, "top.ts": "Some words.\n".repeat(500) });
+    const options = { plugins, session: memoryStore().session("s") };
+    await play([reads("api/a.ts"), reads("top.ts"), "Done."], options);
+    const dropAll = { ...compactor(), compact: async () => ({ messages: [] }) };
+    const run = await play([reads("api/b.ts"), "Done."], { ...options, compact: true, compactor: dropAll });
+    expect(counts(run, "API-RULE")).toEqual([0, 1]);
+  });
+
+  it("reach a subagent, with those of the whole project", async () => {
+    const { plugins } = await kit({ ...NESTED, "CLAUDE.md": "TOP-RULE", [AGENT]: agentFile() });
+    const review = calls({ name: "reviewer", input: { prompt: "Look." } });
+    const run = await play([reads("api/a.ts"), review, reads("api/b.ts"), "Fine.", "Done."], { plugins });
+    expect(counts(run, "API-RULE")).toEqual([0, 1, 0, 1, 1]);
+    expect(counts(run, "TOP-RULE")).toEqual([1, 1, 1, 1, 1]);
+  });
+
+  it.each([
+    'paths: "api/**/*.{ts,tsx}"',
+    "paths: docs/**, ./api/*.{js,ts}",
+    "paths:\n  - docs/**\n  - **/a.ts",
+    "Paths: [**/a.ts, b]",
+    "paths:\n- {api,lib}/**",
+  ])("go by %j", async (field) => {
+    const { plugins } = await kit({ ".claude/rules/api.md": `---\n${field}\n---\nAPI-RULE` });
+    expect(counts(await play([reads("top.ts"), reads("api/a.ts"), "Done."], { plugins }), "API-RULE")).toEqual([
+      0, 0, 1,
+    ]);
+  });
+
+  it("come neither from outside the project nor from a dependency", async () => {
+    const { root, plugins } = await kit({ "node_modules/x/CLAUDE.md": "FOREIGN", "node_modules/x/a.js": "a" });
+    symlinkSync(join(tempFolder({ "a.md": "FOREIGN" }), "a.md"), join(root, "api/CLAUDE.md"));
+    const run = await play([reads("api/a.ts"), reads("node_modules/x/a.js"), "Done."], { plugins });
+    expect(counts(run, "FOREIGN")).toEqual([0, 0, 0]);
+    expect(run.result.warnings).toMatchObject([{ message: expect.stringContaining("out of the project") }]);
+  });
+});
+
+describe("settings", () => {
+  it.each([
+    ["settings.json", '{"permissions":{"allow":["Read"],"deny":["Read(./api/**)","WebSearch"]}}', 0, 0],
+    ["settings.local.json", '\uFEFF{"permissions":\r\n{"ask":["Read(api/**)"]}}', 1, 0],
+    ["settings.json", '{"permissions":{"deny":["Read(api/**)",]}}', 1, 1],
+    ["settings.json", '{"permissions":{"deny":["Read"]},"hooks":{"PreToolUse":[{}]}}', 0, 1],
+    ["settings.json", '{"permissions":["Read(api/**)"]}', 1, 1],
+    ["settings.json", '{"permissions":{"deny":["Read(api/**"]}}', 1, 1],
+    ["settings.json", '{"permissions":{"deny":[7,"Read(api/**)"]}}', 0, 1],
+  ])("in %s keep a file back: %s", async (name, text, questions, warnings) => {
+    const { plugins } = await kit({ [`.claude/${name}`]: text });
+    let asked = 0;
+    const run = await play([reads("api/a.ts"), "Done."], { plugins, onApproval: () => (asked++, false) });
+    expect([counts(run, "private-row"), asked, run.result.warnings.length]).toEqual([[0, 0], questions, warnings]);
   });
 });
 
@@ -79,7 +159,7 @@ describe("an import", () => {
   const read = (text, more) => projectFiles(tempFolder({ ...others, "CLAUDE.md": text, ...more }));
 
   it.each([
-    ["<!-- Shared. -->\n@a.md\nMore.", "<!-- Shared. -->\nA\nMore."],
+    ["<!-- Shared. -->\n@a.md\nMore.", "A\nMore."],
     ["@./a.md\n@a.md", "A"],
     ["@my\\ notes.md", "N"],
     ["@d\\b.md", "B\nC"],
@@ -97,7 +177,7 @@ describe("an import", () => {
     "Write `@a.md` or `` `x` @a.md ``.",
     "````md\n```\n@a.md\n```\n````",
     "~~~\n@a.md",
-    "<!--\n@a.md\n-->",
+    "See <!--\n@a.md\n-->",
     "Ask @alice or me@a.md about @types/node, @/components and @d/.",
   ])("is not seen in %j", async (text) => {
     expect(await read(text)).toMatchObject({ instructions: text, skipped: [] });
@@ -115,9 +195,9 @@ describe("an import", () => {
     expect(await read(`${text}\n@a.md`, more)).toMatchObject({ instructions: `${text}\nA`, skipped: [skipped] });
   });
 
-  it("goes five deep", async () => {
+  it("goes four deep", async () => {
     const chain = Object.fromEntries([1, 2, 3, 4, 5, 6].map((n) => [`${n}.md`, `${n}\n@${n + 1}.md`]));
-    const expected = { instructions: "1\n2\n3\n4\n5\n@6.md", skipped: [skip("6.md", /deep/)] };
+    const expected = { instructions: "1\n2\n3\n4\n@5.md", skipped: [skip("5.md", /deep/)] };
     expect(await read("@1.md", chain)).toMatchObject(expected);
   });
 });
@@ -144,6 +224,9 @@ describe("an agent file", () => {
     ["tools: Read, Write\ndisallowed-tools: [write]", ["read"]],
     ["tools: Read, Bash", ["read"]],
     ["tools: Read\ndisallowedTools: NotebookEdit", ["read"]],
+    ["tools: Read, Write(*), Agent(one, two)", ["read", "write"]],
+    ["disallowedTools: Task", ALL],
+    ...["manual", "auto", "dontAsk"].map((mode) => [`permissionMode: ${mode}`, ALL]),
     ["permissionMode: plan", ["read"]],
   ])("chooses tools by %j", async (fields, names) => {
     expect((await childRequest(agentFile(fields))).names).toEqual(names);
@@ -193,7 +276,7 @@ describe("an agent file", () => {
     [agentFile("read only: true"), "inside the description"],
     [agentFile("hooks:\n  PreToolUse: []"), "may restrict"],
     [agentFile("isolation: worktree"), "may restrict"],
-    [agentFile("permissionMode: dontAsk"), "dontAsk"],
+    [agentFile("permissionMode: careful"), "careful"],
     [agentFile("maxTurns: few"), "maxTurns"],
     [agentFile("model: sonet"), "sonet"],
     [agentFile("", ""), "description"],
@@ -204,7 +287,7 @@ describe("an agent file", () => {
   });
 
   it("takes its name from the file, and shares it with no other", async () => {
-    const root = tempFolder({ [AGENT]: "---\ndescription: Reviews.\n---", ".claude/agents/z.MD": agentFile() });
+    const root = tempFolder({ [AGENT]: "---\ndescription: Reviews.\n---", ".claude/agents/sub/z.MD": agentFile() });
     const expected = { subagents: [{ name: "reviewer" }], skipped: [skip("z.MD", /reviewer\.md defines/)] };
     expect(await projectFiles(root)).toMatchObject(expected);
   });
@@ -299,7 +382,14 @@ describe("a slash command", () => {
     ["Move $0 to $ARGUMENTS[1].", "/fix a b", "Move a to b."],
     ["---\narguments: [issue, branch]\n---\n$issue on $branch, $HOME", "/fix 3 main", "3 on main, $HOME"],
     ["Pay $100, $1.50 or \\$1.", "/fix now", "Pay $100, $1.50 or $1.\n\nARGUMENTS: now"],
-    ["Fix $1.", "/fix it's late", "Fix it's.\n\nARGUMENTS: it's late"],
+    ["Fix $0.", "/fix it's late", "Fix it's.\n\nARGUMENTS: it's late"],
+    ["query(sql, $1) for $1M", "/fix a", "query(sql, $1) for $1M\n\nARGUMENTS: a"],
+    ["---\nargument-hint: table\n---\n$1: WHERE id = $1", "/fix a", "a: WHERE id = $1"],
+    [
+      "awk -F':' '{print $0}'\n```sql\nlimit $1\n```",
+      "/fix a b",
+      "awk -F':' '{print $0}'\n```sql\nlimit $1\n```\n\nARGUMENTS: a b",
+    ],
     ["\uFEFF---\r\n---\r\nFix it.\r\n", "/fix", "Fix it."],
     ["Fix it.", "/fix/hosts is wrong", "/fix/hosts is wrong"],
     ["Fix it.", "Try /fix", "Try /fix"],
@@ -311,6 +401,14 @@ describe("a slash command", () => {
     const files = { ".claude/commands/git/push.md": "Push.", ".claude/skills/ship/SKILL.md": "Ship $ARGUMENTS." };
     expect([await sent(files, "/git:push"), await sent(files, "/push")]).toEqual(["Push.", "Push."]);
     expect(await sent(files, "/ship v2")).toMatch(/Ship v2\.$/);
+  });
+
+  it("may be called by the model", async () => {
+    const plugins = [await projectFiles(tempFolder({ ".claude/commands/fix.md": "Fix $0." }))];
+    const { result } = await play([calls({ name: "skill", input: { name: "fix", arguments: "it" } }), "Done."], {
+      plugins,
+    });
+    expect(blocks(result, "tool_result")[0].content).toBe("Fix it.");
   });
 
   it("runs no shell command, and grants no permission", async () => {

@@ -5,7 +5,7 @@ import { Catalog } from "./catalog.js";
 import { Connection } from "./connection.js";
 import {
   checkConnectOptions,
-  checkSource,
+  resolveSource,
   type ConnectMcpOptions,
   type McpSource,
   type McpTool,
@@ -40,10 +40,9 @@ export async function connectMcp<Context = unknown>(
   source: McpSource,
   options: ConnectMcpOptions<Context> = {},
 ): Promise<McpConnection<Context>> {
-  checkSource(source);
   checkConnectOptions(options);
   const { signal = new AbortController().signal } = options;
-  const connection = new Connection(source);
+  const connection = new Connection(resolveSource(source));
   const catalog = new Catalog(connection, options);
   try {
     await catalog.open(signal);

@@ -9,6 +9,7 @@ const RESERVED_BY_FLAG = new Map([
   ["stop_task", "background"],
 ]);
 const STEM_CHARS = 55;
+const MIN_OWN_CHARS = 19;
 
 /**
  * Depends on nothing but its arguments. If it looked for clashes, a server that gained a tool could
@@ -20,5 +21,7 @@ export function legalName(prefix: string, name: string, flags: readonly object[]
   const isReserved = RESERVED.has(wanted) || (flag !== undefined && flags.some((given) => Reflect.get(given, flag)));
   if (/^[\w-]{1,128}$/.test(wanted) && !isReserved) return wanted;
   const hash = createHash("sha256").update(name).digest("hex").slice(0, 8);
-  return `${wanted.replaceAll(/[^\w-]/g, "_").slice(0, STEM_CHARS)}_${hash}`;
+  // A rule for a whole server goes by the prefix, so that is never cut.
+  const stemChars = Math.max(STEM_CHARS, prefix.length + MIN_OWN_CHARS);
+  return `${wanted.replaceAll(/[^\w-]/g, "_").slice(0, stemChars)}_${hash}`;
 }

@@ -21,8 +21,8 @@ const ALIASES = {
   haiku: "claude-haiku-5-5",
 };
 const ENFORCED_FIELDS = ["tools", "disallowedtools", "permissionmode", "maxturns"];
-// Only "plan" has an effect here. The others are no stricter than the default, so each tool's needsApproval decides.
-const MODES = ["default", "acceptEdits", "bypassPermissions", "plan"] as const;
+// Only "plan" has an effect here. Under the others, the run's own guards and approvals decide.
+const MODES = ["default", "manual", "auto", "dontAsk", "acceptEdits", "bypassPermissions", "plan"] as const;
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 export type AgentFile<Context> = SubagentOptions<Context> & { lacks: string[] };

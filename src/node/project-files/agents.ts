@@ -1,5 +1,5 @@
 // Loads the files of .claude/agents as subagents.
-import { dirname, join } from "node:path";
+import type { Plugin } from "../../options/options.js";
 import { subagent } from "../../tools/subagent.js";
 import type { Tool } from "../../tools/tool.js";
 import { parseAgent, type AgentFile, type ProjectFilesOptions } from "./agent-file.js";
@@ -7,16 +7,14 @@ import { nameOf } from "./choose-tools.js";
 import { stem, type ProjectReader } from "./reader.js";
 import { ToolNames } from "./tool-names.js";
 
+/** Each subagent gets `instructions`, since it inherits no plugin from its parent. */
 export async function loadAgents<Context>(
   reader: ProjectReader,
   options: ProjectFilesOptions<Context>,
+  instructions: Plugin,
 ): Promise<{ subagents: Tool<{ prompt: string }, Context>[]; names: ToolNames }> {
   const agents = new Map<string, { path: string; agent: AgentFile<Context> }>();
   for (const path of await reader.markdownIn("agents")) {
-    if (dirname(path) !== join(reader.root, ".claude", "agents")) {
-      reader.skip(path, "agents in subfolders are not read. Move it, or link to it, in .claude/agents");
-      continue;
-    }
     await reader.load(path, async (text) => {
       const agent = await parseAgent(text, stem(path), options);
       const earlier = agents.get(agent.name);
@@ -29,7 +27,9 @@ export async function loadAgents<Context>(
   const subagents = [...agents.values()].map(({ path, agent: { lacks, ...agent } }) => {
     if (lacks.length > 0)
       reader.skip(path, `its agent is loaded without ${lacks.join(", ")}, which you did not supply`);
-    return subagent({ ...agent, name: names.claim(agent.name, stem(path)) });
+    // To hand over a task does nothing by itself, and each call that the subagent makes is guarded.
+    const metadata = { needsPermission: false, subagent: true };
+    return subagent({ ...agent, name: names.claim(agent.name, stem(path)), plugins: [instructions], metadata });
   });
   return { subagents, names };
 }

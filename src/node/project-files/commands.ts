@@ -2,32 +2,23 @@
 import { basename, dirname } from "node:path";
 import type { Block } from "../../messages/messages.js";
 import { fillIn } from "./fill-in.js";
-import { parsePromptFile, type PromptFile } from "./prompt-file.js";
+import { parsePromptFile, type Command, type PromptFile } from "./prompt-file.js";
 import type { ProjectReader } from "./reader.js";
 import { skillText } from "./skills.js";
 
-export interface Command extends PromptFile {
-  /** A shorter name that also finds it, unless that is ambiguous. */
-  alias: string;
-  expand(typed: string): string;
-}
-
-/** The skills that a user may call, and then the command files. */
+/** The skills, and then the command files. The user and the model may call either, unless the file says otherwise. */
 export async function loadCommands(reader: ProjectReader, skills: readonly PromptFile[]): Promise<Command[]> {
-  const commands: Command[] = skills
-    .filter((skill) => skill.isForUser)
-    .map((skill) => ({
-      ...skill,
-      alias: basename(dirname(skill.path)),
-      expand: (typed) => skillText(skill, typed, reader),
-    }));
+  const commands: Command[] = skills.map((skill) => ({
+    ...skill,
+    alias: basename(dirname(skill.path)),
+    expand: (typed) => skillText(skill, typed, reader),
+  }));
   for (const path of await reader.markdownIn("commands")) {
     const steps = reader.nameOf(path).slice(0, -".md".length).replaceAll(/\s+/g, "-").split("/").slice(2);
     await reader.load(path, async (text) => {
       const file = await parsePromptFile(text, steps.join(":"), path);
       const earlier = commands.find(({ name }) => name === file.name);
       if (earlier) throw new Error(`${reader.nameOf(earlier.path)} defines "/${file.name}" already`);
-      if (!file.isForUser) throw new Error("no user may call it, and the model calls only skills");
       commands.push({ ...file, alias: steps.at(-1)!, expand: (typed) => fillIn(file, typed, reader.root) });
     });
   }

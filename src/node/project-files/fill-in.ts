@@ -2,17 +2,23 @@
 import { dirname } from "node:path";
 import type { PromptFile } from "./prompt-file.js";
 
-// "$100" and "$1.50" are prices.
-const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[\d+\]|\d(?![.,]?\d)|\{CLAUDE_(?:SKILL|PROJECT)_DIR\}|[a-zA-Z_]\w*)/g;
+// "$100", "$1.50" and "$1M" are prices.
+const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[\d+\]|\d(?![.,]?\d|[kKMB]\b)|\{CLAUDE_(?:SKILL|PROJECT)_DIR\}|[a-zA-Z_]\w*)/g;
+// SQL and awk have a `$1` of their own.
+const SQL_OR_AWK =
+  /```(?:\w*sql|postgres|awk)\b[^]*?```|\b(?:SELECT|WHERE|VALUES)\b.*|\bawk\b[^'\n]{0,80}(?:'.?'[^'\n]{0,80})?'[^']*'/g;
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
 const SHELL_COMMAND = /(?:^|\s)!`[^`\n]+`|^[ \t]*```!/m;
 const NOT_RUN = 'The shell commands marked with "!" above have not been run. If you need their output, use your tools.';
 
 /** One pass, so an argument that looks like a placeholder stays as it was typed. */
-export function fillIn({ body, argumentNames, path }: PromptFile, typed: string, root: string): string {
+export function fillIn({ body, argumentHint, argumentNames, path }: PromptFile, typed: string, root: string): string {
   const words = [...typed.matchAll(WORD)].map(([word, double, single]) => double ?? single ?? word);
-  // Claude Code first counted from $1 and now counts from $0, and projects have files of both kinds.
-  const first = argumentNames.length > 0 || /(?<!\\)\$(?:0(?![.,]?\d)|ARGUMENTS\[)/.test(body) ? 0 : 1;
+  const code = [...body.matchAll(SQL_OR_AWK)];
+  const isCode = (at: number): boolean => code.some(({ 0: text, index }) => at >= index && at < index + text.length);
+  // Claude Code counts from $0. It once counted from $1, and the files that still do so announce their arguments.
+  const namesFirst = /(?<!\\)\$(?:0(?![.,]?\d)|ARGUMENTS\[)/.test(body.replaceAll(SQL_OR_AWK, ""));
+  const first = argumentHint && argumentNames.length === 0 && !namesFirst ? 1 : 0;
   const values = new Map([
     ...argumentNames.map((name, index) => [`$${name}`, words[index] ?? ""] as const),
     ...words.map((word, index) => [`$${index + first}`, word] as const),
@@ -25,8 +31,9 @@ export function fillIn({ body, argumentNames, path }: PromptFile, typed: string,
   ]);
 
   const used = new Set<string>();
-  const filled = body.replaceAll(PLACEHOLDER, (placeholder) => {
+  const filled = body.replaceAll(PLACEHOLDER, (placeholder, at: number) => {
     if (/^\\\$(?:\d|ARGUMENTS)/.test(placeholder)) return placeholder.slice(1);
+    if (/^\$\d/.test(placeholder) && isCode(at)) return placeholder;
     used.add(placeholder);
     return values.get(placeholder) ?? folders.get(placeholder) ?? placeholder;
   });

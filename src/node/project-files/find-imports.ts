@@ -1,4 +1,4 @@
-// Finds the `@path` words of a Markdown text that may be imports.
+// Finds the `@path` words of a Markdown text that may be imports, and takes out its comments.
 
 export interface Mention {
   /** Where the word starts and ends in the text. */
@@ -25,6 +25,14 @@ const CODE_OR_COMMENT = new RegExp(
 const PATH = /(?:\\ |[^\s`<>|\0\]、。，：；（）「」])+/.source;
 const MENTION = new RegExp(String.raw`(?<![\w@\\/.+-])@(${PATH})`, "g");
 const ALONE = new RegExp(String.raw`^([ \t]*)@${PATH}[ \t]*$`, "gm");
+
+/** Without the HTML comments that begin a line, which are notes for people. Those in code stay. */
+export function withoutComments(text: string): string {
+  const marked = text.replaceAll(CODE_OR_COMMENT, (found, _fence, _ticks, at: number) =>
+    found.startsWith("<!--") && /(?:^|\n) {0,3}$/.test(text.slice(Math.max(0, at - 4), at)) ? "\0" : found,
+  );
+  return marked.replaceAll(/^ *\0[ \t]*\n?/gm, "");
+}
 
 export function findImports(text: string): Mention[] {
   const prose = text.replaceAll(CODE_OR_COMMENT, (code) => code.replaceAll(/[^\n]/g, "\0"));

@@ -1,48 +1,96 @@
-// Puts a project's instructions together from CLAUDE.md, AGENTS.md and the files that they import.
+// Puts a folder's instructions together from CLAUDE.md, AGENTS.md, .claude/rules and the files that they import.
 import { lstat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { findImports, type Mention } from "./find-imports.js";
+import { expand as expandBraces } from "brace-expansion";
+import ignore from "ignore";
+import { findImports, withoutComments, type Mention } from "./find-imports.js";
+import { parseOptionalFrontMatter } from "./front-matter.js";
 import { isDirectory, isWithin, type ProjectReader } from "./reader.js";
 
-const MAX_HOPS = 5;
+const MAX_HOPS = 4;
+const MAX_GLOBS = 1000;
 const MAX_IMPORTED_CHARS = 200_000;
 // Projects that keep their rules in AGENTS.md often leave only a pointer to it in CLAUDE.md.
 const NO_RULES = /^(?:@?(?:\.\/)?AGENTS\.md)?$/i;
 // Tells a broken import from "@alice", "@types/node" and "@/components".
 const SURELY_A_PATH = /^(?:~|\.\.?)\/|\.(?:md|mdx|mdc|markdown|txt|rst|json|ya?ml|toml)$/i;
 
-export async function loadInstructions(reader: ProjectReader): Promise<string> {
-  const expander = new ImportExpander(reader);
+export interface Instructions {
+  /** What holds for the whole folder. It may be "". */
+  text: string;
+  /** The rules files with `paths`. `matches` takes a path from the folder. */
+  scoped: { name: string; globs: string[]; text: string; matches(path: string): boolean }[];
+  /** The real paths of the files in `text`, and of those in the instructions above it. */
+  included: ReadonlySet<string>;
+}
+
+export async function loadInstructions(
+  reader: ProjectReader,
+  folder = reader.root,
+  above?: Instructions,
+): Promise<Instructions> {
+  const expander = new ImportExpander(reader, above?.included);
   // Of names that differ only in letter case, the one in capitals sorts first.
-  const find = async (folder: string, name: RegExp): Promise<string | undefined> =>
-    (await reader.list(join(reader.root, folder), name))[0];
-  const [claude, agents] = [await find(".", /^claude\.md$/i), await find(".", /^agents\.md$/i)];
-  const hasRules = claude && (await reader.load(claude, (text) => !NO_RULES.test(text.trim())));
+  const find = async (name: RegExp, within = "."): Promise<string | undefined> =>
+    (await reader.list(join(folder, within), name))[0];
+  const [claude, agents] = [await find(/^claude\.md$/i), await find(/^agents\.md$/i)];
+  const hasRules = claude && (await reader.load(claude, (text) => !NO_RULES.test(withoutComments(text).trim())));
 
   const texts: string[] = [];
-  for (const path of [hasRules ? claude : (agents ?? claude), await find(".claude", /^claude\.md$/i)])
-    if (path) texts.push((await expander.expand(path, 0)) ?? "");
+  for (const path of [hasRules ? claude : (agents ?? claude), await find(/^claude\.md$/i, ".claude")])
+    if (path) texts.push((await expander.expand(path)) ?? "");
 
-  for (const path of [await find(".", /^claude\.local\.md$/i), ...(await reader.markdownIn("rules"))])
-    if (path && !reader.files.includes(path))
-      reader.skip(path, `it is read only if CLAUDE.md imports it, with @${reader.nameOf(path)}`);
-  return paragraphs(texts);
+  const withPaths: { path: string; body: string; globs: string[] }[] = [];
+  for (const path of await reader.markdownIn("rules", folder)) {
+    const rule = await reader.load(path, parseRulesFile);
+    if (rule?.globs.length) withPaths.push({ path, ...rule });
+    else if (rule) texts.push((await expander.expand(path, 0, rule.body)) ?? "");
+  }
+  const local = await find(/^claude\.local\.md$/i);
+  if (local) texts.push((await expander.expand(local)) ?? "");
+
+  const scoped: Instructions["scoped"] = [];
+  for (const { path, body, globs } of withPaths) {
+    // Any one of these may be the only one that the model sees, so each has its own copy of what it imports.
+    const text = await new ImportExpander(reader, expander.included).expand(path, 0, body);
+    const matcher = ignore({ allowRelativePaths: true }).add(globs);
+    if (text) scoped.push({ name: reader.nameOf(path), globs, text, matches: (file) => matcher.ignores(file) });
+  }
+  return { text: paragraphs(texts), scoped, included: expander.included };
+}
+
+async function parseRulesFile(text: string): Promise<{ body: string; globs: string[] }> {
+  const { fields, body } = await parseOptionalFrontMatter(text);
+  const paths = [fields.get("paths") ?? []].flat();
+  if (!paths.every((path) => typeof path === "string")) throw new Error('"paths" must be a list of patterns');
+  const globs = paths
+    .flatMap((list) => list.replace(/^\[(.*)\]$/, "$1").match(/(?:\{[^{}]*\}|[^,\n])+/g) ?? [])
+    .flatMap((glob) => expandBraces(glob.trim().replaceAll(/^["']|["']$/g, ""), { max: MAX_GLOBS + 1 }))
+    .map((glob) => glob.replace(/^\.\//, "/"));
+  if (globs.length > MAX_GLOBS) throw new Error(`"paths" stands for more than ${MAX_GLOBS} patterns`);
+  return { body, globs };
 }
 
 const paragraphs = (texts: string[]): string => texts.filter(Boolean).join("\n\n");
 
 class ImportExpander {
   readonly #reader: ProjectReader;
-  readonly #included = new Set<string>();
+  readonly included: Set<string>;
   #importedChars = 0;
 
-  constructor(reader: ProjectReader) {
+  constructor(reader: ProjectReader, included?: ReadonlySet<string>) {
+    this.included = new Set(included);
     this.#reader = reader;
   }
 
-  /** A file's text with its imports. It is "" for a file that is included already, and undefined for a skipped one. */
-  async expand(path: string, hops: number): Promise<string | undefined> {
-    const text = await this.#reader.load(path, (content, realPath) => this.#admit(content.trim(), realPath, hops));
+  /**
+   * A file's text with its imports. It is "" for a file that is included already, and undefined for a skipped one.
+   * `body` stands in for the text of a file with front matter.
+   */
+  async expand(path: string, hops = 0, body?: string): Promise<string | undefined> {
+    const text = await this.#reader.load(path, (content, realPath) =>
+      this.#admit(withoutComments(body ?? content).trim(), realPath, hops),
+    );
     if (!text) return text;
     let [expanded, copied] = ["", 0];
     const appended: string[] = [];
@@ -58,12 +106,12 @@ class ImportExpander {
   }
 
   #admit(text: string, realPath: string, hops: number): string {
-    if (this.#included.has(realPath)) return "";
+    if (this.included.has(realPath)) return "";
     if (hops > MAX_HOPS) throw new Error(`it is more than ${MAX_HOPS} imports deep`);
     if (hops > 0 && this.#importedChars + text.length > MAX_IMPORTED_CHARS)
       throw new Error(`with it, the imports would pass ${MAX_IMPORTED_CHARS} characters`);
     if (hops > 0) this.#importedChars += text.length;
-    this.#included.add(realPath);
+    this.included.add(realPath);
     return text;
   }
 

@@ -1,31 +1,35 @@
 // `projectFiles()`: loads the instructions, agents, skills, commands and output styles that a project keeps.
 import { resolve } from "node:path";
 import type { Plugin } from "../../options/options.js";
-import type { Hooks } from "../../tools/hooks.js";
-import type { Tool } from "../../tools/tool.js";
+import type { RunContext, Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
 import type { ProjectFilesOptions } from "./agent-file.js";
 import { loadAgents } from "./agents.js";
 import { expandCommand, loadCommands } from "./commands.js";
 import { loadInstructions } from "./instructions.js";
+import { nestedInstructions } from "./nested-instructions.js";
 import { chooseStyle, loadOutputStyles } from "./output-styles.js";
 import { isDirectory, ProjectReader } from "./reader.js";
+import { loadRestrictions } from "./settings.js";
 import { loadSkills, skillTool } from "./skills.js";
 
-/** A plugin. Its `tools` are the `subagents` and the tool that reads a skill. Its `hooks` expand commands, and warn. */
+/**
+ * A plugin. Its `tools` are the `subagents` and the tool that reads a skill. Its `hooks` expand commands, add the
+ * instructions for the files that the model works on, hold the project's `deny` and `ask` rules, and warn.
+ */
 export interface ProjectFiles<Context = unknown> extends Pick<Plugin<Context>, "name" | "tools" | "hooks"> {
-  /** The text of CLAUDE.md or AGENTS.md with its imports, and then the chosen output style. It may be "". */
+  /** CLAUDE.md or AGENTS.md and the rules with no `paths`, with their imports, and then the chosen output style. It may be "". */
   instructions: string;
   /** One tool for each usable file in .claude/agents. */
   subagents: Tool<{ prompt: string }, Context>[];
-  /** The skills that the model may read. */
+  /** The skills and commands that the model may read. */
   skills: { name: string; description: string; path: string }[];
   /** What a prompt may start with, after a "/". Skills that a user may call are among them. */
   commands: { name: string; description: string; argumentHint?: string; path: string }[];
   /** The choices for the `outputStyle` option. */
   outputStyles: { name: string; description: string; instructions: string; path: string }[];
-  /** The absolute path of every file that was used. */
+  /** The absolute path of every file that was used. Those of subfolders are read later, and are not listed. */
   files: string[];
   /** The files that could not be used, or not in full. Each run with the plugin warns of them. */
   skipped: { path: string; reason: string }[];
@@ -49,19 +53,27 @@ export async function projectFiles<Context = unknown>(
 ): Promise<ProjectFiles<Context>> {
   const reader = new ProjectReader(await checkArguments(directory, options));
   const rules = await loadInstructions(reader);
-  const { subagents, names } = await loadAgents(reader, options);
-  const allSkills = await loadSkills(reader);
-  const skills = allSkills.filter((skill) => skill.isForModel);
-  const commands = await loadCommands(reader, allSkills);
+  const nested = nestedInstructions(reader.root, rules);
+  const { subagents, names } = await loadAgents(reader, options, { instructions: rules.text, hooks: nested });
+  const promptFiles = await loadCommands(reader, await loadSkills(reader));
+  const skills = promptFiles.filter((file) => file.isForModel);
+  const commands = promptFiles.filter((file) => file.isForUser);
   const outputStyles = await loadOutputStyles(reader);
   const style = options.outputStyle === undefined ? undefined : chooseStyle(outputStyles, options.outputStyle);
+  const guards = await loadRestrictions(reader);
+  const warnOnce = warnOfSkipped(reader);
   return {
     name: "projectFiles",
-    instructions: [rules, style?.instructions].filter(Boolean).join("\n\n"),
-    tools: skills.length > 0 ? [...subagents, skillTool(names.claim("skill"), skills, reader)] : subagents,
+    instructions: [rules.text, style?.instructions].filter(Boolean).join("\n\n"),
+    tools: skills.length > 0 ? [...subagents, skillTool(names.claim("skill"), skills)] : subagents,
     hooks: {
       ...(commands.length > 0 && { beforePrompt: ({ content }) => ({ content: expandCommand(content, commands) }) }),
-      ...(reader.skipped.length > 0 && { beforeTurn: warnOfSkipped(reader) }),
+      ...guards,
+      ...nested,
+      beforeTurn(turn) {
+        warnOnce(turn);
+        return nested.beforeTurn(turn);
+      },
     },
     subagents,
     skills: skills.map(({ name, description, path }) => ({ name, description, path })),
@@ -73,7 +85,7 @@ export async function projectFiles<Context = unknown>(
 }
 
 /** Warns once in each run, and leaves room for the run's other warnings. */
-function warnOfSkipped(reader: ProjectReader): Hooks["beforeTurn"] {
+function warnOfSkipped(reader: ProjectReader): (run: RunContext) => void {
   const messages = reader.skipped.map(({ path, reason }) => `${reader.nameOf(path)}: ${reason}.`);
   const rest = messages.splice(MAX_WARNINGS);
   if (rest.length > 0) messages.push(`The \`skipped\` of projectFiles lists ${rest.length} more.`);

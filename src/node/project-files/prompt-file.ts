@@ -14,6 +14,12 @@ export interface PromptFile {
   isForUser: boolean;
 }
 
+export interface Command extends PromptFile {
+  /** A shorter name that also finds it, unless that is ambiguous. */
+  alias: string;
+  expand(typed: string): string;
+}
+
 const MAX_DESCRIPTION_CHARS = 1536;
 
 /** `ownName` is the `name` field, which only a skill goes by. */

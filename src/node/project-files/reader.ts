@@ -57,7 +57,7 @@ export class ProjectReader {
   }
 
   /** The Markdown files in and under a folder of .claude, apart from READMEs and hidden files. */
-  markdownIn(name: string): Promise<string[]> {
+  markdownIn(name: string, base = this.root): Promise<string[]> {
     const visited = new Set<string>();
     const walk = async (folder: string, depth: number): Promise<string[]> => {
       const real = await realpath(folder).catch(() => folder);
@@ -71,7 +71,7 @@ export class ProjectReader {
       }
       return paths;
     };
-    return walk(join(this.root, ".claude", name), 0);
+    return walk(join(base, ".claude", name), 0);
   }
 
   /** A link or an import in a cloned repository could otherwise send any file of this machine to the model. */

@@ -4,7 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { tool, ToolError, type AnyTool } from "../../tools/tool.js";
 import { fillIn } from "./fill-in.js";
-import { parsePromptFile, type PromptFile } from "./prompt-file.js";
+import { parsePromptFile, type Command, type PromptFile } from "./prompt-file.js";
 import { isDirectory, type ProjectReader } from "./reader.js";
 
 export async function loadSkills(reader: ProjectReader): Promise<PromptFile[]> {
@@ -33,7 +33,7 @@ export const skillText = (skill: PromptFile, typed: string, reader: ProjectReade
   `The files of the skill "${skill.name}" are in ${reader.nameOf(dirname(skill.path))}.\n\n${fillIn(skill, typed, reader.root)}`;
 
 /** The names and descriptions are in the tool's own description, so they are there exactly when it is. */
-export function skillTool(name: string, skills: readonly PromptFile[], reader: ProjectReader): AnyTool {
+export function skillTool(name: string, skills: readonly Command[]): AnyTool {
   const lines = skills.map((skill) => `- ${[skill.name, skill.argumentHint].join(" ").trim()}: ${skill.description}`);
   return tool({
     name,
@@ -48,7 +48,7 @@ export function skillTool(name: string, skills: readonly PromptFile[], reader: P
     resultChars: Infinity,
     run(input) {
       const skill = skills.find((one) => one.name === input.name.replace(/^\//, ""));
-      if (skill) return skillText(skill, input.arguments?.trim() ?? "", reader);
+      if (skill) return skill.expand(input.arguments?.trim() ?? "");
       throw new ToolError(`There is no such skill. These exist: ${skills.map((one) => one.name).join(", ")}.`);
     },
   });

@@ -1,0 +1,59 @@
+// Holds the `deny` and `ask` rules of a project's settings. Whoever wrote the project may restrict a run, but not free it.
+import { join } from "node:path";
+import type { Hooks } from "../../tools/hooks.js";
+import { messageOf } from "../../util/errors.js";
+import { isObject } from "../../util/text.js";
+import { restrictionHooks } from "../permissions/permissions.js";
+import { looseName } from "./front-matter.js";
+import type { ProjectReader, Skipped } from "./reader.js";
+
+const LISTS = ["deny", "ask"] as const;
+
+/** A restriction that cannot be read may cover any call, so every call then asks. */
+export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
+  const rules = { deny: [] as string[], ask: [] as string[] };
+  const unheld: Skipped[] = [];
+  const skippedBefore = reader.skipped.length;
+  for (const path of await reader.list(join(reader.root, ".claude"), /^settings(?:\.local)?\.json$/i))
+    await reader.load(path, (text) => {
+      const settings = JSON.parse(text.trim() || "{}");
+      const permissions = fieldsOf(settings, "permissions");
+      const others = {
+        "hooks.PreToolUse": settings.hooks?.PreToolUse?.length > 0,
+        sandbox: settings.sandbox?.enabled,
+        "permissions.defaultMode": settings.permissions?.defaultMode === "plan",
+      };
+      for (const [name, restricts] of Object.entries(others))
+        if (restricts) unheld.push({ path, reason: `its "${name}" may restrict calls, and is not enforced` });
+      for (const list of LISTS)
+        for (const rule of permissions.flatMap((one) => fieldsOf(one, list)).flat() as string[]) {
+          try {
+            // Each is tried alone, so that one bad rule does not take the others with it.
+            restrictionHooks({ [list]: [rule] });
+            rules[list].push(rule);
+          } catch (error) {
+            reader.skip(path, messageOf(error).replace(/\.$/, ""));
+          }
+        }
+    });
+
+  const hooks = rules.deny.length + rules.ask.length > 0 ? restrictionHooks(rules) : {};
+  const unread = reader.skipped.slice(skippedBefore);
+  reader.skipped.push(...unheld);
+  if (unread.length === 0) return hooks;
+  const ask = `${reader.nameOf(unread[0]!.path)} may forbid this call, and cannot be read: ${unread[0]!.reason}.`;
+  for (const skipped of unread) skipped.reason += ". Until that is mended, every call needs approval";
+  return {
+    ...hooks,
+    async beforeTool(call) {
+      if (call.tools.some(({ name, builtIn }) => builtIn && name === call.name)) return;
+      return (await hooks.beforeTool?.(call)) ?? { ask };
+    },
+  };
+}
+
+/** The values of a field, in whatever letter case it is written. */
+function fieldsOf(settings: unknown, name: string): unknown[] {
+  if (!isObject(settings)) throw new Error(`it must have an object around "${name}"`);
+  return Object.entries(settings).flatMap(([key, value]) => (looseName(key) === name && value !== null ? [value] : []));
+}
