@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { compactor, memoryStore } from "fuseloop";
-import { projectFiles, workspace } from "fuseloop/node";
+import { permissions, projectFiles, workspace } from "fuseloop/node";
 import { describe, expect, it } from "vitest";
 import { blocks, calls, MODEL, play, spyTool, tempFolder } from "../support.js";
 
@@ -100,10 +100,21 @@ describe("instructions for some files", () => {
     expect(counts(run, "API-RULE")).toEqual([0, 1]);
   });
 
+  it("outlast a compaction that follows the reading of such a file", async () => {
+    const { plugins } = await kit({ ...NESTED, "top.ts": "Some words.\n".repeat(500) });
+    const options = { plugins, session: memoryStore().session("s") };
+    await play([reads("api/a.ts"), reads("top.ts"), reads("api/b.ts")], { ...options, limits: { turns: 3 } });
+    const dropAll = { ...compactor(), compact: async () => ({ messages: [] }) };
+    const run = await play(["Done."], { ...options, compact: true, compactor: dropAll });
+    expect([counts(run, "API-RULE"), counts(run, "Some words")]).toEqual([[1], [0]]);
+  });
+
   it("reach a subagent, with those of the whole project", async () => {
     const { plugins } = await kit({ ...NESTED, "CLAUDE.md": "TOP-RULE", [AGENT]: agentFile() });
     const review = calls({ name: "reviewer", input: { prompt: "Look." } });
-    const run = await play([reads("api/a.ts"), review, reads("api/b.ts"), "Fine.", "Done."], { plugins });
+    const run = await play([reads("api/a.ts"), review, reads("api/b.ts"), "Fine.", "Done."], {
+      plugins: [...plugins, permissions()],
+    });
     expect(counts(run, "API-RULE")).toEqual([0, 1, 0, 1, 1]);
     expect(counts(run, "TOP-RULE")).toEqual([1, 1, 1, 1, 1]);
   });

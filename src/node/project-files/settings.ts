@@ -16,7 +16,7 @@ export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
   const skippedBefore = reader.skipped.length;
   for (const path of await reader.list(join(reader.root, ".claude"), /^settings(?:\.local)?\.json$/i))
     await reader.load(path, (text) => {
-      const settings = JSON.parse(text.trim() || "{}");
+      const settings = parseSettings(text);
       const permissions = fieldsOf(settings, "permissions");
       const others = {
         "hooks.PreToolUse": settings.hooks?.PreToolUse?.length > 0,
@@ -50,6 +50,14 @@ export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
       return (await hooks.beforeTool?.(call)) ?? { ask };
     },
   };
+}
+
+function parseSettings(text: string): ReturnType<typeof JSON.parse> {
+  try {
+    return JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`it is not JSON (${messageOf(error).replaceAll(/\s+/g, " ")})`, { cause: error });
+  }
 }
 
 /** The values of a field, in whatever letter case it is written. */
