@@ -54,7 +54,15 @@ export class Approver {
   /** Logs the decision of `onApproval`. Without one it returns false, and the session keeps the call open for a later run. */
   async decide(agent: Agent, call: Call, signal: AbortSignal): Promise<boolean> {
     const { onApproval, session } = agent.config.options;
-    if (!onApproval && !session) throw nobodyToAsk(call.name);
+    // Only a guard can have asked, since a tool's own `needsApproval` with nobody to ask is misuse at the start.
+    if (!onApproval && !session) {
+      agent.warn(
+        "nobody_to_ask",
+        `A guard asked about ${call.name}. With no \`onApproval\` or \`session\`, it is denied.`,
+      );
+      await agent.record(decisionEntry(call, { deny: "this call needs approval, and nobody is there to ask." }));
+      return true;
+    }
     if (onApproval)
       await agent.record(decisionEntry(call, await this.#ask(agent, call, signal, "onApproval", onApproval)));
     return onApproval !== undefined;

@@ -47,13 +47,13 @@ test("a predicate that throws denies", async () => {
   expect(outcomes((await play(pays(5), { tools: [pay], onApproval: () => true })).events)).toEqual(["denied"]);
 });
 
-test("a guard that asks when there is nobody to ask is misuse", async () => {
-  const { error, events } = await play(pays(5), {
+test("a guard that asks when there is nobody to ask denies, and the run goes on", async () => {
+  const { result, events } = await play(pays(5), {
     tools: [spyTool("pay")],
     hooks: { beforeTool: () => ({ ask: true }) },
   });
-  expect(error).toMatchObject({ code: "misuse", message: expect.stringContaining("onApproval") });
-  expect(outcomes(events)).toEqual(["not_run"]);
+  expect(result).toMatchObject({ status: "done", warnings: [{ code: "nobody_to_ask" }] });
+  expect(outcomes(events)).toEqual(["denied"]);
 });
 
 test("parallel calls are asked about one at a time", async () => {

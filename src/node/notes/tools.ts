@@ -35,6 +35,7 @@ export const updateProgress = (root: string): Tool<ProgressChange> => ({
     remove: list("Items that no longer apply, word for word."),
   }),
   idempotent: true,
+  metadata: { needsPermission: false },
   async run(change) {
     const { unknown } = await editNote(join(root, PROGRESS), (text) => changeProgress(text, change));
     return `Saved ${PROGRESS}.${unknown.length > 0 ? ` Not there to remove: ${JSON.stringify(unknown)}.` : ""}`;
@@ -64,6 +65,7 @@ export const updateFeatures = (root: string): Tool<{ features: FeatureChange[] }
     ["features"],
   ),
   idempotent: true,
+  metadata: { needsPermission: false },
   async run({ features }) {
     const { added } = await editNote(join(root, FEATURES), (text) => changeFeatures(text, features));
     return `Saved ${FEATURES}.${added.length > 0 ? ` New: ${JSON.stringify(added)}.` : ""}`;

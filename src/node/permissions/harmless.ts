@@ -16,7 +16,8 @@ const READERS = new Map<string, RegExp | undefined>([
   ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
   ["sort", /^(?![-][bdfghnrsuV]*([kt].*)?$)-/],
   ["uniq", /^(?!-[cdiu]+$)/],
-  ["grep", /^(-\w*[rRdf]|--(rec|der|dir|file(=|$)|exclude-f))/],
+  ["grep", /^(-\w*[Rdf]|--(der|dir|file(=|$)|exclude-f))/],
+  ["rg", /^(-\w*[Lfz]|--(pre|hostname|search-zip|follow|file(=|$)|ignore-file))/],
   ["find", /^-(exec|ok|delete|fprint|fls|files0|follow|L$)/],
 ]);
 const GIT_READERS = /^(status|log|diff|show|blame|rev-parse|ls-files|shortlog|describe|merge-base)$/;
@@ -29,7 +30,13 @@ export function isHarmless([program, ...args]: readonly Word[]): boolean {
   if (!program?.isKnown) return false;
   const values = args.map(({ value }) => value);
   // A variable may hold a secret or an option, and braces may spell either.
-  if (args.some(({ value, isKnown }) => !isKnown && value !== "$?" && /[$`{(…]|^-/.test(value))) return false;
+  if (
+    args.some(
+      ({ value, isKnown }) =>
+        !isKnown && value !== "$?" && /[$`{(…]|^-(?!-(include|exclude)=)|^\.\*|\/\.\*/.test(value),
+    )
+  )
+    return false;
   if (OPEN_NO_FILE.test(program.value)) return true;
   if (program.value === "git") {
     const rest = values.slice(values[0] === "--no-pager" ? 1 : 0);
@@ -37,10 +44,14 @@ export function isHarmless([program, ...args]: readonly Word[]): boolean {
   }
   if (program.value === "sed")
     return values[0] === "-n" && /^\d+(,(\d+|\$))?p$/.test(values[1] ?? "") && !values.slice(1).some(isOption);
+  // The home of another user is not looked up.
+  if (values.some((value) => /^~[^/]/.test(value))) return false;
   // Alone, it goes to the home directory.
   if (program.value === "cd" && args.length !== 1) return false;
   return READERS.has(program.value) && !values.some((value) => READERS.get(program.value)?.test(value));
 }
+
+export const readsItsOperands = ([program]: readonly Word[]): boolean => READERS.has(program!.value);
 
 export const opensNoFile = ([program]: readonly Word[]): boolean => OPEN_NO_FILE.test(program!.value);
 

@@ -2,6 +2,8 @@
 import { readlink, realpath } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from "node:path";
+import type { Ignore } from "ignore";
+import { once } from "./named-files.js";
 
 const MAX_LINKS = 40;
 
@@ -14,14 +16,25 @@ export interface Place {
   written: string;
   /** Where it leads. There are two if `..` follows a link, which programs read in two ways. */
   real: string[];
+  follow: (path: string) => Promise<string>;
 }
 
-export async function locate(root: string, path: string): Promise<Place> {
-  const written = resolve(root, path);
-  const readings = new Set([written, isAbsolute(path) ? path : root + sep + path]);
-  const [realRoot, ...real] = await Promise.all([root, ...readings].map((reading) => followLinks(reading)));
-  return { root, realRoot: realRoot!, written, real: [...new Set(real)] };
+export const locate = (root: string, path: string): Promise<Place> => locator(root)(path);
+
+/** For the many paths of one check: it follows each link once. */
+export function locator(root: string): (path: string) => Promise<Place> {
+  const follow = once((path) => followLinks(path));
+  return once(async (path) => {
+    const written = resolve(root, path);
+    const readings = new Set([written, isAbsolute(path) ? path : root + sep + path]);
+    const [realRoot, ...real] = await Promise.all([root, ...readings].map((reading) => follow(reading)));
+    return { root, realRoot: realRoot!, written, real: [...new Set(real)], follow };
+  });
 }
+
+/** Each name of the file: from the root if it is inside, and otherwise absolute. */
+export const namesOf = ({ root, realRoot, written, real }: Place): string[] =>
+  [written, ...real].map((path) => wayDown(root, path) ?? wayDown(realRoot, path) ?? path.replaceAll(sep, "/"));
 
 export const isInsideRoot = ({ realRoot, real }: Place): boolean =>
   real.every((path) => wayDown(realRoot, path) !== undefined);
@@ -51,12 +64,18 @@ export class PathPattern {
   readonly #below: string;
   /** Set if the pattern is one name, which matches at any depth. */
   readonly #name: string | undefined;
+  readonly #isAnchored: boolean;
+  readonly #exceptions: PathPattern[] = [];
+  readonly #matchers = new Map<string, Ignore>();
 
-  constructor(pattern: string) {
-    if (pattern.startsWith("!")) throw new Error("a pattern cannot be negated");
+  constructor(pattern: string, restricts: boolean) {
+    if (pattern.startsWith("!")) throw new Error("only `deny` and `ask` take exceptions");
     if (/\{.*,.*\}|\n/.test(pattern)) throw new Error("a pattern has no alternatives, so write a rule for each");
     if (/\[[^\]]*$|\\$|\*.*\/\.\.(\/|$)/.test(pattern)) throw new Error("it is no pattern of a .gitignore");
-    const [, anchor = "", path = ""] = /^(\/\/|~\/|~$|\/)?(.*)$/.exec(pattern)!;
+    const [, anchor = "", written = ""] = /^(\/\/|~\/|~$|\/)?(.*)$/.exec(pattern)!;
+    // To restrict all that is in a folder is to restrict the folder, and so `secrets/**` holds at any depth.
+    const path = restricts ? written.replace(/(?<=[^*])\/(\*\*(\/\*)?)?$/, "") : written;
+    this.#isAnchored = anchor !== "";
     const names = path.split("/");
     const firstWildcard = names.findIndex((name) => /[*?[\\]/.test(name));
     const fixed = firstWildcard < 0 ? names : names.slice(0, firstWildcard);
@@ -65,36 +84,56 @@ export class PathPattern {
     this.#name = !anchor && /^(?!\.\.?\/?$)[^/]+\/?$/.test(path) ? `**/${path}` : undefined;
   }
 
+  /** Takes paths out of a pattern that has no anchor, as a later `!` line of a .gitignore does. */
+  except(exception: PathPattern): void {
+    if (!this.#isAnchored) this.#exceptions.push(exception);
+  }
+
   /** For allowing: only where the path really leads counts, so a link cannot bring another file under the rule. */
   async surelyMatches({ realRoot, real }: Place): Promise<boolean> {
     // A base outside the root was named by whoever wrote the rule, and may be a link, as /tmp is on macOS.
     const base = isAbsolute(this.#base) ? await followLinks(this.#base) : resolve(realRoot, this.#base);
     const matches = await Promise.all(
-      real.map((path) => (this.#name ? isMatch(realRoot, this.#name, path) : isMatch(base, this.#below, path))),
+      real.map((path) =>
+        this.#name ? this.#isMatch(realRoot, this.#name, path) : this.#isMatch(base, this.#below, path),
+      ),
     );
     return matches.every(Boolean);
   }
 
   /** For restricting: any name of the file counts, in upper or lower case. */
-  async mightMatch({ root, realRoot, written, real }: Place): Promise<boolean> {
-    const base = resolve(root, this.#base);
-    const bases = new Set([base, resolve(realRoot, this.#base), await followLinks(base)]);
-    const anyName = this.#name ?? (this.#base === "." && this.#below.startsWith("/**/") ? this.#below : undefined);
-    for (const path of [written, ...real]) {
-      const top = [root, realRoot].find((candidate) => wayDown(candidate, path) !== undefined) ?? parse(path).root;
-      if (anyName && (await isMatch(top, anyName, path, true))) return true;
-      for (const candidate of bases) if (await isMatch(candidate, this.#below, path, true)) return true;
+  async mightMatch(place: Place): Promise<boolean> {
+    for (const path of new Set([place.written, ...place.real])) {
+      if (!(await this.#covers(place, path))) continue;
+      const excepted = await Promise.all(this.#exceptions.map((exception) => exception.#covers(place, path)));
+      // No exception reopens part of a folder that is restricted whole.
+      if (!excepted.includes(true) || (await this.#covers(place, dirname(path)))) return true;
     }
     return false;
   }
-}
 
-async function isMatch(base: string, line: string, path: string, inAnyCase = false): Promise<boolean> {
-  const fold = (text: string): string => (inAnyCase ? text.normalize().toLowerCase() : text);
-  const way = wayDown(fold(base), fold(path));
-  if (way === undefined || !line) return way !== undefined;
-  const { default: ignore } = await import("ignore");
-  // In a restriction, the brackets of `app/[id]/**` may be part of a folder's name.
-  const lines = inAnyCase ? [line, line.replaceAll(/(?<!\\)[[\]]/g, "\\$&")] : [line];
-  return way !== "" && ignore({ ignorecase: inAnyCase, allowRelativePaths: true }).add(lines.map(fold)).ignores(way);
+  async #covers({ root, realRoot, follow }: Place, path: string): Promise<boolean> {
+    const base = resolve(root, this.#base);
+    const anyName = this.#name ?? (this.#base === "." && this.#below.startsWith("/**/") ? this.#below : undefined);
+    if (anyName) {
+      const top = [root, realRoot].find((candidate) => wayDown(candidate, path) !== undefined) ?? parse(path).root;
+      if (await this.#isMatch(top, anyName, path, true)) return true;
+    }
+    for (const candidate of new Set([base, resolve(realRoot, this.#base), await follow(base)]))
+      if (await this.#isMatch(candidate, this.#below, path, true)) return true;
+    return false;
+  }
+
+  async #isMatch(base: string, line: string, path: string, inAnyCase = false): Promise<boolean> {
+    const fold = (text: string): string => (inAnyCase ? text.normalize().toLowerCase() : text);
+    const way = wayDown(fold(base), fold(path));
+    if (way === undefined || !line) return way !== undefined;
+    if (!this.#matchers.has(line)) {
+      const { default: ignore } = await import("ignore");
+      // In a restriction, the brackets of `app/[id]/**` may be part of a folder's name.
+      const lines = inAnyCase ? [line, line.replaceAll(/(?<!\\)[[\]]/g, "\\$&")] : [line];
+      this.#matchers.set(line, ignore({ ignorecase: inAnyCase, allowRelativePaths: true }).add(lines.map(fold)));
+    }
+    return way !== "" && this.#matchers.get(line)!.ignores(way);
+  }
 }

@@ -3,14 +3,16 @@ import { createHash } from "node:crypto";
 import type { Plugin } from "../../options/options.js";
 import { resultText } from "../../tools/clip.js";
 import type { RunContext, ToolInfo } from "../../tools/tool.js";
-import { checkOptions, misuse } from "../../util/errors.js";
-import { commandOf, isSearch, Judge, pathOf, rootOf } from "./judge.js";
+import { checkOptions } from "../../util/errors.js";
+import { commandOf, isSearch, Judge, pathOf, rootOf, type Objection } from "./judge.js";
 import { locate } from "./path-pattern.js";
 import { allowedPrefixes } from "./prefixes.js";
-import { checkAgainstTools, LISTS, parseRule, type Rule } from "./rules.js";
+import { checkAgainstTools, LISTS, parseRules, type Rule } from "./rules.js";
 import { withoutGuardedFiles } from "./search-results.js";
 
 const MAX_REASONS = 5;
+/** Keys of saved settings that mean nothing here, since no mode lifts the rules. */
+const UNUSED = ["additionalDirectories", "disableBypassPermissionsMode", "disableAutoMode"];
 
 /** Each rule is a tool's name, and perhaps a pattern: `Edit`, `Edit(src/**)`, `Bash(git status:*)`. */
 export interface PermissionRules {
@@ -20,6 +22,8 @@ export interface PermissionRules {
   ask?: readonly string[];
   /** Calls that never run. */
   deny?: readonly string[];
+  /** As in saved settings. `dontAsk` denies what would ask, and `plan` sets `allow` aside. No mode grants anything. */
+  defaultMode?: string;
 }
 
 /**
@@ -32,30 +36,39 @@ export interface PermissionRules {
  * ```
  */
 export function permissions(given: PermissionRules = {}): Plugin {
-  checkOptions("permissions()", given, ["allow", "ask", "deny"]);
-  const rules = parseRules(given);
+  checkOptions("permissions()", given, [...LISTS, "defaultMode", ...UNUSED]);
+  const { defaultMode = "default" } = given;
+  const { rules, warnings } = parseRules(defaultMode === "plan" ? { ...given, allow: [] } : given);
+  if (!/^(default|manual|plan|dontAsk)$/.test(defaultMode))
+    warnings.push(`The \`defaultMode\` "${defaultMode}" grants nothing. Only rules in \`allow\` do.`);
+  if ("additionalDirectories" in given && String(given.additionalDirectories))
+    warnings.push("`additionalDirectories` opens nothing. The file tools stay in their workspace.");
+  // The tools of a run tell it from others that use this plugin at the same time.
+  const toWarnOf = new WeakMap<object, string[]>();
   return {
     name: "permissions",
     checkTools(tools) {
-      for (const rule of rules) checkAgainstTools(rule, tools);
+      const unused = rules.flatMap((rule) => checkAgainstTools(rule, tools) ?? []);
+      const all = [...new Set([...warnings, ...unused])];
+      for (const tool of tools) toWarnOf.set(tool, all);
     },
-    hooks: guards(rules, false),
+    hooks: {
+      ...guards(rules, false, defaultMode !== "dontAsk"),
+      beforeTurn({ tools: [first], warn }) {
+        for (const message of (first && toWarnOf.get(first)?.splice(0)) ?? []) warn("unused_rule", message);
+      },
+    },
   };
 }
 
 /** Hooks that hold `deny` and `ask` rules and nothing else. It throws for a rule that cannot be read. */
 export const restrictionHooks = ({ deny, ask }: Omit<PermissionRules, "allow">): NonNullable<Plugin["hooks"]> =>
-  guards(parseRules({ deny, ask }), true);
+  guards(parseRules({ deny, ask }).rules, true);
 
-function parseRules(given: PermissionRules): Rule[] {
-  return LISTS.flatMap((list) => {
-    const { [list]: texts = [] } = given;
-    if (!Array.isArray(texts)) throw misuse(`permissions(): \`${list}\` must be a list of strings.`);
-    return texts.map((text) => parseRule(text, list));
-  });
-}
+const reasonsOf = (objections: readonly Objection[]): string =>
+  [...new Set(objections.map(({ reason }) => reason))].slice(0, MAX_REASONS).join(" ");
 
-function guards(rules: readonly Rule[], onlyRestricts: boolean): NonNullable<Plugin["hooks"]> {
+function guards(rules: readonly Rule[], onlyRestricts: boolean, mayAsk = true): NonNullable<Plugin["hooks"]> {
   const judge = new Judge(rules, onlyRestricts);
   return {
     async beforeTool(call) {
@@ -67,18 +80,26 @@ function guards(rules: readonly Rule[], onlyRestricts: boolean): NonNullable<Plu
       if (objections.length === 0) return;
       const key = await memoryKey(tool, call.input);
       if (key && call.state.get(key)) return;
-      return { ask: [...new Set(objections.map(({ reason }) => reason))].slice(0, MAX_REASONS).join(" ") };
+      return { [mayAsk ? "ask" : "deny"]: reasonsOf(objections) };
     },
 
     async afterTool(call) {
       const { input, outcome, approval, state } = call;
       const tool = guardedTool(call);
+      if (tool && outcome === "denied" && approval?.allowed === false) {
+        // The model can do without the refused part only if it knows which that was.
+        const reasons = reasonsOf(await judge.objectionsTo(tool, input, allowedPrefixes(state)));
+        const text = resultText(call.content);
+        return reasons && !text.includes(reasons)
+          ? { content: `${text}\nWhat needed approval: ${reasons}` }
+          : undefined;
+      }
       if (!tool || ["invalid", "denied", "not_run"].includes(outcome)) return;
       const key = approval?.allowed && approval.remember && (await memoryKey(tool, input));
       if (key) state.set(key, true);
 
       const path = pathOf(tool, input);
-      const pathRules = isSearch(tool) ? judge.pathRulesFor(tool.name) : [];
+      const pathRules = isSearch(tool) ? await judge.rulesForSearch(tool, path ?? ".") : [];
       if (pathRules.length === 0) return;
       const result = { text: resultText(call.content), hasFailed: outcome !== "ok" };
       return { content: await withoutGuardedFiles(result, { root: rootOf(tool), path: path ?? "." }, pathRules) };

@@ -4,7 +4,7 @@ import { readdirSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Judge } from "../../../src/node/permissions/judge.js";
-import { parseRule } from "../../../src/node/permissions/rules.js";
+import { parseRules } from "../../../src/node/permissions/rules.js";
 import { tempFolder } from "../../support.js";
 
 const PIECES = [
@@ -60,7 +60,7 @@ while IFS= read -r -d '' script; do (PATH=none; eval -- "$script"; wait) 9>&1 </
 
 test.skipIf(process.platform !== "linux")("an allowed script runs no other program, and writes no file", async () => {
   const directory = tempFolder();
-  const judge = new Judge(["Bash(ok:*)", "Bash(eval:*)", "Edit(log*)"].map((text) => parseRule(text, "allow")));
+  const judge = new Judge(parseRules({ allow: ["Bash(ok:*)", "Bash(eval:*)", "Edit(log*)"] }).rules);
   const tool = { name: "bash", inputFields: ["command"], metadata: { directory } };
   const pieces = fc.array(fc.constantFrom(...PIECES), { minLength: 1, maxLength: 8 });
   const allowed = new Set();

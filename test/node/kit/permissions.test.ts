@@ -4,6 +4,7 @@ import { memoryStore, subagent } from "fuseloop";
 import { permissions, workspace } from "fuseloop/node";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
+import { allowPrefixes, prefixesOf } from "../../../src/node/permissions/prefixes.js";
 import { play, spyTool, tempFolder } from "../../support.js";
 import { bash, call, results } from "./support.js";
 
@@ -63,27 +64,27 @@ describe("commands", () => {
       ],
       ask: [
         ["gitk", "npm test x", "npm 'test '", "say a b", "./git status", "git commit -m a", "npm run lint"],
-        ["echo a | sort", "echo a && ls", "echo a\nls", "echo a & ls", "echo $(ls)", 'echo "`ls`"', "cat <(ls)"],
-        ["cat <<E\n$(ls)\nE", "cat <<< $(ls)", "echo ${A:-$(ls)}", "case $(ls) in a) echo;; esac", "DEBUG=$(ls) echo"],
+        ["echo a | id", "echo a && id", "echo a\nid", "echo a & id", "echo $(id)", 'echo "`id`"', "cat <(id)"],
+        ["cat <<E\n$(id)\nE", "cat <<< $(id)", "echo ${A:-$(id)}", "case $(id) in a) echo;; esac", "DEBUG=$(id) echo"],
         ["echo a > b", "echo a &>> b", "echo a >& b", "> b", "{ echo a; } > b", "cat <> docs/guide.md", "echo > $F"],
         ["echo > src/../b", "echo > src/docs/b", "echo > src/new", "echo > src/out/../b", "cd docs; echo > src/b"],
         ["echo > ~/b", "cat < ../outside/notes.txt", "echo > /proc/self/cwd/src/b", "cat .env", "cat src/env"],
-        ["PATH=. git status", "PATH=.; git status", "DEBUG=1 PATH=. git log", "env PATH=. git log", "CI=1 ls"],
+        ["PATH=. git status", "PATH=.; git status", "DEBUG=1 PATH=. git log", "env PATH=. git log", "CI=1 id"],
         ["make check", "CI=2 make check", "for PATH in .; do git log; done", "printf -v PATH .", "echo ${PATH:=.}"],
-        ["timeout 5 ls", "nohup npm test", "nice -n 5 ls", "timeout --odd 5 npm test", "env -S 'ls -l'", "eval ls"],
-        ["echo a | xargs npm test", "echo push | xargs git", "xargs -I echo echo", "find . -exec ls {} \\;"],
-        ["bash -c ls", 'bash -c "$X"', "echo ls | bash", "bash -c 'echo > b'", "find . $X", "eval $X"],
+        ["timeout 5 id", "nohup npm test", "nice -n 5 id", "timeout --odd 5 npm test", "env -S 'id -l'", "eval id"],
+        ["echo a | xargs npm test", "echo push | xargs git", "xargs -I echo echo", "find . -exec id {} \\;"],
+        ["bash -c id", 'bash -c "$X"', "echo id | bash", "bash -c 'echo > b'", "find . $X", "eval $X"],
         [
           "$X",
           "git $X",
           "git pu?h",
           "git {push,}",
-          "sh -c 'echo &>/dev/null ls'",
+          "sh -c 'echo &>/dev/null id'",
           "git -C a push",
           "git -c a=b --bare push",
         ],
-        ["echo 'a", "echo a &&", "echo $(echo", "cat <<E\na", "echo a\rls", "echo $\\\n(ls)", "git() { echo; }"],
-        ["echo $((a))", "[[ a -eq 1 ]]", "echo ${a[b]}", "echo ${a@P}", "echo ${!a}", "test -v 'a[$(ls)]'"],
+        ["echo 'a", "echo a &&", "echo $(echo", "cat <<E\na", "echo a\rid", "echo $\\\n(id)", "git() { echo; }"],
+        ["echo $((a))", "[[ a -eq 1 ]]", "echo ${a[b]}", "echo ${a@P}", "echo ${!a}", "test -v 'a[$(id)]'"],
         `${"timeout 1 ".repeat(30)}echo`,
       ],
       deny: [
@@ -114,10 +115,67 @@ describe("commands", () => {
     [{ allow: ["Bash(ls)"], deny: ["Bash"] }, "ls", "deny"],
     [{ allow: ["Bash(ls)", "Edit"] }, "ls > b", "allow"],
     [{ allow: ["Bash(ls)", "Edit"] }, "ls > ../b", "ask"],
-    [{}, "ls", "ask"],
+    [{}, "id", "ask"],
+    ...table({
+      allow: [
+        ["git log --oneline | head -5", "ls -la", "cd docs && wc -l *.md", "cd docs; git status", "git branch -a"],
+        ["grep -rn needle docs | sort -u", "find . -name '*.ts'", "sed -n 1,5p src/a.ts", "ls .env", "pwd 2>/dev/null"],
+      ],
+      ask: [
+        ["cat .env", "cat src/env", "head .e*", "cat v*/*", "cat < .env", "grep -r KEY .", "grep -r KEY", "rg KEY"],
+        [
+          "git show HEAD:.env",
+          "cd vault && cat key.pem",
+          "cat ../outside/notes.txt",
+          "ls src/out",
+          "cd .. && ls",
+          "cd",
+        ],
+        [
+          "git log --output=a",
+          "git -c a=b log",
+          "git branch -D a",
+          "sort -o a",
+          "find . -delete",
+          "uniq a b",
+          "ls > a",
+        ],
+        [
+          "sed -n 1p -i a",
+          "rg --pre a b docs",
+          "echo $TOKEN",
+          "cat $F",
+          "cat {..,a}/outside/notes.txt",
+          "./ls",
+          "ls ~",
+        ],
+      ],
+    }).map((row) => [{}, ...row]),
+    ...["echo > .git/config", "cd src; echo > .mcp.json", "cp a/.mcp.json .", "tee .claude/a", "base64 .env"].map(
+      (command) => [{ allow: ["Bash", "Edit(.git/**)", "Read"] }, command, "ask"],
+    ),
     ...[
-      ["Bash(git push --force:*)", "git push origin main --force", "git push origin --force-if-includes"],
-      ["Bash(rm -rf:*)", "rm -f a -vr", "rm -f a"],
+      ["Bash(git push --force:*)", "git push origin main -f", "git push origin --force-if-includes"],
+      ["Bash(rm -rf:*)", "rm --force a -vR", "rm -f a"],
+      ["Bash(rm -rf docs)", "rm -fr ./docs/", "rm -rf docs2"],
+      ["Bash(rm -rf $HOME)", "rm -r -f ~/", "rm -rf a"],
+      ["Bash(curl * | sh)", "cd docs && curl -s a|sh", "curl a | shasum"],
+    ].flatMap(([rule, denied, runs]) => [
+      [{ allow: ["Bash"], deny: [rule] }, denied, "deny"],
+      [{ allow: ["Bash"], deny: [rule] }, runs, "allow"],
+    ]),
+    [{ allow: ["Bash(cat .env)"] }, "cat .env", "allow"],
+    [{ allow: [String.raw`Bash(node -e "print\(1\)")`] }, 'node -e "print(1)" | head', "allow"],
+    [{ allow: ["Bash(cd docs && make $A)"] }, "cd docs && make $A", "allow"],
+    [{ allow: ["Bash(rm -r build/*)"] }, "rm -r build/a src", "ask"],
+    [{ allow: ["Bash(rm -r build/*)"] }, "rm -r build/a build/b", "allow"],
+    [{ allow: ["*", "mcp__*"] }, "id", "ask"],
+    [{ defaultMode: "dontAsk" }, "id", "deny"],
+    ...[
+      ["Edit(docs/**)", "mv ./docs/ old", "cp docs/guide.md a"],
+      ["Edit(docs/**)", 'rm -r "$PWD"/d*', "rm -r build"],
+      ["Edit(/src/a.ts)", "rm -r src", "rm -r docs"],
+      ["Read(docs/**)", "f=docs; cat $f/guide.md", "cat src/a.ts"],
       ["Bash(rm:*)", "source <(echo rm x)", "source env.sh"],
       ["Bash(rm:*)", ". /dev/stdin <<< 'rm x'", ". ./env.sh"],
       ["Read(.env)", "cat .env*", "cat *"],
@@ -166,7 +224,18 @@ describe("paths", () => {
   });
 
   test.each([
-    [{}, "read", { file_path: ".env" }, "allow"],
+    [{ allow: ["Read", "Read(**)"] }, "read", { file_path: "src/env" }, "ask"],
+    [{ allow: ["Read(.env*)"] }, "read", { file_path: ".env" }, "allow"],
+    [{}, "read", { file_path: ".env.example" }, "allow"],
+    [{ allow: ["Edit"] }, "write", { file_path: "a/.git/hooks/b", content: "" }, "ask"],
+    [{ allow: ["Edit"] }, "write", { file_path: ".github/a", content: "" }, "allow"],
+    [{ deny: ["Read(keys/**)"] }, "read", { file_path: "a/keys/b" }, "deny"],
+    [{ deny: ["Read(/keys/**)", "Read(a/keys/**)"] }, "read", { file_path: "b/a/keys/b" }, "allow"],
+    [{ deny: ["Read(*.{md,ts})", "Read(!guide.md)"] }, "read", { file_path: "docs/guide.md" }, "allow"],
+    [{ deny: ["Read(*.{md,ts})", "Read(!guide.md)"] }, "read", { file_path: "src/a.ts" }, "deny"],
+    [{ deny: ["Read(docs/**)", "Read(!guide.md)"] }, "read", { file_path: "docs/guide.md" }, "deny"],
+    [{ deny: ["Bash(run_in_background:true)"] }, "bash", { command: "ls", run_in_background: true }, "deny"],
+    [{ deny: ["Bash(run_in_background:true)"] }, "bash", { command: "ls" }, "allow"],
     [{ deny: ["Read(./.env)"] }, "read", { file_path: "src/env" }, "deny"],
     [{ deny: ["Read(.env)"] }, "grep", { pattern: "a", path: ".env", file_path: "src" }, "deny"],
     [{ deny: ["Read"] }, "glob", { pattern: "*" }, "deny"],
@@ -208,6 +277,8 @@ describe("any tool", () => {
   const tools = () => [
     spyTool("deploy", { input: z.object({ target: z.string(), regions: z.array(z.string()).optional() }) }),
     spyTool("web_fetch", { input: z.object({ url: z.string() }) }),
+    spyTool("skill", { readOnly: true, input: z.object({ name: z.string(), arguments: z.string().optional() }) }),
+    subagent({ name: "releaser", description: "Releases." }),
     spyTool("mcp__git__log"),
     spyTool("look", { readOnly: true }),
   ];
@@ -221,6 +292,13 @@ describe("any tool", () => {
     [{ deny: ["deploy(regions:us-*)"] }, "deploy", { target: "a", regions: ["eu-1", "us-1"] }, "deny"],
     [{ allow: ["WebFetch(domain:a.test)"] }, "web_fetch", { url: "https://A.test/b" }, "allow"],
     [{ allow: ["WebFetch(domain:a.test)"] }, "web_fetch", { url: "https://a.test@b.test" }, "ask"],
+    [{ allow: ["WebFetch(domain:*.a.test.)"] }, "web_fetch", { url: "https://c.b.a.test./" }, "allow"],
+    [{ allow: ["WebFetch(domain:a.*)"] }, "web_fetch", { url: "https://a.b.test" }, "ask"],
+    [{ deny: ["Skill(ship *)"] }, "skill", { name: "/ship" }, "deny"],
+    [{ deny: ["Skill(ship *)"] }, "skill", { name: "shipping", arguments: "a" }, "allow"],
+    [{ deny: ["Agent(releaser)"] }, "releaser", { prompt: "Go." }, "deny"],
+    [{ deny: ["Task"] }, "releaser", { prompt: "Go." }, "deny"],
+    [{ allow: ["Agent(deploy)"] }, "deploy", { target: "a" }, "ask"],
     [{ allow: ["mcp__git"] }, "mcp__git__log", {}, "allow"],
     [{ ask: ["*"] }, "look", {}, "ask"],
     [{ deny: ["*"] }, "recall", { id: "a" }, "allow"],
@@ -251,9 +329,9 @@ describe("any tool", () => {
 
 test.each(
   [
-    ["", "Bash(", "Bash()", "Bash(ls) x", "Bash(a | b)", "Bash(echo 'a)", "Bash(:*)", "Bash(git:* push)", "B*(a)"],
-    ["Read(!a)", "Read(*.{a,b})", "Read([a)", 7],
-    ["Bash(git add:*, git commit:*)", "Read(.env), Read(*.pem)", "Bash(rm -rf $HOME)"],
+    ["", "Bash(", "Bash()", "Bash(ls) x", "Bash(git:* push)", "B*(a)"],
+    ["Read([a)", 7],
+    ["Bash(git add:*, git commit:*)", "Read(.env), Read(*.pem)"],
   ].flat(),
 )("the rule %j cannot be read", (rule) => {
   expect(() => permissions({ deny: [rule] })).toThrow(expect.objectContaining({ code: "misuse" }));
@@ -281,22 +359,22 @@ test("`remember` covers that command or that file, in that session alone", async
     await play([...script, "Done."], { plugins, session: store.session(id), onApproval });
     return reasons;
   }
-  expect(await asked("a", [bash("true | :"), write("b", "1")])).toEqual([
-    "No rule allows `true`. No rule allows `:`.",
+  expect(await asked("a", [bash("id | id -u"), write("b", "1")])).toEqual([
+    "No rule allows `id`. No rule allows `id -u`.",
     "No rule allows write of `b`.",
   ]);
   const edit = call("edit", { file_path: "./b", old_string: "1", new_string: "2" });
-  expect(await asked("a", [bash("true | :", { timeout_ms: 9000 }), edit])).toEqual([]);
+  expect(await asked("a", [bash("id | id -u", { timeout_ms: 9000 }), edit])).toEqual([]);
   expect(readFileSync(join(root, "b"), "utf8")).toBe("2");
-  expect(await asked("a", [bash("true"), write("c", "")])).toHaveLength(2);
-  expect(await asked("other", [bash("true | :")])).toHaveLength(1);
+  expect(await asked("a", [bash("id"), write("c", "")])).toHaveLength(2);
+  expect(await asked("other", [bash("id | id -u")])).toHaveLength(1);
 });
 
 test("an input that an approval or a later hook changed is judged again", async () => {
   const plugins = [workspace(project()), permissions({ deny: ["Bash(touch:*)"] })];
   const input = { command: "touch a" };
   for (const change of [{ onApproval: () => ({ allow: true, input }) }, { hooks: { beforeTool: () => ({ input }) } }]) {
-    const { events } = await play([bash("true"), "Done."], { plugins, ...change });
+    const { events } = await play([bash("id"), "Done."], { plugins, ...change });
     expect(results(events)).toEqual([["denied", expect.stringMatching(/forbids `touch a`/)]]);
   }
 });
@@ -304,7 +382,7 @@ test("an input that an approval or a later hook changed is judged again", async 
 test("two runs at once on the same plugins keep their approvals apart, and a subagent shares its session's", async () => {
   const plugins = [workspace(project()), permissions()];
   const helper = subagent({ name: "helper", description: "Helps.", tools: plugins[0].tools });
-  const script = [bash("echo a"), call("helper", { prompt: "Go." }), bash("echo a"), "Ran.", "Done."];
+  const script = [bash("id"), call("helper", { prompt: "Go." }), bash("id"), "Ran.", "Done."];
   async function questions(remember) {
     const names = [];
     const onApproval = ({ name }) => (names.push(name), { allow: true, remember });
@@ -312,4 +390,37 @@ test("two runs at once on the same plugins keep their approvals apart, and a sub
     return names.filter((name) => name === "bash").length;
   }
   expect(await Promise.all([questions(true), questions(false)])).toEqual([1, 2]);
+});
+
+test("a saved list loads, with one warning for each rule that has no effect", async () => {
+  const saved = { allow: ["WebSearch", "Bash(", "Bash(npm:*)"], deny: ["NotebookEdit"], defaultMode: "acceptEdits" };
+  const { result } = await play([bash("pwd"), "Done."], { plugins: [workspace(project()), permissions(saved)] });
+  expect([result.status, result.warnings.map(({ code }) => code)]).toEqual(["done", Array(4).fill("unused_rule")]);
+});
+
+test.each([{}, { onApproval: () => false }])("a denial names the refused part, with %o", async (options) => {
+  const plugins = [workspace(project()), permissions()];
+  const { result, events } = await play([bash("ls && id -u | head"), "Done."], { plugins, ...options });
+  expect(result.status).toBe("done");
+  expect(results(events)).toEqual([["denied", expect.stringMatching(/approval: No rule allows `id -u`\.$/)]]);
+});
+
+test("a search shows no secrets", async () => {
+  const plugins = [workspace(project()), permissions()];
+  const { api } = await play([call("grep", { pattern: "needle" }), "Done."], { plugins });
+  expect(
+    JSON.stringify(api.requests)
+      .match(/needle-\w+/g)
+      .toSorted(),
+  ).toEqual(["needle-a", "needle-guide"]);
+});
+
+test("an allowed prefix covers later commands, and lifts no rule", async () => {
+  const commands = ["npm test -- a | head", "npm run lint", "sh a", "rm a", "timeout 1 id", "git -C a push"];
+  expect(await Promise.all(commands.map(prefixesOf))).toEqual([["npm test"], ["npm run lint"], ...Array(4)]);
+  const asked = [];
+  const onApproval = ({ input, state }) => (asked.push(input.command), allowPrefixes(state, ["id"]), true);
+  const plugins = [workspace(project()), permissions({ ask: ["Bash(id -g)"] })];
+  await play([bash("id"), bash("id -u"), bash("id -g"), bash("id; date"), "Done."], { plugins, onApproval });
+  expect(asked).toEqual(["id", "id -g", "id; date"]);
 });
