@@ -1,7 +1,7 @@
 import { AgentError, runAgent, type PendingCall, type Session } from "fuseloop";
 import type { ChatAgent } from "./agent.js";
 import { PROMPT, showEvent, showHistory } from "./show.js";
-import type { Terminal } from "./terminal.js";
+import type { Terminal } from "../shared/terminal.js";
 
 const HELP = `/compact [instructions]  replace the older messages with a summary
 /fork NAME [seq]         go on in a copy of this session, from now or from the [#seq] after a reply

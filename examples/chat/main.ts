@@ -7,7 +7,7 @@ import { fail, UsageError } from "../shared/flags.js";
 import { chatAgent } from "./agent.js";
 import { Chat } from "./chat.js";
 import { scriptedModel } from "./scripted-model.js";
-import { Terminal } from "./terminal.js";
+import { Terminal } from "../shared/terminal.js";
 
 const USAGE = `Usage: npm run chat -- [options]
 

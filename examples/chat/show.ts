@@ -1,5 +1,5 @@
 import type { AgentEvent, Entry } from "fuseloop";
-import type { Terminal } from "./terminal.js";
+import type { Terminal } from "../shared/terminal.js";
 
 export const PROMPT = "you> ";
 const EXCHANGES_SHOWN = 3;

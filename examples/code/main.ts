@@ -1,12 +1,12 @@
 // Turns each line into a run. The session holds everything, so the program can be ended at any moment.
 import { randomUUID } from "node:crypto";
 import { AgentError, runAgent } from "fuseloop";
-import { fileStore } from "fuseloop/node";
-import { Terminal } from "../chat/terminal.js";
+import { fileStore, terminalApprovals } from "fuseloop/node";
+import { Terminal } from "../shared/terminal.js";
 import { fail } from "../shared/flags.js";
 import { codingAgent } from "./agent.js";
 import { setUp, USAGE, type Setup } from "./setup.js";
-import { askPermission, HELP, show } from "./show.js";
+import { HELP, show } from "./show.js";
 
 async function main({ client, directory, store, sessionId, greeting }: Setup, terminal: Terminal): Promise<void> {
   const session = fileStore(store).session(sessionId);
@@ -14,7 +14,7 @@ async function main({ client, directory, store, sessionId, greeting }: Setup, te
 
   const run = (input: { prompt?: string; promptId?: string }): Promise<unknown> =>
     terminal.interruptible(async (signal) => {
-      const running = runAgent({ ...agent, ...input, client, signal, onApproval: askPermission(terminal) });
+      const running = runAgent({ ...agent, ...input, client, signal, onApproval: terminalApprovals() });
       for await (const event of running) show(terminal, event);
       return running;
     });

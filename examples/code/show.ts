@@ -1,7 +1,6 @@
-// Events and permission questions, as text in the terminal.
-import { setImmediate } from "node:timers/promises";
-import type { AgentEvent, Decision, PendingCall } from "fuseloop";
-import type { Terminal } from "../chat/terminal.js";
+// Events, as text in the terminal.
+import type { AgentEvent } from "fuseloop";
+import type { Terminal } from "../shared/terminal.js";
 
 const MAX_CALL_CHARS = 100;
 
@@ -27,17 +26,3 @@ export function show(terminal: Terminal, event: AgentEvent): void {
       if (event.status !== "failed") terminal.say(`[${event.status}]${"reason" in event ? ` ${event.reason}` : ""}`);
   }
 }
-
-export const askPermission =
-  (terminal: Terminal) =>
-  async ({ name, input, reason }: PendingCall): Promise<Decision> => {
-    // The events before the question are printed first.
-    await setImmediate();
-    // A "y" typed before the question was on the screen is no approval.
-    terminal.dropTypeAhead();
-    terminal.say(`? ${name} ${JSON.stringify(input, null, 2)}${reason ? `\n${reason}` : ""}`);
-    const answer = (await terminal.ask("Allow? y, a (always), n, or say what to do instead: "))?.trim() ?? "";
-    if (/^(y|yes)$/i.test(answer)) return true;
-    if (/^(a|always)$/i.test(answer)) return { allow: true, remember: true };
-    return /^(n|no)?$/i.test(answer) ? false : { deny: answer };
-  };

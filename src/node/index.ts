@@ -6,4 +6,5 @@ export { permissions, type PermissionRules } from "./permissions/permissions.js"
 export { printProgress } from "./progress/progress.js";
 export { projectFiles, type ProjectFiles } from "./project-files/project-files.js";
 export type { ProjectFilesOptions } from "./project-files/agent-file.js";
+export { terminalApprovals, type TerminalApprovalsOptions } from "./terminal-approvals.js";
 export { workspace, type WorkspaceOptions } from "./workspace/workspace.js";

@@ -58,13 +58,13 @@ export class Command {
 
   #read(marker: string, onEnd: () => void): void {
     let held = "";
-    const print = (piece: string): void => {
-      const text = this.output.add(piece);
+    const print = (piece: string, isLast?: boolean): void => {
+      const text = this.output.add(piece, isLast);
       if (text) this.onOutput(text);
     };
     const end = (lastText: string, status: number): void => {
       if (!this.isRunning) return;
-      print(lastText);
+      print(lastText, true);
       this.status = status;
       onEnd();
     };

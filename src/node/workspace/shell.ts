@@ -29,6 +29,10 @@ export interface ShellSettings {
 interface RunProcesses {
   reaper: Reaper;
   background: Map<string, BackgroundCommand>;
+  /** The agent that started each of those, by its id. */
+  starters: Map<string, string>;
+  /** The agents that have ended their turn, and so may have no next one to be given news in. */
+  finished: Set<string>;
   /** By call id: what `afterTool` does for that call. */
   followUps: Map<string, (wasCutOff: boolean) => void>;
   allStopped?: Promise<void>;
@@ -36,8 +40,17 @@ interface RunProcesses {
 
 interface BashInput {
   command: string;
+  timeout?: number;
   timeout_ms?: number;
   run_in_background?: boolean;
+}
+
+interface OutputInput {
+  id: string;
+  wait_ms?: number;
+  timeout?: number;
+  block?: boolean;
+  until?: string;
 }
 
 export class Shell {
@@ -51,6 +64,7 @@ export class Shell {
   get tools(): Tool[] {
     const id = { type: "string", description: "The id that bash gave." };
     const milliseconds = { type: "integer", minimum: 0, maximum: MAX_TIMEOUT_MS };
+    const description = { type: "string", description: "What this is for, in a few words, for the user." };
     const timeoutMs = MAX_TIMEOUT_MS + TIME_TO_STOP_MS;
     const bash: Tool<BashInput> = {
       name: "bash",
@@ -60,15 +74,17 @@ export class Shell {
         type: "object",
         properties: {
           command: { type: "string", minLength: 1 },
-          timeout_ms: {
+          description,
+          timeout: {
             ...milliseconds,
             minimum: 1,
-            description: `When to stop it. Default ${DEFAULT_TIMEOUT_MS}, or never in the background.`,
+            description: `When to stop it, in ms. Default ${DEFAULT_TIMEOUT_MS}, or never in the background.`,
           },
+          timeout_ms: { ...milliseconds, minimum: 1, description: "The same as timeout." },
           run_in_background: {
             type: "boolean",
             description:
-              "Leaves it running, as for a server. You are told when it prints or ends. It is stopped when you end your turn.",
+              "Leaves it running, as for a server. Wait for it with bash_output: it is stopped when you end your turn.",
           },
         },
         required: ["command"],
@@ -77,32 +93,47 @@ export class Shell {
       metadata: { directory: this.#settings.directory },
       run: (input, call) => this.#run(input, call),
     };
-    const output: Tool<{ id: string; wait_ms?: number }> = {
+    const output: Tool<OutputInput> = {
       name: "bash_output",
-      description: "Call to read what a background command has printed since you last looked.",
+      description:
+        "Call to wait for a background command, and to read what it has printed since you last looked. A wait lasts until the command ends, so for a server give `until`.",
       input: {
         type: "object",
-        properties: { id, wait_ms: { ...milliseconds, description: "How long to wait if nothing is new. Default 0." } },
+        properties: {
+          id,
+          wait_ms: {
+            ...milliseconds,
+            description: `The longest wait. Default 0, or ${DEFAULT_TIMEOUT_MS} with until or block.`,
+          },
+          until: {
+            type: "string",
+            minLength: 1,
+            description: "Ends the wait once the new output has this text, in any letter case. It is not a pattern.",
+          },
+          block: { type: "boolean", description: "Whether to wait." },
+          timeout: { ...milliseconds, description: "The same as wait_ms." },
+          description,
+        },
         required: ["id"],
       },
       readOnly: true,
-      repeatable: ({ wait_ms = 0 }) => wait_ms > 0,
+      repeatable: (input) => waitOf(input) > 0,
       timeoutMs,
-      run: async ({ id: commandId, wait_ms = 0 }, call) => {
-        const command = this.#find(commandId, call);
-        await within(wait_ms, call.signal, (signal) => command.waitForNews(signal));
+      run: async (input, call) => {
+        const command = this.#find(input.id, call);
+        await within(waitOf(input), call.signal, (signal) => command.wait(input.until, signal));
         return this.#read(command, call);
       },
     };
     const stop: Tool<{ id: string }> = {
       name: "bash_stop",
       description: "Call to stop a background command, and all that it started.",
-      input: { type: "object", properties: { id }, required: ["id"] },
+      input: { type: "object", properties: { id, description }, required: ["id"] },
       idempotent: true,
       metadata: { needsPermission: false },
       run: async ({ id: commandId }, call) => {
         const command = this.#find(commandId, call);
-        await command.stopOnRequest();
+        await command.stop("you asked for that");
         return this.#read(command, call);
       },
     };
@@ -111,7 +142,16 @@ export class Shell {
 
   get hooks(): Hooks {
     return {
-      beforeTurn: (turn) => ({ notice: this.#noticeOfLostCommands(turn) }),
+      beforeTurn: (turn) => {
+        this.#runs.get(turn.runSignal)?.finished.delete(turn.agent);
+        const news = [this.#noticeOfLostCommands(turn), ...this.#startedBy(turn).map((one) => one.takeNews())];
+        return { notice: news.filter(Boolean).join("\n") };
+      },
+      // A command that ended while the model wrote its answer earns it another turn.
+      beforeStop: (stop) => {
+        this.#runs.get(stop.runSignal)?.finished.add(stop.agent);
+        for (const command of this.#startedBy(stop)) stop.notify(command.takeNewsOfEnd() ?? "");
+      },
       afterTool: ({ runSignal, callId, outcome }) => {
         const followUps = this.#runs.get(runSignal)?.followUps;
         followUps?.get(callId)?.(outcome !== "ok");
@@ -126,14 +166,16 @@ export class Shell {
     };
   }
 
-  async #run({ command: text, timeout_ms, run_in_background }: BashInput, call: ToolContext): Promise<string> {
+  async #run(input: BashInput, call: ToolContext): Promise<string> {
+    const { command: text, run_in_background } = input;
+    const givenMs = timeoutOr("timeout_ms", input);
     const command = await this.#start(text, call);
     const printedSoFar = (): string => `It had printed:\n${command.output.from(0) || "(nothing)"}`;
     command.onOutput = call.progress;
 
     call.ifCutOff?.(printedSoFar);
     const stopWatching = onAbort(call.signal, () => void command.stop());
-    const timeoutMs = timeout_ms ?? DEFAULT_TIMEOUT_MS;
+    const timeoutMs = givenMs ?? DEFAULT_TIMEOUT_MS;
     const waitMs = run_in_background ? Math.min(STARTUP_MS, timeoutMs) : timeoutMs;
     await within(waitMs, call.signal, () => command.ended).finally(stopWatching);
     const hasTimedOut = command.isRunning && waitMs === timeoutMs;
@@ -141,11 +183,11 @@ export class Shell {
     call.signal.throwIfAborted();
 
     if (hasTimedOut) {
-      const message = `The command was stopped after ${timeoutMs} ms, and may have done part of its work. Give it a longer timeout_ms, or run it in the background.`;
+      const message = `The command was stopped after ${timeoutMs} ms, and may have done part of its work. Give it a longer timeout, or run it in the background.`;
       throw new ToolError(`${message} ${printedSoFar()}`, { outcome: "unknown" });
     }
     if (command.isRunning) {
-      this.#leaveRunning(command, call, timeout_ms && timeout_ms - waitMs);
+      this.#leaveRunning(command, call, givenMs && givenMs - waitMs);
       return `Running in the background with the id ${call.callId}. ${printedSoFar()}`;
     }
     if (command.failure)
@@ -171,17 +213,32 @@ export class Shell {
   #processesOf({ runSignal }: RunContext): RunProcesses {
     const known = this.#runs.get(runSignal);
     if (known) return known;
-    const processes: RunProcesses = { reaper: new Reaper(), background: new Map(), followUps: new Map() };
+    const processes: RunProcesses = {
+      reaper: new Reaper(),
+      background: new Map(),
+      starters: new Map(),
+      finished: new Set(),
+      followUps: new Map(),
+    };
     this.#runs.set(runSignal, processes);
     onAbort(runSignal, () => (processes.allStopped = processes.reaper.stopAll()));
     return processes;
   }
 
   #leaveRunning(command: Command, call: ToolContext, timeoutMs: number | undefined): void {
-    const { callId, runId, runSignal, state } = call;
-    const notify = (text: string): void => void (runSignal.aborted || call.notify(text));
-    this.#processesOf(call).background.set(callId, new BackgroundCommand(callId, command, notify, timeoutMs));
+    const { agent, callId, runId, runSignal, state } = call;
+    const { background, starters, finished } = this.#processesOf(call);
+    const left = new BackgroundCommand(callId, command, timeoutMs);
+    background.set(callId, left);
+    starters.set(callId, agent);
+    // What a finished subagent is told goes to the agent above it.
+    void command.ended.then(() => finished.has(agent) && !runSignal.aborted && call.notify(left.takeNewsOfEnd() ?? ""));
     state.set(STARTED_KEY, { ...state.get<object>(STARTED_KEY), [callId]: runId });
+  }
+
+  #startedBy({ runSignal, agent }: RunContext): BackgroundCommand[] {
+    const { background = [], starters } = this.#runs.get(runSignal) ?? {};
+    return [...background].flatMap(([id, command]) => (starters?.get(id) === agent ? command : []));
   }
 
   #find(id: string, { runSignal }: RunContext): BackgroundCommand {
@@ -209,6 +266,19 @@ export class Shell {
     return `These background commands are no longer running: ${lost.join(", ")}. Start again any that you need.`;
   }
 }
+
+/** Claude knows the argument as `timeout`. */
+function timeoutOr<Name extends string>(
+  name: Name,
+  input: Partial<Record<Name | "timeout", number>>,
+): number | undefined {
+  const { timeout, [name]: other = timeout } = input;
+  if (timeout !== undefined && other !== timeout) throw new ToolError(`Give timeout or ${name}, not both.`);
+  return other;
+}
+
+const waitOf = (input: OutputInput): number =>
+  input.block === false ? 0 : (timeoutOr("wait_ms", input) ?? (input.block || input.until ? DEFAULT_TIMEOUT_MS : 0));
 
 /** Waits for the work, but no longer than `ms`. It rejects if `signal` fires. */
 async function within(ms: number, signal: AbortSignal, work: (signal: AbortSignal) => Promise<void>): Promise<void> {

@@ -39,8 +39,12 @@ test.each([
 
 test.each([
   ["\x1b[1;31mred\x1b[0m \x1b]8;;file:a\x1b\\link\x1b]8;;\x07\x1b(B", "red link"],
-  ["10%\r50%\r\x1b[K100%\r\nnext\r\n", "100%\nnext"],
-  ["-\x1b[1G\x1b[0Kdone", "done"],
+  ["10%\r50%\r\x1b[K100%\r\nnext\r\n", "100% [2 earlier states of this line, each ended by CR, are left out]\nnext"],
+  ["id,total\r1,10\r2,20\r", "id,total\n1,10\n2,20"],
+  ["1,5%\r2,6%\r3,7%\r", "1,5%\n2,6%\n3,7%"],
+  ["ann 5%\rbob 6%\rcy 7%\n", "ann 5%\nbob 6%\ncy 7%"],
+  ["ab\bc\x85", "ab␈c\\x85"],
+  ["-\x1b[1G\x1b[0Kdone", "-\ndone"],
   ["a\0b\x07 _\bc", "a␀b c"],
 ])("a command's output %j is plain text, however it is split", (printed, text) => {
   for (let cut = 0; cut < printed.length; cut++) {
@@ -120,6 +124,7 @@ describe("a command", () => {
   test.each([
     ["echo a; echo b >&2; echo c >/dev/stderr; echo d", "ok", "a\nb\nc\nd"],
     ["echo no; exit 3", "error", "no\n[exit code 3]"],
+    ["printf '\\033]cut short'", "ok", "cut short"],
     ["cat", "ok", "(no output)"],
     ["printf '\\033[31mred\\033[0m\\0é'", "ok", "red␀é"],
     ["sleep 100 & echo left", "ok", "left"],
@@ -224,23 +229,12 @@ describe("a command", () => {
 describe("a background command", () => {
   const until = (file) => `until [ -e ${file} ]; do sleep .05; done`;
   const background = (command, more) => bash(command, { run_in_background: true, ...more }, "toolu_server");
-  const output = (wait_ms) => call("bash_output", { id: "toolu_server", wait_ms });
+  const output = (wait_ms, more) => call("bash_output", { id: "toolu_server", wait_ms, ...more });
 
   test("tells the model of new output and of its end, and shows the output only in results", async () => {
-    const plugin = workspace(tempFolder());
-    // Each step's call ends only when the shell has given its news.
-    const steps = { one: gate(), two: gate() };
-    const news = Object.values(steps);
-    const tools = plugin.tools.map((tool) => ({
-      ...tool,
-      run: (input, call) => tool.run(input, { ...call, notify: (text) => (call.notify(text), news.shift().open()) }),
-    }));
-    const step = (name) => bash(`touch ${name}`, {}, name);
-    const server = background(`${until("one")}; echo hit; ${until("two")}; exit 4`);
-    const { events, result } = await play([server, step("one"), output(), step("two"), output(), "Done."], {
-      plugins: [{ ...plugin, tools }],
-      hooks: { afterTool: async ({ callId }) => void (await steps[callId]?.opened) },
-    });
+    const step = (name) => bash(`touch ${name}; ${until(`${name}.done`)}; sleep 1`);
+    const server = background(`${until("one")}; echo hit; touch one.done; ${until("two")}; touch two.done; exit 4`);
+    const { events, result } = await work([server, step("one"), output(), step("two"), output()]);
     expect(results(events)[2][1]).toMatch(/^hit\n\[Background command toolu_server is running/);
     expect(results(events)[4][1]).toMatch(/^\(no new output\)\n.*exit code 4/);
     const told = blocks(result, "text").filter(({ text }) => text.includes("toolu_server"));
@@ -256,8 +250,8 @@ describe("a background command", () => {
     let alive;
     const script = [
       background(`${FAMILY}\n${until("go")}; echo ready; wait`),
-      output(30_000),
-      call("bash_stop", { id: "toolu_server" }),
+      output(undefined, { until: "READY" }),
+      call("bash_stop", { id: "toolu_server", description: "Stop it" }),
       "Done.",
     ];
     const hooks = {
@@ -272,9 +266,40 @@ describe("a background command", () => {
     expect([alive, api.requests.length]).toEqual([[], 4]);
   });
 
+  test.each([{ wait_ms: 50_000 }, { timeout: 50_000 }, { block: true }])(
+    "is waited for in one call: %j",
+    async (how) => {
+      const command = "sleep 1; for n in 1 2 3; do echo $n; sleep .1; done";
+      const { results, result } = await work([background(command, { description: "Count" }), output(undefined, how)]);
+      expect(results[1][1]).toMatch(/^1\n2\n3\n.*exit code 0/);
+      expect([result.turns, notices(result)]).toEqual([3, []]);
+    },
+  );
+
+  test.each([
+    ["is not announced once it is read", output(), []],
+    ["earns a model that was answering another turn", "Done.", [expect.stringMatching(/exit code 0.*bash_output/)]],
+  ])("that ends during a reply %s", async (_, reply, told) => {
+    const directory = tempFolder();
+    async function script(_request, { index }) {
+      if (index !== 1) return index === 0 ? background(`${until("go")}; echo passed; touch over`) : "Done.";
+      writeFileSync(join(directory, "go"), "");
+      await vi.waitUntil(() => existsSync(join(directory, "over")), SOON);
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+      return reply;
+    }
+    const { result } = await play(script, { plugins: [workspace(directory)] });
+    expect([result.turns, notices(result)]).toEqual([3, told]);
+  });
+
+  test("takes `timeout`, but not two limits that differ", async () => {
+    const { results } = await work([bash("sleep 100", { timeout: 50 }), bash("true", { timeout: 5, timeout_ms: 6 })]);
+    expect(results.map(([, text]) => text).join()).toMatch(/stopped after 50 ms.*not both/s);
+  });
+
   test("honours a timeout, and reports a quick failure at once", async () => {
     const script = [background("sleep 100", { timeout_ms: 1500 }), output(30_000)];
-    expect((await work(script)).results[1][1]).toMatch(/timeout_ms had passed/);
+    expect((await work(script)).results[1][1]).toMatch(/timeout had passed/);
     expect(JSON.stringify((await work([background("exit 2"), output(30_000)])).results)).toMatch(/exit code 2/);
   });
 

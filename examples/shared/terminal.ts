@@ -1,6 +1,6 @@
 import { stdin, stdout } from "node:process";
 import { createInterface } from "node:readline";
-import { printable } from "../shared/printable.js";
+import { printable } from "./printable.js";
 
 /** Lines in, text out, and Ctrl-C. The same for a keyboard and a pipe. */
 export class Terminal {
