@@ -16,7 +16,7 @@ const READERS = new Map<string, RegExp | undefined>([
   ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
   ["sort", /^(?![-][bdfghnrsuV]*([kt].*)?$)-/],
   ["uniq", /^(?!-[cdiu]+$)/],
-  ["grep", /^(-\w*[Rdf]|--(der|dir|file(=|$)|exclude-f))/],
+  ["grep", /^(-\w*[Rdf]|--(de|di|file(=|$)|exclude-f))/],
   ["rg", /^(-\w*[Lfz]|--(pre|hostname|search-zip|follow|file(=|$)|ignore-file))/],
   ["find", /^-(exec|ok|delete|fprint|fls|files0|follow|L$)/],
 ]);

@@ -18,7 +18,8 @@ const COPIERS = /^(cp|install|rsync)$/;
 const RECURSIVE = /^(rm|mv|cp|chmod|chown|rsync|tar|zip|diff|rg|git (rm|mv))$/;
 const SHOW_NO_CONTENT =
   /^(ls|cd|pushd|stat|wc|du|find|realpath|readlink|rm|touch|mkdir|tee|chmod|chown|git (status|rm|check-ignore|ls-files))$/;
-const SEARCH_OPTION_WITH_VALUE = /^(-\w*[ABCmgtTMjdD]|--(include|exclude|glob|type|max|context|after|before)[\w-]*)$/;
+/** It errs towards more, since a value that is taken for the pattern would hide a search of the current directory. */
+const SEARCH_OPTION_WITH_VALUE = { grep: /^(-\w*[ABCmdD]|--[\w-]+)$/, rg: /^(-\w*[ABCmgtTMjdEr]|--[\w-]+)$/ };
 
 export const exists = (path: string): Promise<boolean> => lstat(path).then(Boolean, () => false);
 
@@ -79,8 +80,9 @@ export class FileFinder {
       (name === "find" && has(/^-delete$/));
     const searches = name === "rg" || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
     const recurses = searches || RECURSIVE.test(name);
+    const withValue = SEARCH_OPTION_WITH_VALUE[name === "rg" ? name : "grep"];
     const operands = args.filter(
-      ({ value }, index) => !value.startsWith("-") && !(searches && SEARCH_OPTION_WITH_VALUE.test(words[index]!.value)),
+      ({ value }, index) => !value.startsWith("-") && !(searches && withValue.test(words[index]!.value)),
     );
     const target = /^(cp|mv|ln|install|rsync)$/.test(name) && !has(/^(-\w*t|--t)/) ? operands.at(-1) : undefined;
     // A search's first operand is its pattern, and with no other it covers the current directory.

@@ -122,7 +122,17 @@ describe("commands", () => {
         ["grep -rn needle docs | sort -u", "find . -name '*.ts'", "sed -n 1,5p src/a.ts", "ls .env", "pwd 2>/dev/null"],
       ],
       ask: [
-        ["cat .env", "cat src/env", "head .e*", "cat v*/*", "cat < .env", "grep -r KEY .", "grep -r KEY", "rg KEY"],
+        [
+          "cat .env",
+          "cat src/env",
+          "head .e*",
+          "cat v*/*",
+          "cat < .env",
+          "grep -r KEY .",
+          "grep -r KEY",
+          "grep -r --label a docs",
+          "rg KEY",
+        ],
         [
           "git show HEAD:.env",
           "cd vault && cat key.pem",
