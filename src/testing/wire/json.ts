@@ -1,6 +1,6 @@
 // Parses and hashes JSON values.
 import { hash } from "node:crypto";
-import stringify from "safe-stable-stringify";
+import stringify from "fast-json-stable-stringify";
 
 export type Fields = Record<string, unknown>;
 

@@ -1,6 +1,6 @@
 import { AgentError, createStore, memoryStore } from "fuseloop";
 import { storeConformance } from "fuseloop/testing";
-import stableStringify from "safe-stable-stringify";
+import stableStringify from "fast-json-stable-stringify";
 import { describe, expect, test } from "vitest";
 import { tempStore } from "./support.js";
 
