@@ -1,107 +1,109 @@
-// The Anthropic SDK's confined file tools, with the flags that the loop needs. Loading them loads the whole SDK, which
-// would slow the start of every program that imports `fuseloop/node`. So they are declared here and load on first use.
-import { sep } from "node:path";
-import { ToolError, type Tool, type ToolContext } from "../../tools/tool.js";
-import { isOffLimits } from "./off-limits.js";
+// The five file tools as the model sees them. Their arguments are those that Claude knows from Claude Code.
+import type { Tool } from "../../tools/tool.js";
+import { edit, write } from "./change.js";
+import { DEFAULT_LINES, MAX_READ_CHARS, read } from "./read.js";
+import { DEFAULT_RESULTS, glob, grep, MAX_SEARCH_CHARS } from "./search.js";
 
-/** The SDK refuses a longer read, and tells the model to ask for a range. Clipping would cut the middle out of one. */
-const MAX_READ_CHARS = 110_000;
-/** The SDK's own limit of 256 KiB would refuse many a lockfile. An edit puts nothing of the file into the context. */
-const MAX_EDIT_BYTES = 16 * 1024 * 1024;
+/** The tools limit their own results. With this room for their notes, the loop never clips the middle out of one. */
+const NOTE_CHARS = 10_000;
 
-const TEXT = { type: "string" };
-const SEARCH_INPUT = {
+const described =
+  (schema: object) =>
+  (description?: string): object => ({ ...schema, ...(description && { description }) });
+const text = described({ type: "string" });
+const flag = described({ type: "boolean" });
+const count = described({ type: "integer", minimum: 0 });
+const object = (required: Record<string, object>, optional: Record<string, object> = {}): Record<string, unknown> => ({
   type: "object",
-  properties: { pattern: TEXT, path: { ...TEXT, description: "Where to search. Default: the whole workspace." } },
-  required: ["pattern"],
+  properties: { ...required, ...optional },
+  required: Object.keys(required),
+});
+
+const SEARCH_OPTIONS = {
+  path: text("Where to search. Default: the whole workspace."),
+  head_limit: count(`The most lines to return. Default: ${DEFAULT_RESULTS}. 0 means all that fit.`),
+  offset: count("How many lines of the result to skip."),
 };
 
-export function fileTools(directory: string, realDirectory: string): Tool[] {
+export function fileTools(directory: string): Tool[] {
   const metadata = { directory };
-
-  const bySdk =
-    (maker: `beta${"Read" | "Write" | "Edit" | "Glob" | "Grep"}Tool`, maxFileBytes?: number) =>
-    async (input: unknown, { callId, signal }: ToolContext): Promise<unknown> => {
-      const { file_path, path } = input as { file_path?: string; path?: string };
-      if ([file_path, path].some((named) => named && isOffLimits(directory, named)))
-        throw new ToolError(
-          "That path belongs to the store of sessions or checkpoints, which the file tools leave alone.",
-        );
-      const sdk = await import("@anthropic-ai/sdk/tools/agent-toolset/node");
-      signal.throwIfAborted();
-      const sdkTool = sdk[maker]({ workdir: directory, maxFileBytes });
-      const toolUse = { type: "tool_use", id: callId, name: sdkTool.name, input } as const;
-      return sdkTool.run(input, { toolUse, toolUseBlock: toolUse, signal });
-    };
-
-  // Absolute paths cost tokens on every line, and tie a recording to one machine.
-  const shorten = (line: string): string => {
-    const start = [directory, realDirectory].find((candidate) => line.startsWith(candidate + sep));
-    return start ? line.slice(start.length + sep.length) : line;
-  };
-  const search = (maker: "betaGlobTool" | "betaGrepTool"): Omit<Tool, "name" | "description"> => ({
-    input: SEARCH_INPUT,
-    readOnly: true,
-    metadata,
-    async run(input, call) {
-      const found = String(await bySdk(maker)(input, call));
-      // A line of grep's starts with a path, which may itself hold what looks like a line number.
-      const pathsIn = (line: string): string[] =>
-        maker === "betaGlobTool"
-          ? [line]
-          : Array.from(line.matchAll(/:(?=\d+:| binary| WARNING)/g), ({ index }) => line.slice(0, index)).slice(0, 4);
-      const lines = found.split("\n");
-      const hidden = new Set([...new Set(lines.flatMap(pathsIn))].filter((path) => isOffLimits(directory, path)));
-      const shown = lines.filter((line) => !pathsIn(line).some((path) => hidden.has(path)));
-      return shown.map(shorten).join("\n") || "no matches";
-    },
-  });
-
+  const searching = { readOnly: true, resultChars: MAX_SEARCH_CHARS + NOTE_CHARS, metadata };
   return [
     {
       name: "read",
-      description: "Call to read a text file, an image or a PDF.",
-      input: {
-        type: "object",
-        properties: {
-          file_path: TEXT,
+      description: "Call to read a text file, an image or a PDF. Each line comes after its number and a tab.",
+      input: object(
+        { file_path: text() },
+        {
+          offset: count("The first line to read, counted from 1."),
+          limit: { type: "integer", minimum: 1, description: `How many lines to read. Default: ${DEFAULT_LINES}.` },
           view_range: {
             type: "array",
             items: { type: "integer" },
-            description: "The first and the last line to read, counted from 1. A last line of -1 means the end.",
+            description: "In place of offset and limit: the first and the last line. -1 means the end.",
           },
+          allow_large: flag(`Lifts the limits on lines and their length, up to ${MAX_READ_CHARS} characters in all.`),
+          pages: text("Has no effect: a PDF is read whole."),
         },
-        required: ["file_path"],
-      },
+      ),
       readOnly: true,
-      resultChars: MAX_READ_CHARS,
+      resultChars: MAX_READ_CHARS + NOTE_CHARS,
       metadata,
-      run: bySdk("betaReadTool"),
+      run: (input, call) => read(directory, input, call),
     },
     {
       name: "write",
-      description: "Call to create a text file, or to replace all of one. Missing directories are made.",
-      input: { type: "object", properties: { file_path: TEXT, content: TEXT }, required: ["file_path", "content"] },
+      description:
+        "Call to create a text file, or to replace one that you have read in full. Missing folders are made.",
+      input: object({ file_path: text(), content: text() }),
       idempotent: true,
       metadata,
-      run: bySdk("betaWriteTool"),
+      run: (input, call) => write(directory, input, call),
     },
     {
       name: "edit",
-      description: "Call to change part of a file. Without replace_all, old_string must occur in it exactly once.",
-      input: {
-        type: "object",
-        properties: { file_path: TEXT, old_string: TEXT, new_string: TEXT, replace_all: { type: "boolean" } },
-        required: ["file_path", "old_string", "new_string"],
-      },
+      description:
+        "Call to change part of a file. Without replace_all, old_string must occur in it exactly once. " +
+        "The file keeps its line endings. The result shows the change.",
+      input: object({ file_path: text(), old_string: text(), new_string: text() }, { replace_all: flag() }),
       metadata,
-      run: bySdk("betaEditTool", MAX_EDIT_BYTES),
+      run: (input, call) => edit(directory, input, call),
     },
     {
       name: "glob",
-      description: "Call to find files by a pattern such as src/**/*.ts. It lists the 200 most recently changed.",
-      ...search("betaGlobTool"),
+      description:
+        "Call to list files by a pattern such as src/**/*.ts, sorted by path. It obeys .gitignore and follows no links.",
+      input: object({ pattern: text() }, SEARCH_OPTIONS),
+      ...searching,
+      run: (input, call) => glob(directory, input, call),
     },
-    { name: "grep", description: "Call to find the lines that match a regular expression.", ...search("betaGrepTool") },
+    {
+      name: "grep",
+      description:
+        "Call to find the lines that match a regular expression, with ripgrep. It obeys .gitignore and follows no links.",
+      input: object(
+        { pattern: text() },
+        {
+          ...SEARCH_OPTIONS,
+          glob: text("Only files that fit, such as *.{ts,tsx}. A leading ! leaves them out."),
+          type: text("Only files of this ripgrep type, such as js or py."),
+          output_mode: {
+            type: "string",
+            enum: ["content", "files_with_matches", "count"],
+            description: "Default: content.",
+          },
+          "-i": flag("Ignore case."),
+          "-n": flag("Number the lines. Default: true."),
+          "-o": flag("Show only the parts that match."),
+          "-A": count("Lines to show after each match."),
+          "-B": count("Lines to show before each match."),
+          "-C": count("Lines to show before and after."),
+          context: count("The same as -C."),
+          multiline: flag("Let a match span lines, and . match a line break."),
+        },
+      ),
+      ...searching,
+      run: (input, call) => grep(directory, input, call),
+    },
   ];
 }

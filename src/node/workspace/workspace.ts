@@ -1,11 +1,12 @@
 // `workspace()`: a plugin that gives an agent the files of one directory, and a shell.
-import { realpathSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Plugin } from "../../options/options.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { attempt, isObject } from "../../util/text.js";
 import { fileTools } from "./file-tools.js";
 import { Shell } from "./shell.js";
+import { withSurroundings } from "./surroundings.js";
 
 /** A list of what is known to be harmless. No list of secrets' names could be complete. */
 const INHERITED = /^(PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_(ALL|CTYPE|COLLATE|MESSAGES))$/;
@@ -51,8 +52,8 @@ export function workspace(directory: string, options: WorkspaceOptions = {}): Pl
       throw misuse("The `wrap` of workspace() must return a list of strings: a program and its arguments.");
     },
   });
-  const tools = [...fileTools(root, realpathSync(root)), ...shell.tools];
-  return { name: "workspace", instructions: INSTRUCTIONS, tools, hooks: shell.hooks };
+  const tools = [...fileTools(root), ...shell.tools];
+  return { name: "workspace", instructions: INSTRUCTIONS, tools, hooks: withSurroundings(root, shell.hooks) };
 }
 
 const inheritedVariables = (): NodeJS.ProcessEnv =>

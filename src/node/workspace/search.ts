@@ -1,0 +1,281 @@
+// The work of `glob` and `grep`. Ripgrep lists the files, and only as many of them are looked at as the result has room for.
+import { statSync } from "node:fs";
+import { join, posix } from "node:path";
+import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
+import { attempt } from "../../util/text.js";
+import { confine, isOffLimits, type Target } from "./off-limits.js";
+import { ripgrep, walk, type PassedOver } from "./ripgrep.js";
+
+export const DEFAULT_RESULTS = 250;
+export const MAX_SEARCH_CHARS = 30_000;
+const MAX_LINE_CHARS = 500;
+const MAX_NAMES = 5;
+const LEFT_OUT = ["ignored", "unreadable"] as const;
+
+export interface GlobInput {
+  pattern: string;
+  path?: string;
+  head_limit?: number;
+  offset?: number;
+}
+
+export interface GrepInput
+  extends
+    GlobInput,
+    Partial<Record<"-A" | "-B" | "-C" | "context", number> & Record<"-i" | "-n" | "-o" | "multiline", boolean>> {
+  glob?: string;
+  type?: string;
+  output_mode?: "content" | "files_with_matches" | "count";
+}
+
+type Guard = (path: string) => Promise<boolean>;
+const guards = new WeakMap<AbortSignal, Map<string, Guard[]>>();
+
+/** For a `beforeTool` hook: the search leaves out the files that `isHidden` picks, before it counts or limits anything. */
+export function hideFromSearch({ runSignal, callId }: RunContext & { callId: string }, isHidden: Guard): void {
+  const byCall = guards.get(runSignal) ?? new Map<string, Guard[]>();
+  guards.set(runSignal, byCall.set(callId, [...(byCall.get(callId) ?? []), isHidden]));
+}
+
+class Search {
+  readonly passedOver: PassedOver = { ignored: [], links: [], unreadable: [] };
+  readonly target: Target;
+  readonly #guards: Guard[];
+
+  constructor(
+    directory: string,
+    readonly input: GlobInput,
+    readonly call: ToolContext,
+  ) {
+    this.#guards = guards.get(call.runSignal)?.get(call.callId) ?? [];
+    guards.get(call.runSignal)?.delete(call.callId);
+    this.target = confine(directory, input.path ?? ".");
+    if (!this.target.stats)
+      throw new ToolError(`There is no file or folder ${input.path}. Leave out path to search all.`);
+  }
+
+  run(args: string[], files: string[]): AsyncGenerator<string> {
+    const paths = files.map((file) => `./${file}`);
+    return ripgrep(this.target.root, [...args, "--", ...paths], this.call.signal, this.passedOver);
+  }
+
+  async *visible(paths: Iterable<string>): AsyncGenerator<string> {
+    for (const path of paths) {
+      const verdicts = await Promise.all(this.#guards.map((isHidden) => isHidden(path)));
+      if (!verdicts.includes(true) && !isOffLimits(this.target.root, path)) yield path;
+    }
+  }
+
+  /** The page of `lines` that was asked for, and a note on whatever `isWanted` and was left out. */
+  async result(lines: AsyncIterable<string>, walked: Target, isWanted: (path: string) => boolean): Promise<string> {
+    const { offset = 0, head_limit = DEFAULT_RESULTS } = this.input;
+    const shown: string[] = [];
+    const notes: string[] = [];
+    let [count, room] = [0, MAX_SEARCH_CHARS];
+    for await (const line of lines) {
+      if (count++ < offset) continue;
+      room -= line.length + 1;
+      if (room >= 0 && shown.length < (head_limit || Infinity)) shown.push(line);
+      else {
+        notes.push(`[There is more. Narrow the search, or use offset ${offset + shown.length}.]`);
+        break;
+      }
+    }
+    if (count > 0 && count <= offset) notes.push(`[The results end before that offset, at ${count}.]`);
+    const isFolder = (path: string): boolean => !!attempt(() => statSync(join(walked.root, path)).isDirectory());
+    for (const kind of LEFT_OUT) {
+      const below = this.passedOver[kind].filter(
+        (path) => !walked.name || path.startsWith(`${walked.name}/`) || (kind === "unreadable" && path === walked.name),
+      );
+      const names: string[] = [];
+      for await (const path of this.visible([...new Set(below)].sort().filter((one) => isWanted(one) || isFolder(one))))
+        if (names.push(oneLine(path)) > MAX_NAMES) break;
+      const list = names.slice(0, MAX_NAMES).join(", ") + (names.length > MAX_NAMES ? " and more" : "");
+      if (list)
+        notes.push(
+          kind === "ignored"
+            ? `[Not searched (listed in .gitignore): ${list}. Give one as path to search it.]`
+            : `[Not searched (unreadable): ${list}.]`,
+        );
+    }
+    return [...(count === 0 ? ["no matches"] : shown), ...notes].join("\n");
+  }
+}
+
+/** A line break in a name would pass for another result. */
+const oneLine = (path: string): string => (/\p{Cc}/u.test(path) ? JSON.stringify(path) : path);
+
+async function* map<From, To>(items: AsyncIterable<From>, change: (item: From) => To): AsyncGenerator<To> {
+  for await (const item of items) yield change(item);
+}
+
+async function* batches(paths: AsyncIterable<string>, size: number): AsyncGenerator<string[]> {
+  const batch: string[] = [];
+  for await (const path of paths) if (batch.push(path) === size) yield batch.splice(0);
+  if (batch.length > 0) yield batch;
+}
+
+async function* linesOf(pieces: AsyncIterable<string>): AsyncGenerator<string> {
+  let rest = "";
+  for await (const piece of pieces) {
+    const lines = piece.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop()!;
+    yield* lines;
+  }
+}
+
+export async function glob(directory: string, input: GlobInput, call: ToolContext): Promise<string> {
+  const { default: picomatch } = await import("picomatch");
+  const search = new Search(directory, input, call);
+  if (!input.pattern) throw new ToolError("The pattern is empty. Use **/* for every file.");
+  if (search.target.stats!.isFile())
+    return search.result(search.visible([search.target.name]), search.target, () => false);
+  // The walk starts at the pattern's leading folders. Brackets may be part of a name, as in app/[id]/page.tsx.
+  const steps = input.pattern.replace(/\/$/, "/**").split("/");
+  const placeOf = (count: number): Target => {
+    const start = steps.slice(0, count).join("/") + (count > 0 ? "/" : "");
+    return confine(directory, posix.isAbsolute(start) ? start : posix.join(search.target.name, start));
+  };
+  let fixed = steps.findIndex((step, at) => at === steps.length - 1 || /[*?{\\]|^!/.test(step));
+  while (fixed > 0 && /[[(]/.test(steps.slice(0, fixed).join("")) && !placeOf(fixed).stats) fixed--;
+  const base = placeOf(fixed);
+  if (!base.stats?.isDirectory()) return "no matches";
+  const matches = picomatch(steps.slice(fixed).join("/"), { dot: true, posix: true });
+  // The ending is a quicker test than the pattern.
+  const ending = input.pattern.includes("!") ? "" : /[\w.-]*$/.exec(steps.at(-1)!)![0];
+  const prefix = base.name && `${base.name}/`;
+  const isWanted = (path: string): boolean =>
+    path.endsWith(ending) && path.startsWith(prefix) && matches(path.slice(prefix.length));
+  const { passedOver } = search;
+  const files = await walk(base, ["--files"], isWanted, call.signal, passedOver);
+  // Ripgrep lists no links, but one that leads to a file of the workspace can be read.
+  for (const link of new Set(passedOver.links))
+    if (isWanted(link) && attempt(() => confine(directory, link).stats?.isFile())) files.push(link);
+  // No folder could hold a match of a pattern that is one name.
+  if (fixed === steps.length - 1 && !steps[fixed]!.includes("**"))
+    for (const kind of LEFT_OUT) passedOver[kind] = passedOver[kind].filter(isWanted);
+  return search.result(map(search.visible(files.sort()), oneLine), base, isWanted);
+}
+
+export async function grep(directory: string, input: GrepInput, call: ToolContext): Promise<string> {
+  const search = new Search(directory, input, call);
+  const { target, passedOver } = search;
+  const patterns = input.glob?.match(/(\{[^}]*\}|[^\s,])+/g) ?? [];
+  const isWanted = await fileFilter(patterns, target);
+  const matching = [`--regexp=${input.pattern}`, "--crlf", "--binary", "--engine=auto"];
+  if (input["-i"]) matching.push("--ignore-case");
+  if (input.multiline) matching.push("--multiline", "--multiline-dotall");
+  const types = input.type ? [`--type=${input.type}`] : typeCovering(patterns);
+  const found = await walk(target, [...matching, ...types, "--files-with-matches"], isWanted, call.signal, passedOver);
+  const files = search.visible(found.sort());
+  const lines =
+    input.output_mode === "files_with_matches" ? map(files, oneLine) : matchesIn(files, matching, search, input);
+  return search.result(lines, target, isWanted);
+}
+
+/** Spares ripgrep the files whose endings cannot fit. Its own `--glob` would bring back what .gitignore lists. */
+function typeCovering(patterns: string[]): string[] {
+  const taking = patterns.filter((pattern) => !pattern.startsWith("!"));
+  const endings = taking.map((pattern) => /\.(\w+|\{\w+(,\w+)+\})$/.exec(pattern)?.[0]);
+  if (endings.length === 0 || endings.includes(undefined)) return [];
+  return [...endings.map((ending) => `--type-add=wanted:*${ending}`), "--type=wanted"];
+}
+
+/** As in ripgrep, a pattern with no slash fits a name at any depth, and one that starts with "!" leaves files out. */
+async function fileFilter(patterns: string[], { name }: Target): Promise<(path: string) => boolean> {
+  if (patterns.length === 0) return () => true;
+  const { default: picomatch } = await import("picomatch");
+  const matcher = (isNegative: boolean): ((path: string) => boolean) | undefined => {
+    const own = patterns
+      .filter((pattern) => pattern.startsWith("!") === isNegative)
+      .flatMap((pattern) => {
+        const bare = pattern.replace(/^!|\/$/g, "");
+        const whole = bare.includes("/") ? bare.replace(/^\.?\//, "") : `**/${bare}`;
+        return isNegative || pattern.endsWith("/") ? [whole, `${whole}/**`] : [whole];
+      });
+    if (own.length === 0) return undefined;
+    const matches = picomatch(own, { dot: true, posix: true });
+    return (path) => matches(path) || (name !== "" && matches(path.slice(name.length + 1)));
+  };
+  const [takes, leaves] = [matcher(false), matcher(true)];
+  return (path) => (takes?.(path) ?? true) && !leaves?.(path);
+}
+
+/** Ripgrep's JSON gives base64 for what is not UTF-8. */
+type Data = { text?: string; bytes?: string };
+const bytesOf = ({ text, bytes = "" }: Data): Buffer =>
+  text === undefined ? Buffer.from(bytes, "base64") : Buffer.from(text);
+
+interface Found {
+  type: "begin" | "match" | "context" | "end" | "summary";
+  data: {
+    path: Data;
+    lines: Data;
+    line_number: number;
+    submatches: { match: Data; start: number }[];
+    binary_offset: number | null;
+  };
+}
+
+async function* matchesIn(
+  files: AsyncIterable<string>,
+  matching: string[],
+  search: Search,
+  input: GrepInput,
+): AsyncGenerator<string> {
+  const around = input["-C"] ?? input.context ?? 0;
+  const [before, after] = input["-o"] ? [0, 0] : [input["-B"] ?? around, input["-A"] ?? around];
+  const most =
+    (input.offset ?? 0) + (input.head_limit === 0 ? MAX_SEARCH_CHARS : (input.head_limit ?? DEFAULT_RESULTS)) + 1;
+  // One thread keeps the files in order.
+  const args = [...matching, "--threads=1", "--with-filename"];
+  for await (const batch of batches(files, 100)) {
+    if (input.output_mode === "count") {
+      let text = "";
+      for await (const piece of search.run([...args, input["-o"] ? "--count-matches" : "--count"], batch))
+        text += piece;
+      for (const [, path, count] of text.matchAll(/\.\/([^\0]+)\0(\d+)/g)) yield `${oneLine(path!)}:${count}`;
+      continue;
+    }
+    let lines: string[] = [];
+    const flags = [...args, "--json", `--max-count=${most}`, `--before-context=${before}`, `--after-context=${after}`];
+    for await (const json of linesOf(search.run(flags, batch))) {
+      const { type, data } = JSON.parse(json) as Found;
+      if (type === "begin" || type === "summary") continue;
+      const path = oneLine(bytesOf(data.path).toString().slice("./".length));
+      if (type === "end") {
+        yield* data.binary_offset === null ? lines : [`${path}: binary file matches`];
+        lines = [];
+        continue;
+      }
+      const bytes = bytesOf(data.lines);
+      const mark = type === "match" ? ":" : "-";
+      const textBefore = (start = 0): string => bytes.toString("utf8", 0, start);
+      const add = (text: string, first: number, focus: number): void => {
+        for (const [n, line] of text
+          .replace(/\r?\n$/, "")
+          .split(/\r?\n/, most)
+          .entries())
+          lines.push(
+            `${path}${input["-n"] === false ? ":" : mark + (first + n) + mark}${shortened(line, n > 0 ? 0 : focus)}`,
+          );
+      };
+      if (!input["-o"]) add(bytes.toString(), data.line_number, textBefore(data.submatches[0]?.start).length);
+      else
+        for (const { match, start } of data.submatches.filter((one) => one.match.text !== "").slice(0, most))
+          add(
+            bytesOf(match).toString(),
+            data.line_number + (input.multiline ? textBefore(start).split("\n").length - 1 : 0),
+            0,
+          );
+    }
+  }
+}
+
+/** Of a long line, the part around the match. */
+function shortened(line: string, focus: number): string {
+  if (line.length <= MAX_LINE_CHARS) return line;
+  const start = Math.max(0, Math.min(focus - 100, line.length - MAX_LINE_CHARS));
+  return `${line.slice(start, start + MAX_LINE_CHARS)} [line cut: characters ${start + 1}-${start + MAX_LINE_CHARS} of ${line.length}]`;
+}

@@ -1,0 +1,206 @@
+import { execFileSync } from "node:child_process";
+import { appendFileSync, chmodSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { memoryStore } from "fuseloop";
+import { permissions, workspace } from "fuseloop/node";
+import { describe, expect, test, vi } from "vitest";
+import { withSurroundings } from "../../../src/node/workspace/surroundings.js";
+import { play, tempFolder } from "../../support.js";
+import { call, results } from "./support.js";
+
+vi.setConfig({ testTimeout: 60_000 });
+
+async function texts(root, calls, { plugins = [], ...options } = {}) {
+  const script = [...calls.map((one) => call(...one)), "Done."];
+  const { events } = await play(script, { plugins: [workspace(root), ...plugins], ...options });
+  return results(events).map(([, text]) => text);
+}
+const one = async (root, name, input, options) => (await texts(root, [[name, input]], options))[0];
+function holding(bytes) {
+  const root = tempFolder();
+  writeFileSync(join(root, "a"), bytes);
+  return root;
+}
+const latin1 = (text) => Buffer.from(text, "latin1");
+const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
+
+describe("read", () => {
+  test.each([
+    ["a\nb\nc\n", {}, "1\ta\n2\tb\n3\tc\n[3 lines.]"],
+    ["a\nb\nc", { offset: 2, limit: 1 }, "2\tb\n[Lines 2-2 of 3. For more, use offset 3.]"],
+    ["a\nb\nc", { view_range: [2, -1] }, "2\tb\n3\tc\n[Lines 2-3 of 3.]"],
+    ["\ufeffa\r\nb\r\n", {}, "1\ta\n2\tb\n[2 lines.]"],
+    [utf16("é\r\n"), {}, "1\té\n[1 line.]"],
+    ["", {}, "[The file is empty.]"],
+    ["a\n", { offset: 5 }, "a ends at line 1, so it has no line 5."],
+    ["a\0b", {}, "a is a binary file of 3 bytes, and no image or PDF."],
+  ])("%j with %j", async (bytes, input, text) => {
+    expect(await one(holding(bytes), "read", { file_path: "a", ...input })).toBe(text);
+  });
+
+  test("gives an image as an image", async () => {
+    const data = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7";
+    const { events } = await play([call("read", { file_path: "a" }), "Done."], {
+      plugins: [workspace(holding(Buffer.from(data, "base64")))],
+    });
+    expect(JSON.stringify(events)).toContain(JSON.stringify({ type: "base64", media_type: "image/gif", data }));
+  });
+});
+
+test("no tool waits on a pipe, or follows a link out of the workspace", async () => {
+  const top = tempFolder({ "out/secret": "needle", "in/a": "" });
+  execFileSync("mkfifo", [join(top, "in/pipe")]);
+  symlinkSync("a", join(top, "in/alias"));
+  symlinkSync("../out", join(top, "in/link"));
+  const told = await texts(join(top, "in"), [
+    ["read", { file_path: "pipe" }],
+    ["write", { file_path: "pipe", content: "" }],
+    ["write", { file_path: "link/new", content: "" }],
+    ["glob", { pattern: "../out/*" }],
+    ["grep", { pattern: "needle", path: "link" }],
+    ["grep", { pattern: "needle" }],
+    ["glob", { pattern: "**/*" }],
+  ]);
+  const [pipe, outside] = [expect.stringContaining("a pipe"), expect.stringContaining("outside the workspace")];
+  expect(told).toEqual([pipe, pipe, outside, outside, outside, "no matches", "a\nalias"]);
+});
+
+describe("edit", () => {
+  test.each([
+    ["one\r\ntwo\r\n", "two", "two\nthree", "one\r\ntwo\r\nthree\r\n"],
+    ["one\r\ntwo", "one\ntwo", "1\n2\n3", "1\r\n2\r\n3"],
+    ["a\r\nb\nc\r\nd\n", "a\nb\nc\n", "a\nnew\nb\nc\n", "a\r\nnew\r\nb\nc\r\nd\n"],
+    ["\ufeffé = 1\n", "é = 1", "$& $1", "\ufeff$& $1\n"],
+    [latin1("caf\xe9\nx\n"), "x", "y", latin1("caf\xe9\ny\n")],
+    [latin1("caf\xe9\nx\n"), "x", "é", latin1("caf\xe9\nx\n")],
+    [utf16("a\r\n"), "a", "é\nb", utf16("é\r\nb\r\n")],
+  ])("of %j, from %j to %j", async (before, old_string, new_string, after) => {
+    const root = holding(before);
+    chmodSync(join(root, "a"), 0o751);
+    await one(root, "edit", { file_path: "a", old_string, new_string });
+    expect(readFileSync(join(root, "a"))).toEqual(Buffer.from(after));
+    expect(statSync(join(root, "a")).mode & 0o777).toBe(0o751);
+  });
+
+  test("shows its change, the nearest text, and where a text repeats", async () => {
+    const edit = (old_string, more) => ["edit", { file_path: "a", old_string, new_string: "y", ...more }];
+    const root = holding("x\n\tconst total = 1;\nx\n");
+    expect(await texts(root, [edit("  const totals = 1;"), edit("x"), edit("x", { replace_all: true })])).toEqual([
+      expect.stringMatching(/nearest text is:\n2\t\tconst total = 1;$/),
+      expect.stringContaining("2 times in a, as at line 1, 3."),
+      "Edited a in 2 places.\n@@ -1,3 +1,3 @@\n-x\n+y\n \tconst total = 1;\n-x\n+y",
+    ]);
+  });
+});
+
+describe("write", () => {
+  const read = (more) => ["read", { file_path: "a", ...more }];
+  const write = (content = "new\n") => ["write", { file_path: "a", content }];
+  const edit = ["edit", { file_path: "a", old_string: "one", new_string: "1" }];
+
+  test.each([
+    [[write()], /Read it first/],
+    [[edit, write()], /Read it first/],
+    [[read({ limit: 1 }), write()], /not read in full: 2-2/],
+    [[read({ offset: 2 }), read({ limit: 1 }), write()], /^Replaced/],
+    [[read(), edit, write(), write("newer")], /^Replaced/],
+    [[write("one\ntwo\n")], /already has this content/],
+  ])("after %j", async (calls, last) => {
+    expect((await texts(holding("one\ntwo\n"), calls)).at(-1)).toMatch(last);
+  });
+
+  test("knows across runs what was read, and keeps what a person saved since", async () => {
+    const root = holding("one\r\n");
+    const session = memoryStore().session("s");
+    await texts(root, [read()], { session });
+    await texts(root, [write("one\ntwo\n")], { session });
+    appendFileSync(join(root, "a"), "by hand");
+    expect((await texts(root, [edit, write()], { session })).at(-1)).toMatch(/changed since you read it/);
+    expect(readFileSync(join(root, "a"), "utf8")).toBe("1\r\ntwo\r\nby hand");
+  });
+});
+
+describe("a search", () => {
+  const FILES = {
+    ".gitignore": "*\n",
+    "in/.gitignore": "dist/\n*.log\n",
+    "in/.git/config": "hit",
+    "in/.github/ci.yml": "hit\r\n",
+    "in/app/[id]/page.ts": "-x\n",
+    "in/src/a.ts": "before\nHit hit\nafter\n",
+    "in/src/b.log": "hit",
+    "in/dist/c.ts": "hit",
+    "in/bin/data": "blob\0",
+    "in/bin/long": `${"x".repeat(1000)}far${"x".repeat(1000)}`,
+  };
+  const ignored = (names) => `\n[Not searched (listed in .gitignore): ${names}. Give one as path to search it.]`;
+
+  test.each([
+    ["grep", { pattern: "hit$" }, `.github/ci.yml:1:hit\nsrc/a.ts:2:Hit hit${ignored("dist, src/b.log")}`],
+    ["grep", { pattern: "HIT", path: "src" }, `no matches${ignored("src/b.log")}`],
+    ["grep", { pattern: "HIT", "-i": true, path: "dist" }, "dist/c.ts:1:hit"],
+    ["grep", { pattern: "hit", path: "src/b.log", "-n": false }, "src/b.log:hit"],
+    [
+      "grep",
+      { pattern: "hit", path: "src", glob: "*.{ts,js}", "-C": 1 },
+      "src/a.ts-1-before\nsrc/a.ts:2:Hit hit\nsrc/a.ts-3-after",
+    ],
+    ["grep", { pattern: ".it", path: "src/a.ts", "-o": true, output_mode: "count" }, "src/a.ts:2"],
+    ["grep", { pattern: "hit.after", path: "src/a.ts", multiline: true }, "src/a.ts:2:Hit hit\nsrc/a.ts:3:after"],
+    ["grep", { pattern: "-x", path: "app", type: "ts", output_mode: "files_with_matches" }, "app/[id]/page.ts"],
+    [
+      "grep",
+      { pattern: ".", path: "src/a.ts", offset: 1, head_limit: 1 },
+      "src/a.ts:2:Hit hit\n[There is more. Narrow the search, or use offset 2.]",
+    ],
+    ["grep", { pattern: "blob", path: "bin" }, "bin/data: binary file matches"],
+    [
+      "grep",
+      { pattern: "far", path: "bin" },
+      expect.stringMatching(/xfarx+ \[line cut: characters 901-1400 of 2003]$/),
+    ],
+    ["grep", { pattern: "f(" }, expect.stringMatching(/^The search failed: .*unclosed group/s)],
+    ["grep", { pattern: "a", type: "nope" }, "The search failed: unrecognized file type: nope"],
+    ["glob", { pattern: "**/*.{yml,ts}" }, `.github/ci.yml\napp/[id]/page.ts\nsrc/a.ts${ignored("dist")}`],
+    ["glob", { pattern: "app/[id]/*.ts" }, "app/[id]/page.ts"],
+    ["glob", { pattern: "*.ts", path: "src" }, "src/a.ts"],
+    ["glob", { pattern: "dist/*" }, "dist/c.ts"],
+  ])("%s %j", async (name, input, text) => {
+    expect(await one(join(tempFolder(FILES), "in"), name, input)).toEqual(text);
+  });
+
+  test("gives no room to the files of a store", async () => {
+    const root = tempFolder({ db: "hit", "db-lock-0": "hit", z: "hit" });
+    expect(await one(root, "grep", { pattern: "hit", head_limit: 1 })).toBe("z:1:hit");
+  });
+
+  test.each([
+    { "-C": 1 },
+    { "-n": false },
+    { "-o": true },
+    { output_mode: "count" },
+    { output_mode: "files_with_matches" },
+  ])("with %j shows nothing of a denied file", async (input) => {
+    const root = tempFolder({ ".gitignore": "secret.log", a: "x\nhit\n", "a-1-secret": "x\nhit\n", "secret.log": "" });
+    const plugins = [permissions({ deny: ["Read(*secret*)"] })];
+    const plain = await one(root, "grep", { pattern: "hit", path: "a", ...input });
+    expect(await one(root, "grep", { pattern: "hit", ...input }, { plugins })).toBe(
+      `${plain}\n[Files that the rules guard are never searched.]`,
+    );
+  });
+});
+
+test("the model is told its surroundings once, and again when they change or have left the context", async () => {
+  const root = tempFolder();
+  const session = memoryStore().session("s");
+  await texts(root, [["write", { file_path: ".git/HEAD", content: "" }]], { session });
+  const { api } = await play([call("glob", { pattern: "*" }), "Done."], { plugins: [workspace(root)], session });
+  const { messages } = api.requests.at(-1);
+  expect(JSON.stringify(messages).match(/(?<=date: \d{4}-\d\d-\d\d\. The workspace is )\w+/g)).toEqual(["not", "in"]);
+
+  const hooks = withSurroundings(root, {});
+  const run = { runSignal: new AbortController().signal, agent: "main" };
+  expect(await hooks.beforeTurn({ ...run, messages })).toEqual({});
+  hooks.beforeCompact(run);
+  expect((await hooks.beforeTurn({ ...run, messages: [] })).notice).toContain(`Platform: ${process.platform}.`);
+});
