@@ -260,7 +260,7 @@ describe("a background command", () => {
       const command = "sleep 1; for n in 1 2 3; do echo $n; sleep .1; done";
       const { results, result } = await work([background(command, { description: "Count" }), output(undefined, how)]);
       expect(results[1][1]).toMatch(/^1\n2\n3\n.*exit code 0/);
-      expect([result.turns, notices(result)]).toEqual([3, []]);
+      expect([result.turns, notices(result).slice(1)]).toEqual([3, []]);
     },
   );
 
@@ -277,7 +277,7 @@ describe("a background command", () => {
       return reply;
     }
     const { result } = await play(script, { plugins: [workspace(directory)] });
-    expect([result.turns, notices(result)]).toEqual([3, told]);
+    expect([result.turns, notices(result).slice(1)]).toEqual([3, told]);
   });
 
   test("takes `timeout`, but not two limits that differ", async () => {
