@@ -8,7 +8,7 @@ import { commandOf, isSearch, Judge, pathOf, rootOf, type Objection } from "./ju
 import { locate } from "./path-pattern.js";
 import { allowedPrefixes } from "./prefixes.js";
 import { checkAgainstTools, LISTS, parseRules, type Rule } from "./rules.js";
-import { withoutGuardedFiles } from "./search-results.js";
+import { guardSearch, withoutGuardedFiles } from "./search-results.js";
 
 const MAX_REASONS = 5;
 /** Keys of saved settings that mean nothing here, since no mode lifts the rules. */
@@ -77,6 +77,10 @@ function guards(rules: readonly Rule[], onlyRestricts: boolean, mayAsk = true): 
       const objections = await judge.objectionsTo(tool, call.input, allowedPrefixes(call.state));
       const denial = objections.find(({ list }) => list === "deny");
       if (denial) return { deny: denial.reason };
+      if (isSearch(tool)) {
+        const path = pathOf(tool, call.input) ?? ".";
+        await guardSearch(call, { root: rootOf(tool), path }, await judge.rulesForSearch(tool, path));
+      }
       if (objections.length === 0) return;
       const key = await memoryKey(tool, call.input);
       if (key && call.state.get(key)) return;

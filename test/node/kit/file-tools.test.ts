@@ -169,6 +169,12 @@ describe("a search", () => {
     expect(await one(join(tempFolder(FILES), "in"), name, input)).toEqual(text);
   });
 
+  test("gives no room to a denied file", async () => {
+    const plugins = [permissions({ deny: ["Read(secret)"] })];
+    const root = tempFolder({ secret: "hit", z: "hit" });
+    expect(await one(root, "grep", { pattern: "hit", head_limit: 1 }, { plugins })).toMatch(/^z:1:hit\n\[Files that/);
+  });
+
   test("gives no room to the files of a store", async () => {
     const root = tempFolder({ db: "hit", "db-lock-0": "hit", z: "hit" });
     expect(await one(root, "grep", { pattern: "hit", head_limit: 1 })).toBe("z:1:hit");
