@@ -4,7 +4,7 @@ import { access, constants, mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
 import { confineFile, type Target } from "./off-limits.js";
-import { encodingOf, openToRead } from "./read.js";
+import { encodingOf, isCrOnly, openToRead } from "./read.js";
 import { hashOf, seenOf, setSeen } from "./seen.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
@@ -23,7 +23,10 @@ export interface EditInput {
   replace_all?: boolean;
 }
 
-/** A file as a string of its code units. For UTF-8 those are its bytes, so even invalid ones are saved as they were. */
+/**
+ * A file as a string of its code units. For UTF-8 those are its bytes, so even invalid ones are saved as they were.
+ * In a file whose lines end in CR alone, LF stands for it.
+ */
 interface Units {
   all: string;
   of(text: string): string;
@@ -35,16 +38,38 @@ function unitsOf(bytes: Buffer): Units {
   const encoding = bytes.length % 2 === 0 ? encodingOf(bytes) : "utf-8";
   const unit = encoding === "utf-8" ? "latin1" : "utf16le";
   const ordered = (buffer: Buffer): Buffer => (encoding === "utf-16be" ? Buffer.from(buffer).swap16() : buffer);
-  const toBytes = (units: string): Buffer => ordered(Buffer.from(units, unit));
+  const all = ordered(bytes).toString(unit);
+  const isCr = isCrOnly(all);
+  const encoded = (units: string): Buffer => ordered(Buffer.from(units, unit));
   return {
-    all: ordered(bytes).toString(unit),
+    all: isCr ? all.replaceAll("\r", "\n") : all,
     of: (text) => (unit === "latin1" ? Buffer.from(text).toString(unit) : text),
-    toBytes,
-    toText: (units) => withLf(new TextDecoder(encoding).decode(toBytes(units))),
+    toBytes: (units) => encoded(isCr ? units.replaceAll(/\r?\n/g, "\r") : units),
+    toText: (units) => withLf(new TextDecoder(encoding).decode(encoded(units))),
   };
 }
 
 const withLf = (text: string): string => text.replaceAll("\r\n", "\n");
+
+/** For each new line, the old one whose ending it takes: itself if it is unchanged, or else the one at its place. */
+async function sourcesOf(oldLines: string[], newLines: string[]): Promise<number[]> {
+  const { diffArrays } = await import("diff");
+  const sources: number[] = [];
+  let next = 0;
+  for (const { added, removed, count } of diffArrays(oldLines, newLines, { maxEditLength: 2000 }) ?? []) {
+    if (!removed) for (let n = 0; n < count; n++) sources.push(added ? Math.max(0, next - 1) : next + n);
+    if (!added) next += count;
+  }
+  return sources;
+}
+
+async function withEndingsOf(old: string, units: string): Promise<string> {
+  if (!/(?<!\r)\n/.test(old)) return units.replaceAll("\n", "\r\n");
+  const endings = old.match(/\r?\n/g)!;
+  const sources = await sourcesOf(withLf(old).split("\n"), units.split("\n"));
+  let line = -1;
+  return units.replaceAll("\n", () => endings[sources[++line] ?? line] ?? endings.at(-1)!);
+}
 
 export async function write(directory: string, { file_path, content }: WriteInput, call: ToolContext): Promise<string> {
   if (/[/\\]$/.test(file_path)) throw new ToolError(`${file_path} names a folder. Give the path of a file.`);
@@ -53,8 +78,9 @@ export async function write(directory: string, { file_path, content }: WriteInpu
   // `read` shows neither a byte order mark nor a carriage return, so the model cannot be meaning to drop them.
   const units = unitsOf(old ?? Buffer.alloc(0));
   const mark = units.all.startsWith(units.of("\ufeff")) && !content.startsWith("\ufeff") ? "\ufeff" : "";
-  const keepsCrlf = units.all.includes("\r\n") && !/(?<!\r)\n/.test(units.all) && !content.includes("\r");
-  const bytes = units.toBytes(units.of(mark + (keepsCrlf ? content.replaceAll("\n", "\r\n") : content)));
+  const keepsCrlf = units.all.includes("\r\n") && !content.includes("\r");
+  const given = units.of(mark + content);
+  const bytes = units.toBytes(keepsCrlf ? await withEndingsOf(units.all, given) : given);
 
   // A rerun after a crash finds its own content, and has nothing to lose.
   const isSame = old?.equals(bytes);
@@ -65,6 +91,8 @@ export async function write(directory: string, { file_path, content }: WriteInpu
     if (seen.hash !== hashOf(old)) throw refusal("has changed since you read it. Read it again, and keep that change.");
     const gaps = seen.unread.map((lines) => lines.join("-")).join(", ");
     if (gaps) throw refusal(`has lines that you have not read in full: ${gaps}. Read them first, or use edit.`);
+    if (encodingOf(old) === "utf-8" && !isUtf8(old) && /[\x80-\uffff]/.test(content))
+      throw refusal("is not UTF-8, so content must be ASCII. Use edit, or convert the file first.");
   }
   if (!isSame) await save(target, bytes, call);
   setSeen(call, target.real, { hash: hashOf(bytes), unread: [] });
@@ -104,16 +132,8 @@ export async function edit(directory: string, input: EditInput, call: ToolContex
     throw new ToolError(`old_string occurs ${where}. Add text around it to pick one, or set replace_all.`);
   }
 
-  const { diffArrays, structuredPatch } = await import("diff");
-  const [oldLines, newLines] = [sought.split("\n"), replacement.split("\n")];
-  const parts = diffArrays(oldLines, newLines, { maxEditLength: 2000 }) ?? [];
-  // For each new line, the old one whose ending it takes: itself if it is unchanged, or else the one at its place.
-  const sources: number[] = [];
-  let next = 0;
-  for (const { added, removed, count } of parts) {
-    if (!removed) for (let n = 0; n < count; n++) sources.push(added ? Math.max(0, next - 1) : next + n);
-    if (!added) next += count;
-  }
+  const newLines = replacement.split("\n");
+  const sources = await sourcesOf(sought.split("\n"), newLines);
   let [changed, copied, lineEnd] = ["", 0, -1];
   for (const at of places) {
     const [start, end] = [inFile(at), inFile(at + sought.length)];
@@ -133,6 +153,7 @@ export async function edit(directory: string, input: EditInput, call: ToolContex
   const lineCount = changed.replace(/\n$/, "").split("\n").length;
   if (seen?.hash === hashOf(old))
     setSeen(call, target.real, { hash: hashOf(bytes), unread: seen.unread.length > 0 ? [[1, lineCount]] : [] });
+  const { structuredPatch } = await import("diff");
   const patch = structuredPatch("", "", text, units.toText(changed), "", "", { context: 2, maxEditLength: 2000 });
   const diff = patch?.hunks.flatMap((hunk) => [
     `@@ -${hunk.oldStart},${hunk.oldLines} +${hunk.newStart},${hunk.newLines} @@`,

@@ -14,9 +14,9 @@ const MAX_BYTES = { image: 3.75 * 2 ** 20, document: 20 * 2 ** 20 };
 const SIGNATURES = {
   "image/png": /^\x89PNG\r\n/,
   "image/jpeg": /^\xff\xd8\xff/,
-  "image/gif": /^GIF8[79]a/,
+  "image/gif": /^GIF8[79]a.*\0/s,
   "image/webp": /^RIFF.{4}WEBP/s,
-  "application/pdf": /^%PDF-/,
+  "application/pdf": /^%PDF-\d\.\d\s*[\r\n%]/,
 };
 
 export interface ReadInput {
@@ -35,6 +35,9 @@ export const openToRead = ({ real }: Target): Promise<FileHandle> =>
 export const encodingOf = ([first, second]: Buffer): "utf-16le" | "utf-16be" | "utf-8" =>
   first === 0xff && second === 0xfe ? "utf-16le" : first === 0xfe && second === 0xff ? "utf-16be" : "utf-8";
 
+/** Beside LF, a bare CR ends no line, as in ripgrep and git. */
+export const isCrOnly = (text: string): boolean => !text.includes("\n") && /\r./s.test(text);
+
 export async function read(directory: string, input: ReadInput, call: ToolContext): Promise<unknown> {
   const target = confineFile(directory, input.file_path);
   const file = await openToRead(target);
@@ -44,7 +47,7 @@ export async function read(directory: string, input: ReadInput, call: ToolContex
     const media_type = Object.entries(SIGNATURES).find(([, form]) => form.test(start.toString("latin1")))?.[0];
     const { size } = target.stats!;
     if (!media_type) {
-      if (encodingOf(start) !== "utf-8" || !start.includes(0))
+      if (!new TextDecoder(encodingOf(start)).decode(start).includes("\0"))
         return await readText(file, encodingOf(start), target, input, call);
       throw new ToolError(`${target.name} is a binary file of ${size} bytes, and no image or PDF.`);
     }
@@ -54,6 +57,8 @@ export async function read(directory: string, input: ReadInput, call: ToolContex
         `${target.name} has ${size} bytes, over the limit of ${MAX_BYTES[type]}. Make a smaller copy.`,
       );
     const bytes = await file.readFile();
+    if (type === "document" && !bytes.includes("%%EOF"))
+      throw new ToolError(`${target.name} is a PDF that is cut short, so it cannot be read.`);
     setSeen(call, target.real, { hash: createHash("sha256").update(bytes).digest("hex"), unread: [] });
     const block = { type, source: { type: "base64", media_type, data: bytes.toString("base64") } };
     const wantsPart = input.pages ?? input.offset ?? input.limit ?? input.view_range?.[0];
@@ -90,6 +95,7 @@ async function readText(
   const shown: string[] = [];
   const cut: number[] = [];
   let [total, room, rest] = [0, MAX_READ_CHARS, ""];
+  let ending: string | undefined;
   function take(line: string): void {
     if (++total < first || total > last) return;
     const text = line.replace(/\r$/, "");
@@ -102,7 +108,9 @@ async function readText(
   for await (const chunk of file.createReadStream({ start: 0, autoClose: false, highWaterMark: 2 ** 18 })) {
     call.signal.throwIfAborted();
     hasher.update(chunk as Buffer);
-    const lines = (rest + decoder.decode(chunk as Buffer, { stream: true })).split("\n");
+    const text = rest + decoder.decode(chunk as Buffer, { stream: true });
+    ending ??= isCrOnly(text) ? "\r" : "\n";
+    const lines = text.split(ending === "\r" ? /\r\n?|\n/ : ending);
     rest = lines.pop()!.slice(0, width + 2);
     for (const line of lines) take(line);
   }

@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdir } from "node:fs/promises";
-import { join, sep } from "node:path";
+import { join, posix, sep } from "node:path";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { ToolError } from "../../tools/tool.js";
@@ -67,6 +67,20 @@ async function pathsFrom(output: AsyncIterable<string>, isWanted: (path: string)
     }
   }
   return paths;
+}
+
+/** Ripgrep passes over a link to a folder without a word, so finding those takes a walk of our own. */
+export async function linksBelow({ root, name }: Target, ignored: string[], signal: AbortSignal): Promise<string[]> {
+  const [skipped, folders, links] = [new Set(ignored), [name], [] as string[]];
+  for (const folder of folders) {
+    signal.throwIfAborted();
+    for (const entry of await readdir(join(root, folder), { withFileTypes: true }).catch(() => [])) {
+      if (entry.isFile() || entry.name === ".git") continue;
+      const path = posix.join(folder, entry.name);
+      if (!skipped.has(path)) (entry.isSymbolicLink() ? links : entry.isDirectory() ? folders : []).push(path);
+    }
+  }
+  return links;
 }
 
 /** The files at or below `target` that ripgrep lists with these arguments, unsorted: sorting would cost it its threads. */

@@ -4,13 +4,15 @@ import { join, posix } from "node:path";
 import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
 import { confine, isOffLimits, type Target } from "./off-limits.js";
-import { ripgrep, walk, type PassedOver } from "./ripgrep.js";
+import { isCrOnly } from "./read.js";
+import { linksBelow, ripgrep, walk, type PassedOver } from "./ripgrep.js";
 
 export const DEFAULT_RESULTS = 250;
 export const MAX_SEARCH_CHARS = 30_000;
 const MAX_LINE_CHARS = 500;
 const MAX_NAMES = 5;
-const LEFT_OUT = ["ignored", "unreadable"] as const;
+const LEFT_OUT = ["ignored", "links", "unreadable"] as const;
+const REASONS = { ignored: "listed in .gitignore", links: "links", unreadable: "unreadable" };
 
 export interface GlobInput {
   pattern: string;
@@ -66,6 +68,12 @@ class Search {
     }
   }
 
+  /** It costs a second walk, so it is for a search that found nothing, where a link left out misleads the most. */
+  async addFolderLinks(walked: Target): Promise<void> {
+    const links = await linksBelow(walked, this.passedOver.ignored, this.call.signal);
+    for (const link of links) if (isFolder(walked, link)) this.passedOver.links.push(link);
+  }
+
   /** The page of `lines` that was asked for, and a note on whatever `isWanted` and was left out. */
   async result(lines: AsyncIterable<string>, walked: Target, isWanted: (path: string) => boolean): Promise<string> {
     const { offset = 0, head_limit = DEFAULT_RESULTS } = this.input;
@@ -82,25 +90,33 @@ class Search {
       }
     }
     if (count > 0 && count <= offset) notes.push(`[The results end before that offset, at ${count}.]`);
-    const isFolder = (path: string): boolean => !!attempt(() => statSync(join(walked.root, path)).isDirectory());
+    // A store's .gitignore lists itself, and is no more the project's than the files beside it.
+    const { ignored } = this.passedOver;
+    const isOfStore = (path: string): boolean =>
+      posix.basename(path) === ".gitignore" &&
+      ignored.some((other) => posix.dirname(other) === posix.dirname(path) && isOffLimits(walked.root, other));
     for (const kind of LEFT_OUT) {
       const below = this.passedOver[kind].filter(
         (path) => !walked.name || path.startsWith(`${walked.name}/`) || (kind === "unreadable" && path === walked.name),
       );
       const names: string[] = [];
-      for await (const path of this.visible([...new Set(below)].sort().filter((one) => isWanted(one) || isFolder(one))))
-        if (names.push(oneLine(path)) > MAX_NAMES) break;
+      for await (const path of this.visible(
+        [...new Set(below)].sort().filter((one) => isWanted(one) || isFolder(walked, one)),
+      ))
+        if (!isOfStore(path) && names.push(oneLine(path)) > MAX_NAMES) break;
       const list = names.slice(0, MAX_NAMES).join(", ") + (names.length > MAX_NAMES ? " and more" : "");
-      if (list)
-        notes.push(
-          kind === "ignored"
-            ? `[Not searched (listed in .gitignore): ${list}. Give one as path to search it.]`
-            : `[Not searched (unreadable): ${list}.]`,
-        );
+      const advice = kind === "ignored" ? " Give one as path to search it." : "";
+      if (list) notes.push(`[Not searched (${REASONS[kind]}): ${list}.${advice}]`);
     }
     return [...(count === 0 ? ["no matches"] : shown), ...notes].join("\n");
   }
 }
+
+const isFolder = ({ root }: Target, path: string): boolean => !!attempt(() => statSync(join(root, path)).isDirectory());
+
+/** Picomatch takes parentheses for a group, but with no "|" or extglob they are a name's, as in app/(shop)/page.tsx. */
+const withPlainParentheses = (pattern: string): string =>
+  pattern.replaceAll(/(?<![\\?*+@!])\(([^()|\\]*)\)/g, "\\($1\\)");
 
 /** A line break in a name would pass for another result. */
 const oneLine = (path: string): string => (/\p{Cc}/u.test(path) ? JSON.stringify(path) : path);
@@ -141,7 +157,7 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   while (fixed > 0 && /[[(]/.test(steps.slice(0, fixed).join("")) && !placeOf(fixed).stats) fixed--;
   const base = placeOf(fixed);
   if (!base.stats?.isDirectory()) return "no matches";
-  const matches = picomatch(steps.slice(fixed).join("/"), { dot: true, posix: true });
+  const matches = picomatch(withPlainParentheses(steps.slice(fixed).join("/")), { dot: true, posix: true });
   // The ending is a quicker test than the pattern.
   const ending = input.pattern.includes("!") ? "" : /[\w.-]*$/.exec(steps.at(-1)!)![0];
   const prefix = base.name && `${base.name}/`;
@@ -150,28 +166,63 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   const { passedOver } = search;
   const files = await walk(base, ["--files"], isWanted, call.signal, passedOver);
   // Ripgrep lists no links, but one that leads to a file of the workspace can be read.
-  for (const link of new Set(passedOver.links))
-    if (isWanted(link) && attempt(() => confine(directory, link).stats?.isFile())) files.push(link);
+  const links = new Set(passedOver.links);
+  for (const link of links)
+    if (isWanted(link) && attempt(() => confine(directory, link).stats?.isFile())) {
+      files.push(link);
+      links.delete(link);
+    }
+  passedOver.links = [...links];
   // No folder could hold a match of a pattern that is one name.
-  if (fixed === steps.length - 1 && !steps[fixed]!.includes("**"))
-    for (const kind of LEFT_OUT) passedOver[kind] = passedOver[kind].filter(isWanted);
+  const isOneName = fixed === steps.length - 1 && !steps[fixed]!.includes("**");
+  if (files.length === 0 && !isOneName) await search.addFolderLinks(base);
+  if (isOneName)
+    for (const kind of LEFT_OUT)
+      passedOver[kind] = passedOver[kind].filter((path) => isWanted(path) && !isFolder(base, path));
   return search.result(map(search.visible(files.sort()), oneLine), base, isWanted);
 }
 
 export async function grep(directory: string, input: GrepInput, call: ToolContext): Promise<string> {
   const search = new Search(directory, input, call);
   const { target, passedOver } = search;
-  const patterns = input.glob?.match(/(\{[^}]*\}|[^\s,])+/g) ?? [];
+  const patterns: string[] = input.glob?.match(/(\{[^}]*\}|[^\s,])+/g) ?? [];
+  // A space may part two patterns, or be part of a name.
+  if (patterns.length > 1 && !/[!,]/.test(input.glob!)) patterns.push(input.glob!);
   const isWanted = await fileFilter(patterns, target);
-  const matching = [`--regexp=${input.pattern}`, "--crlf", "--binary", "--engine=auto"];
+  const matching = [
+    `--regexp=${input.multiline ? forAnyEnding(input.pattern) : input.pattern}`,
+    "--crlf",
+    "--binary",
+    "--engine=auto",
+  ];
   if (input["-i"]) matching.push("--ignore-case");
   if (input.multiline) matching.push("--multiline", "--multiline-dotall");
   const types = input.type ? [`--type=${input.type}`] : typeCovering(patterns);
   const found = await walk(target, [...matching, ...types, "--files-with-matches"], isWanted, call.signal, passedOver);
+  if (found.length === 0) await search.addFolderLinks(target);
   const files = search.visible(found.sort());
   const lines =
     input.output_mode === "files_with_matches" ? map(files, oneLine) : matchesIn(files, matching, search, input);
-  return search.result(lines, target, isWanted);
+  const isOfType = await fileFilter(input.type ? await patternsOf(input.type, search) : [], target);
+  const fits = (path: string): boolean => isWanted(path) && isOfType(path);
+  // A link hides nothing if its file was searched under its own name.
+  passedOver.links = passedOver.links.filter((link) => {
+    const { name = "", stats } = attempt(() => confine(directory, link)) ?? {};
+    return !(stats?.isFile() && name.startsWith(target.name && `${target.name}/`) && fits(name));
+  });
+  return search.result(lines, target, fits);
+}
+
+/** `read` shows no CR, so a line break in a pattern, outside a class, stands for CRLF too. */
+const forAnyEnding = (pattern: string): string =>
+  pattern.replaceAll(/\[(?:\[:\w+:]|\\.|[^\]\\])*]|\\.|\n/gs, (part) =>
+    part === "\\n" || part === "\n" ? "(?:\\r?\\n)" : part,
+  );
+
+async function patternsOf(type: string, search: Search): Promise<string[]> {
+  for await (const line of linesOf(search.run(["--type-list"], [])))
+    if (line.startsWith(`${type}: `)) return line.slice(type.length + 2).split(", ");
+  return [];
 }
 
 /** Spares ripgrep the files whose endings cannot fit. Its own `--glob` would bring back what .gitignore lists. */
@@ -195,7 +246,7 @@ async function fileFilter(patterns: string[], { name }: Target): Promise<(path: 
         return isNegative || pattern.endsWith("/") ? [whole, `${whole}/**`] : [whole];
       });
     if (own.length === 0) return undefined;
-    const matches = picomatch(own, { dot: true, posix: true });
+    const matches = picomatch(own.map(withPlainParentheses), { dot: true, posix: true });
     return (path) => matches(path) || (name !== "" && matches(path.slice(name.length + 1)));
   };
   const [takes, leaves] = [matcher(false), matcher(true)];
@@ -230,6 +281,8 @@ async function* matchesIn(
     (input.offset ?? 0) + (input.head_limit === 0 ? MAX_SEARCH_CHARS : (input.head_limit ?? DEFAULT_RESULTS)) + 1;
   // One thread keeps the files in order.
   const args = [...matching, "--threads=1", "--with-filename"];
+  // Taking the rest of the line makes one match of it. The JSON for each match in a huge line would not fit a string.
+  if (!input["-o"] && !input.multiline) args[0] = `--regexp=(?:${input.pattern}).*`;
   for await (const batch of batches(files, 100)) {
     if (input.output_mode === "count") {
       let text = "";
@@ -250,9 +303,8 @@ async function* matchesIn(
         continue;
       }
       const bytes = bytesOf(data.lines);
-      const mark = type === "match" ? ":" : "-";
       const textBefore = (start = 0): string => bytes.toString("utf8", 0, start);
-      const add = (text: string, first: number, focus: number): void => {
+      const add = (text: string, first: number, focus: number, mark = type === "match" ? ":" : "-"): void => {
         for (const [n, line] of text
           .replace(/\r?\n$/, "")
           .split(/\r?\n/, most)
@@ -261,7 +313,20 @@ async function* matchesIn(
             `${path}${input["-n"] === false ? ":" : mark + (first + n) + mark}${shortened(line, n > 0 ? 0 : focus)}`,
           );
       };
-      if (!input["-o"]) add(bytes.toString(), data.line_number, textBefore(data.submatches[0]?.start).length);
+      if (data.line_number === 1 && isCrOnly(bytes.toString())) {
+        // To ripgrep, a file whose lines end in CR is one line.
+        const all = bytes.toString().replace(/\r$/, "").split("\r");
+        const hits = data.submatches.slice(0, most).map(({ match, start }) => {
+          const above = textBefore(start).split("\r");
+          return { match, at: above.length - 1, focus: above.at(-1)!.length };
+        });
+        const focuses = new Map(hits.toReversed().map(({ at, focus }) => [at, focus]));
+        if (input["-o"]) for (const { match, at } of hits) add(bytesOf(match).toString(), at + 1, 0);
+        else
+          for (const [n, line] of all.entries())
+            if (hits.some(({ at }) => n >= at - before && n <= at + after))
+              add(line, n + 1, focuses.get(n) ?? 0, focuses.has(n) ? ":" : "-");
+      } else if (!input["-o"]) add(bytes.toString(), data.line_number, textBefore(data.submatches[0]?.start).length);
       else
         for (const { match, start } of data.submatches.filter((one) => one.match.text !== "").slice(0, most))
           add(

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { appendFileSync, chmodSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { memoryStore } from "fuseloop";
-import { permissions, workspace } from "fuseloop/node";
+import { fileStore, permissions, workspace } from "fuseloop/node";
 import { describe, expect, test, vi } from "vitest";
 import { withSurroundings } from "../../../src/node/workspace/surroundings.js";
 import { play, tempFolder } from "../../support.js";
@@ -31,11 +31,27 @@ describe("read", () => {
     ["a\nb\nc", { view_range: [2, -1] }, "2\tb\n3\tc\n[Lines 2-3 of 3.]"],
     ["\ufeffa\r\nb\r\n", {}, "1\ta\n2\tb\n[2 lines.]"],
     [utf16("é\r\n"), {}, "1\té\n[1 line.]"],
+    ["a\rb\r", {}, "1\ta\n2\tb\n[2 lines.]"],
+    ["a\rb\n", {}, "1\ta\rb\n[1 line.]"],
+    ["GIF89a is a format", {}, "1\tGIF89a is a format\n[1 line.]"],
+    ["%PDF-1.7 is a header", {}, "1\t%PDF-1.7 is a header\n[1 line.]"],
+    ["%PDF-1.7\n1 0 obj", {}, "a is a PDF that is cut short, so it cannot be read."],
+    [latin1("\xff\xfe\0\0a\0\0\0"), {}, "a is a binary file of 8 bytes, and no image or PDF."],
     ["", {}, "[The file is empty.]"],
     ["a\n", { offset: 5 }, "a ends at line 1, so it has no line 5."],
     ["a\0b", {}, "a is a binary file of 3 bytes, and no image or PDF."],
   ])("%j with %j", async (bytes, input, text) => {
     expect(await one(holding(bytes), "read", { file_path: "a", ...input })).toBe(text);
+  });
+
+  test("sends a PDF whole, and says so if pages were asked for", async () => {
+    const pdf = latin1("%PDF-1.4\n%\xe2\xe3\n1 0 obj\n<< /Type /Catalog >>\nendobj\n%%EOF\n");
+    const script = [call("read", { file_path: "a", pages: "1" }), "Done."];
+    const { api } = await play(script, { plugins: [workspace(holding(pdf))] });
+    expect(api.requests.at(-1).messages.at(-1).content[0].content).toMatchObject([
+      { type: "document", source: { media_type: "application/pdf", data: pdf.toString("base64") } },
+      { text: expect.stringContaining("whole file") },
+    ]);
   });
 
   test("gives an image as an image", async () => {
@@ -62,12 +78,14 @@ test("no tool waits on a pipe, or follows a link out of the workspace", async ()
     ["glob", { pattern: "**/*" }],
   ]);
   const [pipe, outside] = [expect.stringContaining("a pipe"), expect.stringContaining("outside the workspace")];
-  expect(told).toEqual([pipe, pipe, outside, outside, outside, "no matches", "a\nalias"]);
+  const note = "\n[Not searched (links): link.]";
+  expect(told).toEqual([pipe, pipe, outside, outside, outside, `no matches${note}`, "a\nalias"]);
 });
 
 describe("edit", () => {
   test.each([
     ["one\r\ntwo\r\n", "two", "two\nthree", "one\r\ntwo\r\nthree\r\n"],
+    ["one\rtwo\r", "one\ntwo", "1\n2\n3", "1\r2\r3\r"],
     ["one\r\ntwo", "one\ntwo", "1\n2\n3", "1\r\n2\r\n3"],
     ["a\r\nb\nc\r\nd\n", "a\nb\nc\n", "a\nnew\nb\nc\n", "a\r\nnew\r\nb\nc\r\nd\n"],
     ["\ufeffé = 1\n", "é = 1", "$& $1", "\ufeff$& $1\n"],
@@ -109,6 +127,16 @@ describe("write", () => {
     expect((await texts(holding("one\ntwo\n"), calls)).at(-1)).toMatch(last);
   });
 
+  test.each([
+    ["a\r\nb\nc\r\n", "a\nb\nC\nd\n", "a\r\nb\nC\r\nd\r\n"],
+    ["a\rb\r", "a\nc\n", "a\rc\r"],
+    [latin1("caf\xe9\n"), "caf\ufffd!\n", latin1("caf\xe9\n")],
+  ])("over %j, of %j", async (before, content, after) => {
+    const root = holding(before);
+    await texts(root, [read(), write(content)]);
+    expect(readFileSync(join(root, "a"))).toEqual(Buffer.from(after));
+  });
+
   test("knows across runs what was read, and keeps what a person saved since", async () => {
     const root = holding("one\r\n");
     const session = memoryStore().session("s");
@@ -130,6 +158,8 @@ describe("a search", () => {
     "in/src/a.ts": "before\nHit hit\nafter\n",
     "in/src/b.log": "hit",
     "in/dist/c.ts": "hit",
+    "in/odd/(shop)/a b.txt": "one\r\ntwo\r\n",
+    "in/odd/mac": "first\rsecond\rthird\r",
     "in/bin/data": "blob\0",
     "in/bin/long": `${"x".repeat(1000)}far${"x".repeat(1000)}`,
   };
@@ -164,9 +194,32 @@ describe("a search", () => {
     ["glob", { pattern: "**/*.{yml,ts}" }, `.github/ci.yml\napp/[id]/page.ts\nsrc/a.ts${ignored("dist")}`],
     ["glob", { pattern: "app/[id]/*.ts" }, "app/[id]/page.ts"],
     ["glob", { pattern: "*.ts", path: "src" }, "src/a.ts"],
+    ["glob", { pattern: "odd/**/(shop)/*" }, "odd/(shop)/a b.txt"],
+    ["glob", { pattern: "*" }, ".gitignore"],
+    ["grep", { pattern: "one", path: "odd", glob: "**/(shop)/a b.txt" }, "odd/(shop)/a b.txt:1:one"],
+    ["grep", { pattern: "e\\nt[^\\n]", path: "odd", multiline: true, output_mode: "count" }, "odd/(shop)/a b.txt:1"],
+    ["grep", { pattern: "^second$", path: "odd", "-A": 1 }, "odd/mac:2:second\nodd/mac-3-third"],
+    ["grep", { pattern: "hit", path: "src", type: "py" }, "no matches"],
     ["glob", { pattern: "dist/*" }, "dist/c.ts"],
   ])("%s %j", async (name, input, text) => {
     expect(await one(join(tempFolder(FILES), "in"), name, input)).toEqual(text);
+  });
+
+  test("names a link to a file that it did not search", async () => {
+    const root = tempFolder({ "b/file": "hit", "a/own": "hit" });
+    symlinkSync("../b/file", join(root, "a/link"));
+    expect(await one(root, "grep", { pattern: "hit", path: "a" })).toBe("a/own:1:hit\n[Not searched (links): a/link.]");
+    expect(await one(root, "grep", { pattern: "hit" })).toBe("a/own:1:hit\nb/file:1:hit");
+  });
+
+  test("takes a line of millions of matches", async () => {
+    expect(await one(holding("y".repeat(15e6)), "grep", { pattern: "." })).toMatch(/^a:1:y{500} \[line cut/);
+  });
+
+  test("has no note for a store in the workspace", async () => {
+    const root = tempFolder({ a: "" });
+    const session = fileStore(join(root, "sessions")).session("s");
+    expect(await one(root, "glob", { pattern: "**/*" }, { session })).toBe("a");
   });
 
   test("gives no room to a denied file", async () => {
