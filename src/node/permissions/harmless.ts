@@ -11,6 +11,7 @@ const READERS = new Map<string, RegExp | undefined>([
   ),
   ["cd", /^-/],
   ["ls", /^(-\w*L|--de)/],
+  ["date", /^(?!\+|-[uIR]$)/],
   ["wc", /^--f/],
   ["du", /^(-\w*[LX]|--(f|de|exclude-))/],
   ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
@@ -25,9 +26,20 @@ const GIT_READERS = /^(status|log|diff|show|blame|rev-parse|ls-files|shortlog|de
 const GIT_RISKS = /^(--(ou|ext|textc|no-ind|cont|show-sig|help|exclude-[fp]|ignore-revs)|-[OX])/;
 const GIT_LISTS = /^(branch( (-[arv]+|--(all|list|show-current)))*|remote( -v)?|tag( -l)?|stash list)$/;
 
+/** `git -C app status` is `cd app`, and then `git status`. */
+export function gitInFolder([git, option, folder, ...rest]: readonly Word[]): [cd: Word[], git: Word[]] | undefined {
+  if (git?.value !== "git" || option?.value !== "-C" || !folder?.isKnown || rest[0]?.value === "-C") return undefined;
+  return [
+    [{ value: "cd", isKnown: true }, folder],
+    [git, ...rest],
+  ];
+}
+
 /** Whether the program, with these options, changes nothing. Which files it may be given is judged apart. */
 export function isHarmless([program, ...args]: readonly Word[]): boolean {
   if (!program?.isKnown) return false;
+  const steps = gitInFolder([program, ...args]);
+  if (steps) return steps.every(isHarmless);
   const values = args.map(({ value }) => value);
   // A variable may hold a secret or an option, and braces may spell either.
   if (

@@ -12,6 +12,9 @@ import { isProtected, isSecret } from "./sensitive.js";
 import { matchesWildcards } from "./wildcards.js";
 
 const MAX_QUOTED_CHARS = 200;
+const MAX_RULES_SHOWN = 20;
+/** They change only how a command is run, and so need no rule of their own. */
+const PLAIN_WRAPPERS = /^(timeout|time|nice|nohup|stdbuf)$/;
 
 /** A reason why a call may not simply run. */
 export interface Objection {
@@ -102,6 +105,13 @@ export class Judge {
       if (rule.script || rule.path) objections.push(ask(`The rule ${rule.text} cannot be checked for this input.`));
     if (isAllowed || allowing.some((rule) => matchesValue(rule, tool, input))) return objections;
     return [...objections, ask(`No rule allows this call of ${tool.name}.`)];
+  }
+
+  /** What the model may use instead. A saved command may hold a password, so no rule with a value in it is shown. */
+  allowedUsesOf({ name }: ToolInfo): string {
+    const texts = this.#allowing.filter((rule) => isAbout(rule, name)).map(({ text }) => text);
+    const plain = texts.filter((text) => /^[\w ./:*()-]{1,60}$/.test(text) && !/ -\w|--\S+ [^*]|:[^*].*:/.test(text));
+    return plain.length > 0 ? ` Among the rules that allow: ${plain.slice(0, MAX_RULES_SHOWN).join(", ")}.` : "";
   }
 
   /** The rules with a path that restrict this file tool. What may not be read may not be changed either. */
@@ -211,11 +221,13 @@ export class Judge {
       staysInside &&= isInsideRoot(place) || place.written === "/dev/null";
       objections.push(...(await this.#cautions({ ...file, mayShow: file.mayShow && !isSpeltOut }, place)));
       // Only the program knows whether it opens the file, so this asks and does not deny.
-      for (const rule of this.pathRulesFor(file.mayChange ? "write" : "read").concat(
-        file.mayChange ? this.pathRulesFor("read") : [],
-      ))
+      for (const rule of [...this.pathRulesFor("read"), ...(file.mayChange ? this.pathRulesFor("write") : [])])
         if (await rule.path!.mightMatch(place))
           objections.push(ask(`The command reaches ${quote(file.path)}, which the rule ${rule.text} guards.`));
+        else if (file.listsOnly && (await rule.path!.mightMatchBelow?.(place)))
+          objections.push(ask(`${quote(file.path)} has too many files to check against the rule ${rule.text}.`));
+      if (file.listsOnly === "some" && file.mayShow && !isSpeltOut && !this.#onlyRestricts)
+        objections.push(ask(`${quote(file.path)} has too many files to check for secrets.`));
     }
     const changes = files.some(({ mayChange }) => mayChange);
     const hidden = words.find(({ value, isKnown }) => !isKnown && /[$`]/.test(withoutVariables(value)));
@@ -278,7 +290,7 @@ function notAllowedIn(
   const inside = (some: readonly CommandPattern[]): Word[][] =>
     runs.flatMap((inner) => notAllowedIn(inner, some, harmless));
   const spelt = patterns.flatMap((pattern) => pattern.after(wrapper) ?? []);
-  if (allows(wrapper)) return inside([...patterns, ...spelt]);
+  if (PLAIN_WRAPPERS.test(wrapper[0]!.value) || allows(wrapper)) return inside([...patterns, ...spelt]);
   return spelt.length > 0 && runs.length > 0 && inside(spelt).length === 0 ? [] : [wrapper, ...inside(patterns)];
 }
 

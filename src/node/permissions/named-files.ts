@@ -2,16 +2,21 @@
 import { lstat, readdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, isAbsolute, join, resolve } from "node:path";
-import { isHarmless, opensNoFile } from "./harmless.js";
+import { gitInFolder, isHarmless, opensNoFile } from "./harmless.js";
 import type { Word } from "./script.js";
+import { isSecret } from "./sensitive.js";
 import { matchesWildcards } from "./wildcards.js";
 
 const MAX_PATH_CHARS = 4096;
 const MAX_FOLDERS = 20;
 const MAX_ALTERNATIVES = 64;
 const MAX_FILES_BELOW = 2000;
+const MAX_NAMES_BELOW = 200_000;
 const WRITERS =
   /^(tee|cp|mv|rm|rmdir|unlink|shred|ln|touch|mkdir|truncate|chmod|chown|install|rsync|dd|git (rm|mv|restore|clean))$/;
+/** They change the file that an option names. The option is looked for in a word together with the one before it. */
+const WITH_OUTPUT = /^(curl|wget|sort)$/;
+const OUTPUT_OPTION = /^(-[a-z]*o|--output(-document)?) | --output(-document)?=/i;
 /** They change only their last operand. */
 const COPIERS = /^(cp|install|rsync)$/;
 /** Given a folder, they reach all that is in it. */
@@ -36,21 +41,30 @@ export interface NamedFile {
   mayShow: boolean;
   /** The command names only a folder above it. */
   isBelow?: boolean;
+  /** For a folder: which of its files are listed with it, if there are too many to list all. */
+  listsOnly?: "secrets" | "some" | undefined;
 }
 
-/** What is in a folder, nearest first. Of `.git` and `node_modules` it lists only the names. */
-export async function filesBelow(root: string, folder: string): Promise<{ paths: string[]; isWhole: boolean }> {
+/** What is in a folder, nearest first. It leaves out what is in `node_modules`, and in the folders of `.git`. */
+export async function filesBelow(
+  root: string,
+  folder: string,
+  maxNames = MAX_FILES_BELOW,
+): Promise<{ paths: string[]; isWhole: boolean } & Pick<NamedFile, "listsOnly">> {
   const paths: string[] = [];
   const folders = [folder];
   let isWhole = true;
+  let count = 0;
   for (const parent of folders) {
     for (const entry of await readdir(resolve(root, parent), { withFileTypes: true }).catch(() => [])) {
-      if (paths.push(join(parent, entry.name)) > MAX_FILES_BELOW) return { paths, isWhole: false };
+      if (++count > maxNames) return { paths, isWhole: false, listsOnly: "some" };
+      const path = join(parent, entry.name);
+      if (count <= MAX_FILES_BELOW || isSecret(path)) paths.push(path);
       if (entry.name === "node_modules") isWhole = false;
-      else if (entry.isDirectory() && entry.name !== ".git") folders.push(paths.at(-1)!);
+      else if (entry.isDirectory() && basename(parent) !== ".git") folders.push(path);
     }
   }
-  return { paths, isWhole };
+  return count > MAX_FILES_BELOW ? { paths, isWhole: false, listsOnly: "secrets" } : { paths, isWhole };
 }
 
 /** Follows the commands of one script in order, and looks at each path once. */
@@ -62,7 +76,7 @@ export class FileFinder {
   readonly #root: string;
   readonly #exists = once((path) => exists(resolve(this.#root, path)));
   readonly #list = once((path) => readdir(resolve(this.#root, path)).catch((): string[] => []));
-  readonly #below = once((path) => filesBelow(this.#root, path));
+  readonly #below = once((path) => filesBelow(this.#root, path, MAX_NAMES_BELOW));
 
   constructor(root: string) {
     this.#root = root;
@@ -71,18 +85,24 @@ export class FileFinder {
   /** A file that is not there counts only if the command may make it. `isWhole` says that it reaches no others. */
   async filesOf(words: readonly Word[]): Promise<{ files: NamedFile[]; isWhole: boolean }> {
     if (opensNoFile(words)) return { files: [], isWhole: true };
+    const steps = gitInFolder(words);
+    if (steps) {
+      const [there, git] = [await this.filesOf(steps[0]), await this.filesOf(steps[1])];
+      return { ...git, files: [...there.files, ...git.files] };
+    }
     const [program, ...args] = words as [Word, ...Word[]];
     const name = basename(program.value) === "git" ? `git ${args[0]?.value}` : basename(program.value);
+    if (name.startsWith("git ")) args.shift();
     const has = (option: RegExp): boolean => args.some(({ value }) => option.test(value));
     const writes =
       WRITERS.test(name) ||
       (/^(sed|perl)$/.test(name) && has(/^-(\w*i|-in-)/)) ||
       (name === "find" && has(/^-delete$/));
-    const searches = name === "rg" || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
+    const searches = /^(rg|git grep)$/.test(name) || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
     const recurses = searches || RECURSIVE.test(name);
     const withValue = SEARCH_OPTION_WITH_VALUE[name === "rg" ? name : "grep"];
     const operands = args.filter(
-      ({ value }, index) => !value.startsWith("-") && !(searches && withValue.test(words[index]!.value)),
+      ({ value }, index) => !value.startsWith("-") && !(searches && withValue.test(args[index - 1]?.value ?? "")),
     );
     const target = /^(cp|mv|ln|install|rsync)$/.test(name) && !has(/^(-\w*t|--t)/) ? operands.at(-1) : undefined;
     // A search's first operand is its pattern, and with no other it covers the current directory.
@@ -91,18 +111,22 @@ export class FileFinder {
 
     const files: NamedFile[] = [];
     let isWhole = !this.isLost;
-    for (const word of args) {
-      const mayChange = writes && (!COPIERS.test(name) || !target || word === target);
+    if (name === "git config" && (operands.length > 1 || has(/^(-e|--(ed|unset|remove))/)) && !has(/^(--)?(get|list)/))
+      files.push({ path: ".git/config", mayChange: true, mayShow: false });
+    for (const [index, word] of args.entries()) {
+      const isOutput = WITH_OUTPUT.test(name) && OUTPUT_OPTION.test(`${args[index - 1]?.value} ${word.value}`);
+      const mayChange = isOutput || (writes && (!COPIERS.test(name) || !target || word === target));
       const mayShow = !SHOW_NO_CONTENT.test(name) && word !== target;
       for (const path of await this.#pathsOf(word)) {
         // The shell would pass such a name on as an option.
         if (!word.isKnown && path.startsWith("-")) isWhole = false;
         if (!mayChange && !(await this.#exists(path))) continue;
-        files.push({ path, mayChange, mayShow });
-        const below = recurses && word !== target ? await this.#below(path) : { paths: [], isWhole: true };
-        isWhole &&= below.isWhole;
+        const below = recurses && word !== target ? await this.#below(path) : undefined;
+        files.push({ path, mayChange, mayShow, listsOnly: below?.listsOnly });
+        isWhole &&= below?.isWhole ?? true;
         const inside = word === target ? operands.slice(0, -1).map(({ value }) => join(path, basename(value))) : [];
-        for (const one of [...below.paths, ...inside]) files.push({ path: one, mayChange, mayShow, isBelow: true });
+        for (const one of [...(below?.paths ?? []), ...inside])
+          files.push({ path: one, mayChange, mayShow, isBelow: true });
       }
       // As in `git show HEAD:.env`.
       const [, stored] = (name.startsWith("git ") && /^[^\s-]*?[\w~^}]?:(?:\d:)?(\S+)$/.exec(word.value)) || [];

@@ -112,6 +112,15 @@ export class PathPattern {
     return false;
   }
 
+  /** For restricting: whether it could match something in this folder, whatever is there. */
+  async mightMatchBelow({ root, written, real, follow }: Place): Promise<boolean> {
+    const base = resolve(root, this.#base);
+    const isAtAnyDepth = this.#name !== undefined || (this.#base === "." && this.#below !== "");
+    const meet = (a: string, b: string): boolean => (wayDown(a, b) ?? wayDown(b, a)) !== undefined;
+    const bases = [base, await follow(base)].map((path) => path.toLowerCase());
+    return isAtAnyDepth || [written, ...real].some((folder) => bases.some((one) => meet(one, folder.toLowerCase())));
+  }
+
   async #covers({ root, realRoot, follow }: Place, path: string): Promise<boolean> {
     const base = resolve(root, this.#base);
     const anyName = this.#name ?? (this.#base === "." && this.#below.startsWith("/**/") ? this.#below : undefined);

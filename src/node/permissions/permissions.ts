@@ -36,7 +36,8 @@ export interface PermissionRules {
  * ```
  */
 export function permissions(given: PermissionRules = {}): Plugin {
-  checkOptions("permissions()", given, [...LISTS, "defaultMode", ...UNUSED]);
+  const comments = Object.keys(given ?? {}).filter((key) => /^(\/\/|[_$]*(comment|doc|note))/i.test(key));
+  checkOptions("permissions()", given, [...LISTS, "defaultMode", ...UNUSED, ...comments]);
   const { defaultMode = "default" } = given;
   const { rules, warnings } = parseRules(defaultMode === "plan" ? { ...given, allow: [] } : given);
   if (!/^(default|manual|plan|dontAsk)$/.test(defaultMode))
@@ -84,7 +85,7 @@ function guards(rules: readonly Rule[], onlyRestricts: boolean, mayAsk = true): 
       if (objections.length === 0) return;
       const key = await memoryKey(tool, call.input);
       if (key && call.state.get(key)) return;
-      return { [mayAsk ? "ask" : "deny"]: reasonsOf(objections) };
+      return mayAsk ? { ask: reasonsOf(objections) } : { deny: reasonsOf(objections) + judge.allowedUsesOf(tool) };
     },
 
     async afterTool(call) {
@@ -94,9 +95,8 @@ function guards(rules: readonly Rule[], onlyRestricts: boolean, mayAsk = true): 
         // The model can do without the refused part only if it knows which that was.
         const reasons = reasonsOf(await judge.objectionsTo(tool, input, allowedPrefixes(state)));
         const text = resultText(call.content);
-        return reasons && !text.includes(reasons)
-          ? { content: `${text}\nWhat needed approval: ${reasons}` }
-          : undefined;
+        const part = text.includes(reasons) ? "" : `\nWhat needed approval: ${reasons}`;
+        return reasons ? { content: text + part + judge.allowedUsesOf(tool) } : undefined;
       }
       if (!tool || ["invalid", "denied", "not_run"].includes(outcome)) return;
       const key = approval?.allowed && approval.remember && (await memoryKey(tool, input));

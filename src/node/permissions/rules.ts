@@ -19,7 +19,7 @@ export interface Rule {
   command?: CommandPattern;
   /** The text of a `Bash` rule, for what cannot be matched word by word. */
   script?: string;
-  path?: Pick<PathPattern, "surelyMatches" | "mightMatch">;
+  path?: Pick<PathPattern, "surelyMatches" | "mightMatch"> & Partial<Pick<PathPattern, "mightMatchBelow">>;
   value?: string;
 }
 
@@ -42,7 +42,8 @@ export function parseRules(given: Partial<Record<List, readonly string[]>>): { r
     const { [list]: texts = [] } = given;
     if (!Array.isArray(texts) || texts.some((text) => typeof text !== "string"))
       throw misuse(`permissions(): \`${list}\` must be a list of strings.`);
-    for (const text of texts) {
+    // JSON has no comments, so people write headings as items.
+    for (const text of texts.filter((item) => !/^\s*(#|\/\/ )/.test(item))) {
       try {
         rules.push(...parseRule(text, list, rules));
       } catch (error) {

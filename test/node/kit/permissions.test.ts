@@ -71,7 +71,7 @@ describe("commands", () => {
         ["echo > ~/b", "cat < ../outside/notes.txt", "echo > /proc/self/cwd/src/b", "cat .env", "cat src/env"],
         ["PATH=. git status", "PATH=.; git status", "DEBUG=1 PATH=. git log", "env PATH=. git log", "CI=1 id"],
         ["make check", "CI=2 make check", "for PATH in .; do git log; done", "printf -v PATH .", "echo ${PATH:=.}"],
-        ["timeout 5 id", "nohup npm test", "nice -n 5 id", "timeout --odd 5 npm test", "env -S 'id -l'", "eval id"],
+        ["timeout 5 id", "./nohup npm test", "nice -n 5 id", "timeout --odd 5 npm test", "env -S 'id -l'", "eval id"],
         ["echo a | xargs npm test", "echo push | xargs git", "xargs -I echo echo", "find . -exec id {} \\;"],
         ["bash -c id", 'bash -c "$X"', "echo id | bash", "bash -c 'echo > b'", "find . $X", "eval $X"],
         [
@@ -431,6 +431,61 @@ test("an allowed prefix covers later commands, and lifts no rule", async () => {
   const asked = [];
   const onApproval = ({ input, state }) => (asked.push(input.command), allowPrefixes(state, ["id"]), true);
   const plugins = [workspace(project()), permissions({ ask: ["Bash(id -g)"] })];
-  await play([bash("id"), bash("id -u"), bash("id -g"), bash("id; date"), "Done."], { plugins, onApproval });
-  expect(asked).toEqual(["id", "id -g", "id; date"]);
+  await play([bash("id"), bash("id -u"), bash("id -g"), bash("id; uptime"), "Done."], { plugins, onApproval });
+  expect(asked).toEqual(["id", "id -g", "id; uptime"]);
+});
+
+describe("everyday forms", () => {
+  test.each(
+    table({
+      allow: ["git -C src status", "timeout 5 ls", "date +%F", "nice nohup npm test", "git -C src log | head"],
+      ask: [
+        "git -C .. status",
+        "date -s 1",
+        "git -C src/out log",
+        "git -C src gc",
+        "git -C $A status",
+        "git -C vault diff key.pem",
+      ],
+    }),
+  )("%j: %s", async (command, expected) => {
+    expect(await verdict({ allow: ["Bash(npm test)"] }, bash(command))).toBe(expected);
+  });
+
+  test.each(
+    table({
+      allow: ["git config user.name", "git config --get-all a b", "git grep a src/a.ts", "curl -so a.txt b"],
+      ask: ["git config core.hooksPath a", "git grep a", "curl -so .git/hooks/a b", "sort --output=.mcp.json a"],
+    }),
+  )("with every command allowed, %j: %s", async (command, expected) => {
+    expect(await verdict({ allow: ["Bash"] }, bash(command))).toBe(expected);
+  });
+
+  test("a saved list may have comments", async () => {
+    const rules = { _comment: "Ours.", "//": "", deny: ["# Files", "// Removal", "Bash(rm:*)"] };
+    expect(await verdict(rules, bash("rm a"))).toBe("deny");
+  });
+
+  test.each([{}, { defaultMode: "dontAsk" }])("a denial says what is allowed, but no saved value: %j", async (mode) => {
+    const allow = ["Bash(npm test:*)", "Bash(KEY=hunter2 make)", "Bash(mysql -phunter2)", "Bash(db --pass hunter2)"];
+    const plugins = [workspace(project()), permissions({ allow: [...allow, "Edit(src/**)"], ...mode })];
+    const { events } = await play([bash("make"), "Done."], { plugins });
+    expect(results(events)[0][1]).toMatch(/No rule allows `make`\. Among the rules that allow: Bash\(npm test:\*\)\.$/);
+  });
+});
+
+describe("a folder with too many files to check each", () => {
+  const many = Object.fromEntries(Array.from({ length: 2001 }, (_, index) => [`big/${index}`, ""]));
+  test("asks only if a guarded file may be among them", async () => {
+    const root = tempFolder({ ...many, "big/z/z/a.txt": "", "big/z/z/a.pem": "" });
+    const asks = async (command, deny = []) => {
+      const plugins = [workspace(root), permissions({ allow: ["Bash"], deny })];
+      const { events } = await play([bash(command), "Done."], { plugins });
+      return results(events)[0][0] === "denied";
+    };
+    expect(await asks("grep -r x big")).toBe(true);
+    expect(await asks("chmod -R u+r big", ["Edit(*.txt)"])).toBe(true);
+    expect(await asks("chmod -R u+r big", ["Edit(big/z/z/a.txt)"])).toBe(true);
+    expect(await asks("chmod -R u+r big", ["Edit(/other/**)"])).toBe(false);
+  }, 20_000);
 });
