@@ -18,6 +18,8 @@ const JOBS: [tool: string, input: object, ripgrep: string[]][] = [
   ["grep", { pattern: "value_77770\\b", type: "md" }, ["-n", "-t", "md", "value_77770\\b", "."]],
   ["glob", { pattern: "**/*.ts" }, ["--files", "-g", "*.ts"]],
   ["glob", { pattern: "**/file77777.ts" }, ["--files", "-g", "file77777.ts"]],
+  ["grep", { pattern: "absent" }, ["-n", "absent", "."]],
+  ["glob", { pattern: "**/absent.ts" }, ["--files", "-g", "absent.ts"]],
   ["read", { file_path: "p77/m7/file77777.ts" }, ["-n", "", "p77/m7/file77777.ts"]],
 ];
 
@@ -35,12 +37,16 @@ try {
   const { signal } = new AbortController();
   const call = { signal, runSignal: signal, agent: "main", callId: "1", state: new Map() } as unknown as ToolContext;
   for (const [name, input, args] of JOBS) {
+    const isAbsent = args.join().includes("absent");
     const runs = [
       async () => {
         const text = String(await tools.find((tool) => tool.name === name)!.run(input as never, call));
-        if (text.startsWith("no matches")) throw new Error(`${name} found nothing.`);
+        if (text.startsWith("no matches") !== isAbsent) throw new Error(`${name} gave a wrong answer.`);
       },
-      () => promisify(execFile)(rgPath, args, { cwd: root, env: {}, maxBuffer: 2 ** 28 }),
+      () =>
+        promisify(execFile)(rgPath, args, { cwd: root, env: {}, maxBuffer: 2 ** 28 }).catch((error) => {
+          if (!isAbsent || error.code !== 1) throw error;
+        }),
     ];
     const times: number[][] = [[], []];
     for (let round = 0; round <= ROUNDS; round++)
