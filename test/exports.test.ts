@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 // The report of the public types cannot tell a value from a type.
 test.each([
   ["fuseloop", "AgentError ToolError compactor createStore isCallOf memoryStore runAgent subagent tool"],
-  ["fuseloop/node", "checkpoints fileStore notes permissions printProgress projectFiles workspace"],
+  ["fuseloop/node", "checkpoints fileStore notes permissions printProgress projectFiles terminalApprovals workspace"],
   ["fuseloop/testing", "fakeApi record replay storeConformance"],
   ["fuseloop/ui", "chatHandler"],
   ["fuseloop/compare", "assertPassMark compare formatReport"],

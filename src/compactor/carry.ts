@@ -43,6 +43,8 @@ export interface Carried {
   /** The size of what is carried whatever the budget, and the part of that which lies in the last exchange. */
   requiredTokens: number;
   unseenTokens: number;
+  /** The size of all older words and `keep` results, which are carried as far as the budget goes. */
+  optionalTokens: number;
   /** What the compactor gets. An unseen message that is too large to carry would take the last exchange with it. */
   withoutOversized: Message[];
   /** Puts what is missing from a compactor's output in front of it. `budget` is for older words and `keep` results. */
@@ -143,6 +145,10 @@ export function carriedOf(agent: Agent, history: readonly Message[], texts: read
   return {
     requiredTokens: countTokens([...required, ...fromHooks, notice(COMPACTED)]),
     unseenTokens: countTokens(unseen.filter((block) => required.has(block) && !inTask.has(block))),
+    optionalTokens: countTokens([
+      ...words.filter((block) => !required.has(block)),
+      ...results.flatMap(({ call, result }) => [call, result]),
+    ]),
     withoutOversized: mapBlocks(history, (block) => (oversized.has(block) ? undefined : block)),
     addTo,
     lostIn: (shortened) => missingFrom(shortened, [...new Set([...wholeTask, ...unseen])]),

@@ -31,7 +31,7 @@ import { clipToFit, cutPoints, endingOnUser, latestThatFit, shrink, stubResults 
 import { validateCompacted, whatWasDropped } from "./validate.js";
 
 /** Shares of the token budget that is left after the system prompt, tools and task. */
-const SHARES = { messages: 0.42, carried: 0.3, summary: 0.2 };
+const SHARES = { messages: 0.42, carried: 0.3, spare: 0.26, summary: 0.2 };
 /** What a feature carries, such as the deferred tools that were loaded, gets what the others leave of that budget, up to this share. */
 const MAX_SHARE_OF_FEATURE = 0.4;
 const MAX_SUMMARY_WORDS = 1200;
@@ -92,13 +92,19 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
       );
     },
   };
+  // The model asked for the last results and has not read them, so they get the room that the carried parts do not need.
+  const usualTokens = freeTokens * SHARES.messages;
+  const isSpare = !config.features.some((feature) => feature.carry);
+  const spareTokens = isSpare ? Math.max(0, freeTokens * SHARES.spare - carried.optionalTokens) : 0;
+  const unreadTokens = countTokens(messages.slice(lastReply)) - carried.unseenTokens;
   const job: CompactionJob = {
     messages: structuredClone(carried.withoutOversized),
     trigger,
     instructions,
     tokens,
     // The newest words have room of their own, so they do not crowd out the exchange that they end.
-    targetTokens: Math.floor(freeTokens * SHARES.messages) + carried.unseenTokens,
+    targetTokens:
+      Math.floor(Math.max(usualTokens, Math.min(unreadTokens, usualTokens + spareTokens))) + carried.unseenTokens,
     countTokens,
     signal: agent.signal,
     async summarize(options) {

@@ -53,7 +53,9 @@ export function excerpt(content: ResultContent, room: number, note: string, reca
   };
   // The marker counts toward the limit, unless that would leave next to nothing.
   const shown = Math.max(room - marker(room).length, Math.ceil(room / 2));
-  const head = safeSlice(text, 0, Math.ceil(shown * 0.75));
-  const clipped = head + marker(head.length) + safeSlice(text, text.length - Math.floor(shown / 4) + 1);
+  // Half a line can mislead, so a cut moves to a line's end if one is near.
+  const head = safeSlice(text, 0, Math.ceil(shown * 0.75)).replace(/(?<=.\n).{1,200}$/, "");
+  const tail = safeSlice(text, text.length - Math.floor(shown / 4) + 1).replace(/^.{0,200}\n(?=.)/, "");
+  const clipped = head + marker(head.length) + tail;
   return typeof content === "string" ? clipped : ([textBlock(clipped), ...mediaOf(content)] as ResultContent);
 }

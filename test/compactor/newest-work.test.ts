@@ -145,3 +145,12 @@ describe("the request for a summary", () => {
     expect(summaryRequests(api).map((request) => blocks(request, "thinking").length)).toEqual([2]);
   });
 });
+
+test("results that the model has yet to read get the room that nothing else needs", async () => {
+  const pages = [1700, 1300].map((lines, n) => `Line ${n} of the file.\n`.repeat(lines));
+  const tools = [spyTool("read", { readOnly: true }, ({ n }) => pages[n])];
+  const api = model(upTo(2, (n) => calls({ name: "read", input: { n: n - 1 } })));
+  const { result } = await work(api, { tools, compactor: compactor({ maxTokens: 14_000 }) });
+  expect(result.compactions).toBe(1);
+  expect(blocks(result, "tool_result").at(-1).content).not.toContain("Clipped");
+});

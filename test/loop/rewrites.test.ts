@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { blocks, calls, expectOnlyGrew, httpError, ofType, play, png, spyTool } from "../support.js";
+import { blocks, calls, expectOnlyGrew, httpError, ofType, play, png, spyTool, WITH_THINKING } from "../support.js";
 
 const thinks = (thinking) => ({ thinking, ...calls({ name: "look", input: { thinking } }) });
 const causes = (events) => ofType(events, "context_rewritten").map(({ cause }) => cause);
@@ -8,7 +8,7 @@ const STALE = httpError(400, { message: "messages.1.content.0: Invalid `signatur
 const BAD_IMAGE = httpError(400, { message: "messages.2.content.0: Could not process image" });
 
 test("going on with the same setup keeps the thinking and the prefix", async () => {
-  const agent = { system: "Be brief.", tools: [spyTool("look")] };
+  const agent = { ...WITH_THINKING, system: "Be brief.", tools: [spyTool("look")] };
   const first = await play([thinks("old"), "Done."], agent);
   const second = await play(["Again."], { ...agent, messages: first.result.messages });
 
@@ -22,8 +22,8 @@ test.each([
   ["tool list", { tools: [spyTool("look"), spyTool("pay")] }],
 ])("a changed %s drops the old thinking for good, and keeps the new", async (_, change) => {
   const tools = [spyTool("look")];
-  const { messages } = (await play([thinks("old"), "Done."], { tools })).result;
-  const options = { tools, messages, ...change, rejections: [/signature/] };
+  const { messages } = (await play([thinks("old"), "Done."], { ...WITH_THINKING, tools })).result;
+  const options = { ...WITH_THINKING, tools, messages, ...change, rejections: [/signature/] };
   const { api, result, events } = await play([thinks("new"), "Done."], options);
 
   expect(result).toMatchObject({ status: "done", turns: 2 });

@@ -41,7 +41,7 @@ test("events tell the run in order, as plain JSON with the agent's path", async 
   expect(events.map(({ type }) => type)).toEqual(
     [
       ["run_started", "message_added", "setup_changed"],
-      ["turn_started", "thinking_streamed", "reply_received", "tool_started", "tool_finished"],
+      ["turn_started", "thinking_streamed", "tool_input_streamed", "reply_received", "tool_started", "tool_finished"],
       ["turn_started", "text_streamed", "text_streamed", "reply_received", "run_ended"],
     ].flat(),
   );
