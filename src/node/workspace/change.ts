@@ -1,13 +1,15 @@
-// The work of `write` and `edit`. Both replace a file in one step, and keep its mode, encoding and line endings.
+// The work of `write` and `edit`. Both keep a file's mode, hard links, encoding and line endings.
 import { isUtf8 } from "node:buffer";
-import { access, constants, mkdir } from "node:fs/promises";
-import { dirname } from "node:path";
+import { access, constants, mkdir, writeFile } from "node:fs/promises";
+import { basename, dirname } from "node:path";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
 import { confineFile, type Target } from "./off-limits.js";
 import { encodingOf, isCrOnly, openToRead } from "./read.js";
 import { hashOf, seenOf, setSeen } from "./seen.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
+/** A longer name leaves no room for the ending of a temporary file. */
+const MAX_NAME_BYTES = 244;
 const MAX_SHOWN_LINES = 40;
 const MAX_SHOWN_CHARS = 300;
 
@@ -94,7 +96,7 @@ export async function write(directory: string, { file_path, content }: WriteInpu
     if (encodingOf(old) === "utf-8" && !isUtf8(old) && /[\x80-\uffff]/.test(content))
       throw refusal("is not UTF-8, so content must be ASCII. Use edit, or convert the file first.");
   }
-  if (!isSame) await save(target, bytes, call);
+  if (!isSame) await save(target, bytes, old, call);
   setSeen(call, target.real, { hash: hashOf(bytes), unread: [] });
   if (isSame) return `${target.name} already has this content.`;
   return `${old ? "Replaced" : "Created"} ${target.name}${keepsCrlf ? ", keeping its CRLF line endings" : ""}.`;
@@ -146,7 +148,7 @@ export async function edit(directory: string, input: EditInput, call: ToolContex
   }
   changed += all.slice(copied);
   const bytes = units.toBytes(changed);
-  await save(target, bytes, call);
+  await save(target, bytes, old, call);
 
   // An edit shows too little to stand for a read, so it only keeps up what the model knew.
   const seen = seenOf(call, target.real);
@@ -198,11 +200,22 @@ async function load(target: Target): Promise<Buffer> {
   return file.readFile().finally(() => file.close());
 }
 
-async function save({ real, name, stats }: Target, bytes: Buffer, { signal }: ToolContext): Promise<void> {
+async function save(
+  { real, name, stats }: Target,
+  bytes: Buffer,
+  old: Buffer | undefined,
+  { signal }: ToolContext,
+): Promise<void> {
   const { default: writeAtomically } = await import("write-file-atomic");
   // A rename would replace even a file that its owner has made read-only.
   if (stats) await access(real, constants.W_OK).catch(() => Promise.reject(new ToolError(`${name} is read-only.`)));
   signal.throwIfAborted();
   await mkdir(dirname(real), { recursive: true });
-  await writeAtomically(real, bytes);
+  // A rename would also part a file from its hard links.
+  if ((stats?.nlink ?? 1) === 1 && Buffer.byteLength(basename(real)) <= MAX_NAME_BYTES)
+    return writeAtomically(real, bytes);
+  await writeFile(real, bytes).catch(async (error: unknown) => {
+    if (old) await writeFile(real, old);
+    throw error;
+  });
 }
