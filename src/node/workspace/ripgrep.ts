@@ -71,15 +71,18 @@ async function pathsFrom(output: AsyncIterable<string>, isWanted: (path: string)
 
 /** Ripgrep passes over a link to a folder without a word, so finding those takes a walk of our own. */
 export async function linksBelow({ root, name }: Target, ignored: string[], signal: AbortSignal): Promise<string[]> {
-  const [skipped, folders, links] = [new Set(ignored), [name], [] as string[]];
-  for (const folder of folders) {
+  const [skipped, links] = [new Set(ignored), [] as string[]];
+  async function visit(folder: string): Promise<void> {
     signal.throwIfAborted();
+    const folders: string[] = [];
     for (const entry of await readdir(join(root, folder), { withFileTypes: true }).catch(() => [])) {
       if (entry.isFile() || entry.name === ".git") continue;
       const path = posix.join(folder, entry.name);
       if (!skipped.has(path)) (entry.isSymbolicLink() ? links : entry.isDirectory() ? folders : []).push(path);
     }
+    await Promise.all(folders.map(visit));
   }
+  await visit(name);
   return links;
 }
 
@@ -93,13 +96,14 @@ export async function walk(
 ): Promise<string[]> {
   const { root, name, stats } = target;
   async function from(start: string, fences: string[] = []): Promise<string[]> {
-    const run = (flags: string[]): AsyncGenerator<string> =>
-      ripgrep(root, [...WALK, ...fences, ...flags, "--", `./${start}`], signal, passedOver);
+    const run = (flags: string[], notes = passedOver): AsyncGenerator<string> =>
+      ripgrep(root, [...WALK, ...fences, ...flags, "--", `./${start}`], signal, notes);
     if (!args.some((flag) => flag.startsWith("--type="))) return pathsFrom(run([...args, "--debug"]), isWanted);
     // `--debug` would log each file of another type, which takes far longer than a second walk.
+    // That walk costs the least on one thread, where it words errors otherwise, so the first one names the unreadable.
     const [paths] = await Promise.all([
       pathsFrom(run(args), isWanted),
-      finished(Readable.from(run(["--files", "--debug"])).resume()),
+      finished(Readable.from(run(["--files", "--debug", "--threads=1"], { ...passedOver, unreadable: [] })).resume()),
     ]);
     return paths;
   }

@@ -1,5 +1,5 @@
 // The work of `glob` and `grep`. Ripgrep lists the files, and only as many of them are looked at as the result has room for.
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join, posix } from "node:path";
 import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
@@ -157,12 +157,14 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   while (fixed > 0 && /[[(]/.test(steps.slice(0, fixed).join("")) && !placeOf(fixed).stats) fixed--;
   const base = placeOf(fixed);
   if (!base.stats?.isDirectory()) return "no matches";
-  const matches = picomatch(withPlainParentheses(steps.slice(fixed).join("/")), { dot: true, posix: true });
-  // The ending is a quicker test than the pattern.
+  const rest = steps.slice(fixed).join("/");
+  const matches = picomatch(withPlainParentheses(rest), { dot: true, posix: true });
+  // The ending is a quicker test than the pattern, and often the whole of it.
   const ending = input.pattern.includes("!") ? "" : /[\w.-]*$/.exec(steps.at(-1)!)![0];
+  const isEndingAll = rest === `**/*${ending}`;
   const prefix = base.name && `${base.name}/`;
   const isWanted = (path: string): boolean =>
-    path.endsWith(ending) && path.startsWith(prefix) && matches(path.slice(prefix.length));
+    path.endsWith(ending) && path.startsWith(prefix) && (isEndingAll || matches(path.slice(prefix.length)));
   const { passedOver } = search;
   const files = await walk(base, ["--files"], isWanted, call.signal, passedOver);
   // Ripgrep lists no links, but one that leads to a file of the workspace can be read.
@@ -210,6 +212,14 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
     const { name = "", stats } = attempt(() => confine(directory, link)) ?? {};
     return !(stats?.isFile() && name.startsWith(target.name && `${target.name}/`) && fits(name));
   });
+  // A folder hides nothing if it is off the way of every pattern's leading folders.
+  const starts = patterns
+    .filter((pattern) => !pattern.startsWith("!"))
+    .map((pattern) => (/\/./.test(pattern) ? /^([\w.-]+\/)*/.exec(pattern.replace(/^\.?\//, ""))![0] : ""))
+    .flatMap((start) => [start, `${target.name}/${start}`]);
+  const isOnTheWay = (path: string): boolean =>
+    starts.length === 0 || starts.some((start) => path.startsWith(start) || start.startsWith(`${path}/`));
+  for (const kind of LEFT_OUT) passedOver[kind] = passedOver[kind].filter((path) => isOnTheWay(path) || fits(path));
   return search.result(lines, target, fits);
 }
 
@@ -283,7 +293,12 @@ async function* matchesIn(
   const args = [...matching, "--threads=1", "--with-filename"];
   // Taking the rest of the line makes one match of it. The JSON for each match in a huge line would not fit a string.
   if (!input["-o"] && !input.multiline) args[0] = `--regexp=(?:${input.pattern}).*`;
-  for await (const batch of batches(files, 100)) {
+  // A name that is not UTF-8 cannot be handed back to ripgrep.
+  const isGarbled = (path: string): boolean => path.includes("\ufffd") && !existsSync(join(search.target.root, path));
+  for await (const paths of batches(files, 100)) {
+    yield* paths.filter(isGarbled).map((path) => `${oneLine(path)}: matches, but its name is not UTF-8`);
+    const batch = paths.filter((path) => !isGarbled(path));
+    if (batch.length === 0) continue;
     if (input.output_mode === "count") {
       let text = "";
       for await (const piece of search.run([...args, input["-o"] ? "--count-matches" : "--count"], batch))

@@ -1,5 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, chmodSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  linkSync,
+  mkdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { memoryStore } from "fuseloop";
 import { fileStore, permissions, workspace } from "fuseloop/node";
@@ -262,4 +271,45 @@ test("the model is told its surroundings once, and again when they change or hav
   expect(await hooks.beforeTurn({ ...run, messages })).toEqual({});
   hooks.beforeCompact(run);
   expect((await hooks.beforeTurn({ ...run, messages: [] })).notice).toContain(`Platform: ${process.platform}.`);
+});
+
+describe("unusual files", () => {
+  test("edit and write keep hard links", async () => {
+    const root = holding("one");
+    linkSync(join(root, "a"), join(root, "b"));
+    await one(root, "edit", { file_path: "a", old_string: "one", new_string: "three" });
+    expect(readFileSync(join(root, "b"), "utf8")).toBe("three");
+    await texts(root, [
+      ["read", { file_path: "a" }],
+      ["write", { file_path: "a", content: "4" }],
+    ]);
+    expect(readFileSync(join(root, "b"), "utf8")).toBe("4");
+  });
+
+  test.each([244, 250, 255])("write takes a name of %i bytes", async (size) => {
+    const [root, name] = [tempFolder(), "é".repeat(100).padEnd(size - 100, "a")];
+    await one(root, "write", { file_path: name, content: "x" });
+    expect(readFileSync(join(root, name), "utf8")).toBe("x");
+  });
+
+  test("grep names only the ignored folders that its glob could reach", async () => {
+    const root = tempFolder();
+    for (const folder of ["dist", "real/dist"]) mkdirSync(join(root, folder), { recursive: true });
+    writeFileSync(join(root, ".gitignore"), "dist/\n");
+    const named = async (input) =>
+      /gitignore\): (.*)\. Give/.exec(await one(root, "grep", { pattern: "hit", ...input }))[1];
+    expect(await named({ glob: "real/**" })).toBe("real/dist");
+    expect(await named({ glob: "dist/x/*.js" })).toBe("dist");
+    expect(await named({ glob: "dist/*.js", path: "real" })).toBe("real/dist");
+    expect(await named({ glob: "*.js" })).toBe("dist, real/dist");
+  });
+
+  test.runIf(process.platform === "linux")("grep reports a match in a file whose name is not UTF-8", async () => {
+    const root = tempFolder();
+    writeFileSync(Buffer.concat([Buffer.from(root), latin1("/caf\xe9")]), "hit");
+    for (const output_mode of ["content", "count"])
+      expect(await one(root, "grep", { pattern: "hit", output_mode })).toBe(
+        "caf\ufffd: matches, but its name is not UTF-8",
+      );
+  });
 });
