@@ -3,7 +3,7 @@ import { compactor, memoryStore } from "fuseloop";
 import { describe, expect, test } from "vitest";
 import { assistant, blocks, calls, finish, notices, play, png, spyTool, start, text, user } from "../support.js";
 import { agent, compactions, file, history, isSummary, json, model, reader, summaryRequests } from "./support.js";
-import { TASK, textsOf, TRIGGER, turnRequests, upTo, wordy, work } from "./support.js";
+import { TASK, terse, textsOf, TRIGGER, turnRequests, upTo, wordy, work } from "./support.js";
 
 const codes = ({ warnings }) => warnings.map(({ code }) => code);
 const answers = () => model(() => "Done.");
@@ -147,10 +147,8 @@ describe("the request for a summary", () => {
 });
 
 test("results that the model has yet to read get the room that nothing else needs", async () => {
-  const pages = [1700, 1300].map((lines, n) => `Line ${n} of the file.\n`.repeat(lines));
-  const tools = [spyTool("read", { readOnly: true }, ({ n }) => pages[n])];
-  const api = model(upTo(2, (n) => calls({ name: "read", input: { n: n - 1 } })));
-  const { result } = await work(api, { tools, compactor: compactor({ maxTokens: 14_000 }) });
+  const { result } = await work(model(upTo(1, terse)), { tools: [reader(() => file(1, 25_000))] });
   expect(result.compactions).toBe(1);
-  expect(blocks(result, "tool_result").at(-1).content).not.toContain("Clipped");
+  // The usual share of the trigger comes to fewer than 2,000 characters of this file.
+  expect(blocks(result, "tool_result").at(-1).content.length).toBeGreaterThan(2500);
 });

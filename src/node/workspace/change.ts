@@ -211,9 +211,8 @@ async function save(
   if (stats) await access(real, constants.W_OK).catch(() => Promise.reject(new ToolError(`${name} is read-only.`)));
   signal.throwIfAborted();
   await mkdir(dirname(real), { recursive: true });
-  // A rename would also part a file from its hard links.
-  if ((stats?.nlink ?? 1) === 1 && Buffer.byteLength(basename(real)) <= MAX_NAME_BYTES)
-    return writeAtomically(real, bytes);
+  // The rename parts a file from its hard links, which may lie outside the workspace, as in pnpm's store.
+  if (Buffer.byteLength(basename(real)) <= MAX_NAME_BYTES) return writeAtomically(real, bytes);
   await writeFile(real, bytes).catch(async (error: unknown) => {
     if (old) await writeFile(real, old);
     throw error;

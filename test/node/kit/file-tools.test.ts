@@ -274,16 +274,16 @@ test("the model is told its surroundings once, and again when they change or hav
 });
 
 describe("unusual files", () => {
-  test("edit and write keep hard links", async () => {
+  test("edit and write do not reach through a hard link", async () => {
     const root = holding("one");
     linkSync(join(root, "a"), join(root, "b"));
     await one(root, "edit", { file_path: "a", old_string: "one", new_string: "three" });
-    expect(readFileSync(join(root, "b"), "utf8")).toBe("three");
+    expect(readFileSync(join(root, "b"), "utf8")).toBe("one");
     await texts(root, [
       ["read", { file_path: "a" }],
       ["write", { file_path: "a", content: "4" }],
     ]);
-    expect(readFileSync(join(root, "b"), "utf8")).toBe("4");
+    expect(readFileSync(join(root, "b"), "utf8")).toBe("one");
   });
 
   test.each([244, 250, 255])("write takes a name of %i bytes", async (size) => {
