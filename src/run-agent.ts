@@ -1,5 +1,6 @@
 // `runAgent`: the kernel, put together with the features. Each of those is loaded by the first run that needs it.
 import type { ResolvedOpenTelemetryOptions } from "@anthropic-ai/sdk";
+import { PromptCache } from "./features/cache.js";
 import type { Feature } from "./loop/agent.js";
 import { startRun, type AgentRun } from "./loop/run.js";
 import { blocksOf } from "./messages/messages.js";
@@ -53,6 +54,8 @@ export const loadFeatures: LoadFeatures = async (options, { definitions, byName 
   }
   if (tools.some(subagentOptionsOf)) features.push((await import("./features/subagents.js")).SUBAGENTS);
   if (options.threads) features.push(new (await import("./features/threads.js")).Threads());
+  // After threads, whose beta a keep-alive has to name too.
+  features.push(new PromptCache());
   if (provider) features.push(new (await import("./features/telemetry.js")).Spans(options, provider, settings));
   return features;
 };

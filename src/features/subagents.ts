@@ -160,6 +160,7 @@ const INHERITED = [
   "spanAttributes",
   "session",
   "threads",
+  "keepWarm",
 ] as const;
 
 /** The child's own options, over what it inherits. It gets the parent's rules, and none of its abilities. */

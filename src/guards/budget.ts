@@ -65,6 +65,16 @@ export class Budget {
       const idle = this.#chain.filter((budget) => budget.#inFlight.size === 0);
       await this.#clock.paused(() => abortable(signal, () => oneEnds), idle);
     }
+    return this.#hold(worstCaseUsd);
+  }
+
+  /** For a request that the run can do without. Undefined if that cost would use up the money. */
+  reserveIfSpare(usd: number): ((cost: Cost | undefined) => void) | undefined {
+    const isTight = (budget: Budget) => budgetLimit(budget.#limits) && budget.#overLimit(usd);
+    return this.#chain.some(isTight) ? undefined : this.#hold(() => usd);
+  }
+
+  #hold(worstCaseUsd: () => number): (cost: Cost | undefined) => void {
     let known: number | undefined;
     let end = (): void => {};
     const reservation = {

@@ -16,6 +16,7 @@ const REQUIRED: Record<Entry["type"], Record<string, Kind>> = {
   message_added: { source: "string", content: "array" },
   reply_received: { content: "array", stopReason: "string", usage: "object" },
   reply_discarded: { usage: "object" },
+  cache_warmed: { usage: "object", sentAt: "number" },
   approval_requested: CALL,
   approval_decided: { ...CALL, allowed: "boolean" },
   answer_requested: CALL,

@@ -22,6 +22,7 @@ import {
   isServerSummary,
   openServerCalls,
 } from "../messages/server-work.js";
+import type { Cached } from "./cache.js";
 import { applyToCall, closeWithoutEntry, holdsUpReply, newCall, type Call } from "./calls.js";
 import type {
   Entry,
@@ -95,6 +96,7 @@ export interface Conversation {
   unfinishedText: string;
   container?: string;
   measured?: Measurement;
+  cached?: Cached;
   /** The tokens that compactions have taken out. Undefined before the first. */
   compactedTokens?: number;
   /** The output tokens of the replies whose thinking is still in the history. */

@@ -1,6 +1,7 @@
 // The entries of the log. They are a stored format, so a field never changes its meaning.
 import type { BetaTextBlockParam, BetaToolUnion } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Block, Message, ResultContent } from "../messages/messages.js";
+import type { Sent } from "./cache.js";
 import type { Ending, Failure, Spend, Totals, Warning } from "../util/work.js";
 
 export const LOG_VERSION = 1;
@@ -81,6 +82,8 @@ export interface ReplyReceived extends Spend {
   /** Calls of tools that were not among this turn's `activeTools`. */
   inactive?: string[];
   container?: string;
+  /** Set where the server shows a cache. */
+  sent?: Sent;
 }
 
 /** Its streamed text, and the calls that started early, are void. */
@@ -98,6 +101,15 @@ export interface ReplyDiscarded extends Spend {
   refused?: true;
   /** The request failed because its container has expired, so no later one names it. */
   containerLost?: true;
+  sent?: Sent;
+}
+
+/** A keep-alive, which renews the prompt cache while the agent waits. With a `problem` it has not. */
+export interface CacheWarmed extends Spend {
+  type: "cache_warmed";
+  model: string;
+  sentAt: number;
+  problem?: string;
 }
 
 interface AboutCall {
@@ -225,6 +237,7 @@ export type EntryBody =
   | MessageAdded
   | ReplyReceived
   | ReplyDiscarded
+  | CacheWarmed
   | ApprovalRequested
   | ApprovalDecided
   | AnswerRequested

@@ -3,6 +3,7 @@ import { isBilled } from "../guards/budget.js";
 import { callKey } from "../guards/repeats.js";
 import { blocksOf, isCall } from "../messages/messages.js";
 import type { PendingCall, Warning } from "../util/work.js";
+import { noteCache } from "./cache.js";
 import { closeWithoutEntry, waitsForOutside, type Call } from "./calls.js";
 import { applyToConversation, newConversation, openCalls, type Conversation } from "./conversation.js";
 import {
@@ -124,8 +125,10 @@ function finishesEarlierWork({ conversations }: Fold, entry: Entry): boolean {
 /** Returns the records of the calls that the entry names, or undefined if a rewind has taken the entry back. */
 export function applyEntry(fold: Fold, stored: Entry): Call[] | undefined {
   const entry = inPresentForm(stored);
-  // What was taken back has still been paid for, and its ids stay taken.
+  // What was taken back has still been paid for and cached, and its ids stay taken.
   if (isBilled(entry)) fold.billedUsd += entry.cost?.billed ?? 0;
+  const owner = fold.conversations.get(entry.agent);
+  if (owner) owner.cached = noteCache(owner.cached, entry, owner.setup);
   const imported = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
   for (const block of entry.type === "reply_received" ? entry.content : imported)
     if (isCall(block)) fold.callIds.add(block.id);

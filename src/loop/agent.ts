@@ -25,7 +25,7 @@ import type { CallIds } from "../messages/normalize.js";
 import type { Attempt, Remedy } from "../model/call.js";
 import type { ApiUsage } from "../model/cost.js";
 import type { Reply } from "../model/reply.js";
-import type { Request, RequestFields } from "../model/request.js";
+import type { ModelChoice, Request, RequestFields } from "../model/request.js";
 import type { Config } from "../options/config.js";
 import type { Approver } from "../tools/approvals.js";
 import type { CheckedCall } from "../tools/check.js";
@@ -67,12 +67,14 @@ export interface Feature {
   configsBelow?(config: Config): Promise<Config[]>;
   /** Runs before a turn's request, and may add to the conversation. */
   prepare?(agent: Agent, fields: RequestFields): Promise<void>;
+  /** Changes the fields that a turn's request is built with. */
+  choose?(choice: ModelChoice, agent: Agent): ModelChoice;
   /** Changes a turn's request. `trial` is the smaller history that it holds, if it is one. */
   request?(request: Request, agent: Agent, trial?: readonly Message[]): Request;
   /** The reply has begun. It may throw to give the reply up. */
   onUsage?(usage: ApiUsage): void;
   /** The reply is in the log. */
-  onReply?(reply: Reply, agent: Agent): void;
+  onReply?(reply: Reply, agent: Agent): Promise<void> | void;
   /** Is asked before the loop's own remedies. */
   remedy?: Remedy<Attempt>;
   /** Adds to what a compaction has `kept` of the history `before`. */
@@ -80,6 +82,8 @@ export interface Feature {
   around?<T>(what: Wrapped, work: () => Promise<T>, agent: Agent): Promise<T>;
   /** Sees each entry before it is logged, and may add fields. `error` is what was thrown, if it tells of a failure. */
   onEntry?(entry: EntryBody, agent: Agent, error?: unknown): void;
+  /** The last chance to log something before the agent's ending. */
+  onEnd?(): Promise<void> | void;
 }
 
 /** How long a hook may hold up an agent that has been stopped. */

@@ -88,7 +88,8 @@ function requestReply(agent: Agent, { plans, retries }: TurnAttempt, trial?: rea
   const [plan] = plans;
   const { conversation, config } = agent;
   const isHeld = trial !== undefined || agent.hooks.has("afterReply");
-  const choice = withTaskBudget(agent.compaction.withReportedWindow(plan), conversation);
+  let choice = withTaskBudget(agent.compaction.withReportedWindow(plan), conversation);
+  for (const feature of config.features) choice = feature.choose?.(choice, agent) ?? choice;
   const built = buildRequest(choice, config.setup, trial ?? conversation.messages);
   return callModel(agent, {
     ...(!isHeld && passOn(agent, plan)),
@@ -155,7 +156,7 @@ async function recordReply(agent: Agent, plan: TurnPlan, reply: Reply, wasHeld: 
     ...(inactive.length > 0 && { inactive }),
     ...(container && { container }),
   });
-  for (const feature of agent.config.features) feature.onReply?.(reply, agent);
+  for (const feature of agent.config.features) if (feature.onReply) await feature.onReply(reply, agent);
 }
 
 /** The reply does not enter the history, but it was billed. */

@@ -152,6 +152,7 @@ async function exit(agent: Agent, outcome: Outcome, hasStarted: boolean): Promis
   const keepError = (later: unknown): void => void (error ??= outcomeOfThrow(later).error);
   agent.inbox.close();
   agent.interrupt(RUN_ENDED);
+  for (const feature of config.features) await feature.onEnd?.();
   if (hasStarted) await closeOpenWork(agent, outcome).catch(keepError);
   else if (!error) warnOfUntaken(agent, outcome);
 

@@ -74,6 +74,7 @@ const OPTIONS: Record<keyof AgentOptions, Shape> = {
     (item) => isModelId(item) || isObject(item),
   ),
   threads: is.BOOLEAN,
+  keepWarm: is.BOOLEAN,
   spanAttributes: shape(
     "an object of strings, numbers and booleans",
     (value) => isObject(value) && Object.values(value).every((item) => /^(string|number|boolean)$/.test(typeof item)),

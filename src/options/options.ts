@@ -74,6 +74,8 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   fallbackModels?: readonly FallbackModel[];
   /** Beta: the server holds the conversation, and a request uploads only its new messages. */
   threads?: boolean;
+  /** Whether to renew the prompt cache while the run waits, as long as that costs less than losing it. Default true. */
+  keepWarm?: boolean;
   /** Added to the OpenTelemetry spans of the run, its tools and its subagents, such as a user's id. */
   spanAttributes?: Readonly<Record<string, string | number | boolean>>;
   signal?: AbortSignal;

@@ -159,6 +159,8 @@ export class EntryFormatter {
         return this.#result(entry);
       case "context_rewritten":
         return [remark(`History rewritten: ${REWRITE_CAUSES[entry.cause] ?? entry.cause}`)];
+      case "cache_warmed":
+        return entry.problem ? [remark(`The cache was not kept warm: ${entry.problem}`)] : [];
       case "summary_received":
         return entry.problem ? [remark(`Summary discarded: ${entry.problem}`)] : [];
       case "context_compacted": {
