@@ -1,6 +1,6 @@
 import { fakeApi } from "fuseloop/testing";
-import { describe, expect, it } from "vitest";
-import { ask, assistant, call, marker, result, text, user } from "./support.js";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { ask, assistant, call, marker, result, text, tool, user } from "./support.js";
 
 const tokens = (count: number, extra: object = {}) => text("abcd".repeat(count), extra);
 const first = { system: [tokens(600, marker())], messages: [user([tokens(100)])], ...marker() };
@@ -44,5 +44,75 @@ describe("the prompt cache", () => {
   it("splits writes by lifetime", async () => {
     const { usage } = await ask(fakeApi(["ok"]).client, { ...first, system: [tokens(600, marker("1h"))] });
     expect(usage.cache_creation).toEqual({ ephemeral_1h_input_tokens: 600, ephemeral_5m_input_tokens: 100 });
+  });
+});
+
+const MINUTE = 60_000;
+const hourly = { ...first, system: [tokens(600, marker("1h"))], ...marker("1h") };
+const longer = plus(assistant([tokens(10)]), user([tokens(5)]));
+const keepAlive = { ...first, max_tokens: 0 };
+
+describe("the cache's lifetime", () => {
+  it.each<[string, Record<number, object>, number[]]>([
+    ["is five minutes", { 0: first, 4: first, 9: first }, [0, 700, 0]],
+    ["is renewed by a read", { 0: first, 4: first, 8: first }, [0, 700, 700]],
+    ["is renewed by a read that looks back", { 0: first, 4: longer, 8: first }, [0, 700, 700]],
+    ["ends for what is not read", { 0: first, 4: { ...first, messages: [user("Hi")] }, 8: first }, [0, 600, 600]],
+    ["is an hour with a 1h marker", { 0: hourly, 59: hourly, 118: hourly, 178: hourly }, [0, 700, 700, 0]],
+    ["is each marker's own", { 0: { ...hourly, ...marker() }, 6: first }, [0, 600]],
+    ["is not extended by a 1h marker", { 0: first, 1: hourly, 7: hourly, 30: hourly }, [0, 700, 0, 700]],
+    [
+      "is not extended by a 1h entry on top",
+      { 0: first, 1: { ...hourly, messages: longer.messages }, 7: longer },
+      [0, 700, 0],
+    ],
+    ["is renewed by keep-alives", { 0: first, 4: keepAlive, 8: keepAlive, 12: longer }, [0, 700, 700, 700]],
+    ["starts again at a late keep-alive", { 0: first, 6: keepAlive, 10: first }, [0, 0, 700]],
+  ])("%s", async (_name, byMinute, expected) => {
+    let now = 0;
+    const { client } = fakeApi(() => "ok", { now: () => now });
+    const reads = [];
+    for (const [minute, request] of Object.entries(byMinute)) {
+      now = Number(minute) * MINUTE;
+      reads.push((await ask(client, request)).usage.cache_read_input_tokens);
+    }
+    expect(reads).toEqual(expected);
+  });
+
+  it("counts from the start of the request, by fake timers too", async () => {
+    const { client } = fakeApi(() => (vi.advanceTimersByTime(5 * MINUTE), "ok"));
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    await ask(client, first);
+    expect((await ask(client, first)).usage.cache_read_input_tokens).toBe(0);
+  });
+});
+
+describe("a keep-alive", () => {
+  it.each([0, 1])("with max_tokens %i is billed, and leaves the script and threads alone", async (max_tokens) => {
+    const api = fakeApi(["One.", "Two."]);
+    const server = await api.listen();
+    onTestFinished(server.close);
+    const betas = ["message-threads-2026-08-12"];
+    const { id } = await ask(api.client, { ...first, betas, thread: { type: "create" } });
+    for (const { client } of [api, server]) {
+      expect(await ask(client, { ...first, betas, max_tokens })).toMatchObject({
+        content: [],
+        usage: { cache_read_input_tokens: 700, cache_creation_input_tokens: 0, output_tokens: max_tokens },
+      });
+    }
+    const next = await ask(api.client, { betas, thread: { type: "continue", previous_message_id: id } });
+    expect(next).toMatchObject({ id: "msg_fake_2", content: [{ text: "Two." }] });
+    expect([api.requests.length, api.keepAlives.length]).toEqual([2, 2]);
+  });
+
+  it.each<[string, object]>([
+    ["thinking.type", { thinking: { type: "enabled", budget_tokens: 1024 } }],
+    ["structured outputs", { output_config: { format: { type: "json_schema", schema: {} } } }],
+    ["a forced tool_choice", { tools: [tool("look")], tool_choice: { type: "any" } }],
+    ["compaction", { compaction: { type: "summarize" } }],
+  ])("with max_tokens 0 is refused with %s", async (words, fields) => {
+    const sent = ask(fakeApi([]).client, { ...keepAlive, model: "claude-haiku-4-5", ...fields });
+    await expect(sent).rejects.toThrow(new RegExp(`^400 .*0 cannot be used with ${words}`));
   });
 });

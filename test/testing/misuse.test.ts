@@ -6,6 +6,7 @@ import { params } from "./support.js";
 test.each([
   ["a script that is one reply", () => fakeApi("Hello"), "list of replies"],
   ["a misspelt option", () => fakeApi([], { windows: 100 }), '"windows"'],
+  ["a time in place of a clock", () => fakeApi([], { now: 0 }), "`now` must be a function"],
   ["options that are no object", () => fakeApi([], null), "takes an object"],
   ["recording what is no client", () => record(fakeApi([])), "SDK client"],
   [

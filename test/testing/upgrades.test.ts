@@ -242,7 +242,7 @@ test.each([0, 1])(
     const api = fakeApi(() => "Hi.");
     const recorder = record(api.client);
     await recorder.client.beta.messages.create(keepAlive, {}).then(undefined, () => {});
-    expect([api.requests.length, recorder.fixture().exchanges]).toEqual([1, []]);
+    expect([api.keepAlives.length, recorder.fixture().exchanges]).toEqual([1, []]);
 
     const player = await replay(recorder.fixture());
     for (const _ of [1, 2]) expect(await player.client.beta.messages.create(keepAlive)).toMatchObject({ content: [] });

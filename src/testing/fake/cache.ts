@@ -24,8 +24,14 @@ export interface InputUsage {
   cache_creation: { ephemeral_5m_input_tokens: number; ephemeral_1h_input_tokens: number };
 }
 
+interface CacheEntry {
+  usedAt: number;
+  lifetimeMs: number;
+}
+
 const MAX_MARKERS = 4;
 const LOOKBACK = 20;
+const LIFETIME_MS: Record<Ttl, number> = { "5m": 300_000, "1h": 3_600_000 };
 
 /** Lays the prompt out in cache order: tools, system, messages. */
 export function prefixesOf({ params, model, tools, system, blocks }: ParsedRequest, meter: Meter): Prefix[] {
@@ -67,9 +73,9 @@ export function checkMarkers({ blocks }: ParsedRequest, prefixes: Prefix[]): voi
   }
 }
 
-/** A prompt cache whose entries never expire. */
+/** A prompt cache whose entries expire, counted from the start of the last request that wrote or read them. */
 export class PromptCache {
-  readonly #written = new Set<string>();
+  readonly #entries = new Map<string, CacheEntry>();
   readonly #minTokens: number;
 
   constructor(minTokens = 512) {
@@ -77,12 +83,20 @@ export class PromptCache {
   }
 
   /** Reads the longest prefix within reach of a breakpoint, and writes one entry at each breakpoint. */
-  bill(prefixes: Prefix[]): InputUsage {
+  bill(prefixes: Prefix[], startedAt: number): InputUsage {
     const breakpoints = prefixes.filter(({ markers, tokens }) => markers.length > 0 && tokens >= this.#minTokens);
-    const read = Math.max(0, ...breakpoints.map((breakpoint) => this.#lookBack(prefixes, breakpoint)));
+    const hits = breakpoints.flatMap((breakpoint) => this.#lookBack(prefixes, breakpoint, startedAt) ?? []);
+    const longest = hits.at(-1);
+    const read = longest?.tokens ?? 0;
     const long = Math.max(read, breakpoints.findLast(({ markers }) => markers.includes("1h"))?.tokens ?? 0);
     const cached = breakpoints.at(-1)?.tokens ?? 0;
-    for (const { key } of breakpoints) this.#written.add(key);
+    // The API does not say that a 1h marker extends what was written for 5 minutes, so nothing outlives what it read.
+    const mostMs = (longest && this.#entries.get(longest.key)?.lifetimeMs) ?? Infinity;
+    for (const { key, markers } of [...hits, ...breakpoints]) {
+      const entry = this.#live(key, startedAt);
+      if (entry) entry.usedAt = Math.max(entry.usedAt, startedAt);
+      else this.#entries.set(key, { usedAt: startedAt, lifetimeMs: Math.min(LIFETIME_MS[markers[0]!], mostMs) });
+    }
     return {
       input_tokens: totalTokens(prefixes) - cached,
       cache_read_input_tokens: read,
@@ -91,10 +105,15 @@ export class PromptCache {
     };
   }
 
-  #lookBack(prefixes: Prefix[], breakpoint: Prefix): number {
+  #lookBack(prefixes: Prefix[], breakpoint: Prefix, at: number): Prefix | undefined {
     const earlier = prefixes.slice(0, prefixes.lastIndexOf(breakpoint) + 1);
     const reach = breakpoint.position - LOOKBACK;
-    return earlier.findLast(({ key, position }) => position > reach && this.#written.has(key))?.tokens ?? 0;
+    return earlier.findLast(({ key, position }) => position > reach && this.#live(key, at));
+  }
+
+  #live(key: string, at: number): CacheEntry | undefined {
+    const entry = this.#entries.get(key);
+    return entry && at < entry.usedAt + entry.lifetimeMs ? entry : undefined;
   }
 }
 

@@ -12,16 +12,26 @@ export function checkSettings({ params, model }: ParsedRequest): void {
   if (maxTokens > maxOutputOf(model))
     rejectRequest(`max_tokens: ${maxTokens} > ${maxOutputOf(model)}, the most output tokens for ${model}`);
   if (params.speed === "fast" && !allowsFastMode(model)) rejectRequest("speed: This model does not support fast mode.");
-  const { effort } = Object(params.output_config) as Fields;
+  const { effort, format } = Object(params.output_config) as Fields;
   if (effort && !allowsEffort(model, effort))
     rejectRequest(`output_config.effort: This model does not support the level '${effort}'.`);
   const { type, budget_tokens: budget } = Object(params.thinking) as Fields;
   if (type && !allowsThinking(model, type)) rejectRequest(`thinking.type: This model does not support '${type}'.`);
+  const isForced = /^(any|tool)$/.test(Object(params.tool_choice).type);
+  if (maxTokens === 0) {
+    const needsOutput = {
+      "thinking.type 'enabled'": type === "enabled",
+      "structured outputs": format ?? params.output_format,
+      "a forced tool_choice": isForced,
+      compaction: params.compaction,
+    };
+    for (const [what, isSet] of Object.entries(needsOutput))
+      if (isSet) rejectRequest(`max_tokens: 0 cannot be used with ${what}`);
+  }
   if (type !== "enabled") return;
   if (!(Number(budget) >= MIN_THINKING_BUDGET && Number(budget) < maxTokens))
     rejectRequest(`thinking.budget_tokens: must be at least ${MIN_THINKING_BUDGET}, and less than max_tokens`);
-  if (/^(any|tool)$/.test(Object(params.tool_choice).type))
-    rejectRequest("Thinking may not be enabled when tool_choice forces tool use.");
+  if (isForced) rejectRequest("Thinking may not be enabled when tool_choice forces tool use.");
 }
 
 /** What version 2026-10-21 took away. */

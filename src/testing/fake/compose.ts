@@ -25,7 +25,7 @@ export class Composer {
     this.#cache = cache;
   }
 
-  compose(reply: FakeMessage, { request, prefixes, binding }: AcceptedRequest): ComposedReply {
+  compose(reply: FakeMessage, { request, prefixes, binding }: AcceptedRequest, startedAt: number): ComposedReply {
     const rawJson = new Map<Block, string>();
     const content = reply.content ? (structuredClone(reply.content) as Block[]) : shorthandBlocks(reply, rawJson);
     const calls = content.filter(({ type }) => type === "tool_use");
@@ -33,7 +33,7 @@ export class Composer {
     for (const call of calls) call.id ??= this.#callId(taken);
     this.#signThinking(content, binding, !reply.content && !showsThinking(request));
     const setupTokens = prefixes[prefixes.length - request.blocks.length - 1]?.tokens ?? 0;
-    const simulated = usageOf(content, this.#meter, setupTokens, () => this.#cache.bill(prefixes));
+    const simulated = usageOf(content, this.#meter, setupTokens, () => this.#cache.bill(prefixes, startedAt));
     // Scripted counters stand for the whole reply, so no simulated pass is billed beside them.
     if (reply.usage) delete simulated.iterations;
     const message = {

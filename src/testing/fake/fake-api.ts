@@ -5,6 +5,7 @@ import { assemble, parseSse } from "../wire/assemble.js";
 import type { WireMessage } from "../wire/blocks.js";
 import { inProcessClient, paramsOf, type Incoming } from "../wire/client.js";
 import type { Fields } from "../wire/json.js";
+import { isKeepAlive, keptAlive } from "../wire/keep-alive.js";
 import { errorResponse, nonRetryableError } from "../wire/responses.js";
 import { listen } from "../wire/server.js";
 import { pause, untilAborted } from "../wire/waiting.js";
@@ -24,6 +25,7 @@ const OPTIONS: (keyof FakeApiOptions)[] = [
   "thinkingBinding",
   "minCacheTokens",
   "keepRequests",
+  "now",
 ];
 
 /**
@@ -41,11 +43,16 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
     throw misuse("fakeApi: the script must be a list of replies or a function of the request.");
   }
   checkOptions("fakeApi", options, OPTIONS);
+  // `Date` is looked up at each request, since a test may install its fake timers later.
+  const { now = () => Date.now() } = options;
+  if (typeof now !== "function") throw misuse("fakeApi: `now` must be a function that returns milliseconds.");
   const requests: FakeRequest[] = [];
+  const keepAlives: FakeRequest[] = [];
   const rejections: string[] = [];
   const meter = createMeter(options.countTokens);
   const checker = new RequestChecker(options, meter);
-  const composer = new Composer(meter, new PromptCache(options.minCacheTokens));
+  const cache = new PromptCache(options.minCacheTokens);
+  const composer = new Composer(meter, cache);
   const threads = new Threads();
   let played = 0;
 
@@ -56,8 +63,10 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
     try {
       const params = paramsOf(incoming) ?? rejectRequest("The request body is not valid JSON");
       if (counting) return Response.json({ input_tokens: totalTokens(prefixesOf(parseRequest(params), meter)) });
-      if (options.keepRequests ?? true) requests.push(asRequest(params));
-      return answer(checker.accept(threads.expand(params), incoming), incoming.signal);
+      if (options.keepRequests ?? true) (isKeepAlive(params) ? keepAlives : requests).push(asRequest(params));
+      const accepted = checker.accept(threads.expand(params), incoming);
+      if (!isKeepAlive(params)) return answer(accepted, incoming.signal);
+      return keptAlive(params.model, { ...cache.bill(accepted.prefixes, now()), output_tokens: params.max_tokens });
     } catch (error) {
       if (!(error instanceof InvalidRequest))
         return nonRetryableError(`fakeApi could not read the request: ${messageOf(error)}`);
@@ -77,6 +86,7 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
   }
 
   async function play(accepted: AcceptedRequest, index: number, signal: AbortSignal): Promise<Response> {
+    const startedAt = now();
     const request = asRequest(accepted.request.params);
     const reply = await abortable(signal, () => replyFrom(script, request, index));
     if ("error" in reply) return errorResponse(reply.error);
@@ -85,7 +95,7 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
       remember(accepted, assemble(parseSse(reply.sse)).message);
       return new Response(reply.sse, { headers: { "content-type": "text/event-stream" } });
     }
-    const composed = composer.compose(reply, accepted);
+    const composed = composer.compose(reply, accepted, startedAt);
     remember(accepted, composed.message);
     await pause(reply.pace?.headersMs ?? 0, signal);
     return (request.stream ? deliverStream : deliverWhole)(composed, reply, signal);
@@ -96,7 +106,7 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
     threads.keep(request.params, reply);
   }
 
-  return { client: inProcessClient(handle), requests, rejections, listen: () => listen(handle) };
+  return { client: inProcessClient(handle), requests, keepAlives, rejections, listen: () => listen(handle) };
 }
 
 function asRequest(params: Fields): FakeRequest {

@@ -66,15 +66,19 @@ export interface FakeApiOptions {
   thinkingBinding?: boolean;
   /** The shortest prefix that is cached; 512 by default. */
   minCacheTokens?: number;
-  /** `false` leaves `requests` empty, which saves memory in long benchmarks. */
+  /** `false` leaves `requests` and `keepAlives` empty, which saves memory in long benchmarks. */
   keepRequests?: boolean;
+  /** The clock by which the cache expires, in milliseconds. By default `Date.now`, which fake timers control. */
+  now?: () => number;
 }
 
 export interface FakeApi {
   /** A real SDK client that reaches the fake without a socket. */
   client: Anthropic;
-  /** Every request in order, refused ones included. */
+  /** Every request in order, refused ones included, but no keep-alive. */
   requests: FakeRequest[];
+  /** The requests with no stream and a `max_tokens` of 0 or 1. They renew the cache, and the script never sees them. */
+  keepAlives: FakeRequest[];
   /** Why each refused request was refused. Scripted errors are not among them. */
   rejections: string[];
   /** Serves the same script and state on a free port of 127.0.0.1. */
