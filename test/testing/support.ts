@@ -1,5 +1,6 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import type { FakeRequest } from "fuseloop/testing";
+import { vi } from "vitest";
 
 export type Event = Anthropic.Beta.BetaRawMessageStreamEvent;
 
@@ -36,4 +37,16 @@ export async function drain(stream: PromiseLike<AsyncIterable<Event>>): Promise<
   } catch (error) {
     return { events, error: error as Error };
   }
+}
+
+/** Runs `work` on fake timers, a second at a time, so that the fake can answer in between. */
+export async function onFastClock<T>(work: () => Promise<T>): Promise<T> {
+  vi.useFakeTimers({ toFake: ["Date", "setTimeout", "clearTimeout"] });
+  const state = { isSettled: false };
+  const outcome = work();
+  const settle = () => (state.isSettled = true);
+  outcome.then(settle, settle);
+  while (!state.isSettled) await vi.advanceTimersByTimeAsync(1000);
+  vi.useRealTimers();
+  return outcome;
 }
