@@ -21,15 +21,27 @@ export function hardBudget(client: Client, usd: number): Budget {
     // No token is shorter than a byte. On a thread, the server also reads what it holds.
     const held = request.thread?.type === "continue" ? lastContext : 0;
     const prompt = held + HIDDEN_TOKENS + Buffer.byteLength(JSON.stringify(request));
-    const worst = price(request, { cache_creation_input_tokens: prompt, output_tokens: request.max_tokens });
+    const cache_creation = {
+      ephemeral_1h_input_tokens: JSON.stringify(request).includes('"ttl":"1h"') ? prompt : 0,
+      ephemeral_5m_input_tokens: 0,
+    };
+    const worst = price(request, {
+      cache_creation_input_tokens: prompt,
+      cache_creation,
+      output_tokens: request.max_tokens,
+    });
     if (budget.spent + worst > usd) {
       throw new Error(`The next request could cost $${worst.toFixed(4)}, which would pass the budget. Raise --usd.`);
     }
     budget.spent += worst;
     lastContext = prompt + request.max_tokens;
     try {
-      const events = await client.beta.messages.create(request, options);
-      return metered(events, (usage) => (budget.spent += price(request, usage) - worst));
+      const response = await client.beta.messages.create(request, options);
+      const settle = (usage: ApiUsage): void => void (budget.spent += price(request, usage) - worst);
+      if (request.stream) return metered(response, settle);
+      // A keep-alive is answered with a whole message.
+      settle((response as unknown as { usage: ApiUsage }).usage);
+      return response;
     } catch (error) {
       // An HTTP error is not billed.
       if ((error as { status?: number }).status) budget.spent -= worst;

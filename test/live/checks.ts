@@ -62,7 +62,7 @@ export class Probe {
 }
 
 /** Long enough for any model's cache, and new each time, so that no earlier run has cached it. */
-function longSystemPrompt(): string {
+export function longSystemPrompt(): string {
   const lockers = Array.from({ length: 480 }, (_, n) => `Locker ${n + 1} is in row ${(n % 9) + 1}, on floor ${n % 4}.`);
   return [`You mind the lockers of site ${randomUUID()}.`, ...lockers].join("\n");
 }
