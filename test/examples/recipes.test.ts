@@ -20,6 +20,7 @@ function recipe(name) {
 const { todoList } = await recipe("todo-list.ts");
 const { planMode } = await recipe("plan-mode.ts");
 const { handOff } = await recipe("hand-off.ts");
+const { raiseEffort } = await recipe("raise-effort.ts");
 const { askUser, chat } = await recipe("ask-user.ts");
 
 const newSession = () => memoryStore().session("s");
@@ -56,6 +57,17 @@ test("the to-do list can be written in plan mode, and finished by a specialist",
   const { result, events } = await play(script, { plugins: [todoList, planMode, billing], onApproval: () => true });
   expect(outcomes(events)).toEqual(["ok", "ok", "ok", "ok"]);
   expect(result.status).toBe("done");
+});
+
+test("the effort is high from a failed check until one passes, and low again for the next prompt", async () => {
+  const plugins = [raiseEffort(async (text) => (text === "4" ? undefined : "The sum is wrong."))];
+  const agent = { plugins, tools: [spyTool("look")], session: newSession() };
+  const efforts = ({ api }) => api.requests.map(({ output_config }) => output_config.effort);
+  const first = await play([calls("look"), "5", calls("look"), "4"], agent);
+  expect(efforts(first)).toEqual(["low", "low", "high", "high"]);
+  expect(first.result).toMatchObject({ status: "done", text: "4" });
+  expect(notices(first.result).join()).toContain("The sum is wrong.");
+  expect(efforts(await play(["4"], agent))).toEqual(["low"]);
 });
 
 describe("plan mode", () => {
