@@ -5,7 +5,7 @@ import { imageSize } from "../messages/check-block.js";
 import { blocksOf, isCall, type Block } from "../messages/messages.js";
 import { isCallByCode, sinceServerSummary } from "../messages/server-work.js";
 import { isDeferred, referencesIn } from "../messages/tool-references.js";
-import type { ModelFacts } from "../model/facts.js";
+import { defaultMaxTokens, SHORT_REPLY_TOKENS, type ModelFacts } from "../model/facts.js";
 import { attempt, countRoughly } from "../util/text.js";
 import { loadTokenizer } from "./tokenizer.js";
 
@@ -22,7 +22,11 @@ export const MAX_SCALE = 2;
 export const MAX_SHARE_AFTER = 0.8;
 
 /** The size at which to compact: it leaves room for one reply, and for the error of the estimate. */
-export function triggerTokensFor({ window, surcharge }: ModelFacts, replyTokens: number, wanted?: number): number {
+export function triggerTokensFor(facts: ModelFacts, maxTokens: number, wanted?: number): number {
+  const { window, surcharge } = facts;
+  // Few replies use what the default allows beyond a short one, so that part is not worth an earlier summary.
+  const seldomUsed = Math.max(0, Math.min(maxTokens, defaultMaxTokens(facts)) - SHORT_REPLY_TOKENS);
+  const replyTokens = maxTokens - seldomUsed;
   wanted ??= Math.min(DEFAULT_TRIGGER_TOKENS, (surcharge?.aboveTokens ?? Infinity) * SHARE_OF_PRICE_STEP);
   return Math.floor(Math.min(wanted, window * 0.95 - Math.min(replyTokens, window / 4)));
 }

@@ -7,7 +7,7 @@ import type { Agent } from "../loop/agent.js";
 import { abortable, sleep } from "../util/signals.js";
 import { isRetryable, isStall, retryAfterMs, toAgentError } from "./api-errors.js";
 import { estimateInputTokens, promptTokens, spendOf, worstCaseUsd, type ApiUsage } from "./cost.js";
-import { modelFacts, type ModelFacts } from "./facts.js";
+import { atEndpoint, modelFacts, SHORT_REPLY_TOKENS, type ModelFacts } from "./facts.js";
 import { BrokenStream, Reply, RUNAWAY, type ReplyListener } from "./reply.js";
 
 const FIRST_BACKOFF_MS = 500;
@@ -97,14 +97,15 @@ export interface Sending extends ReplyListener {
 /** Gets one complete reply, or throws a `Fault`. */
 export async function callModel(agent: Agent, sending: Sending): Promise<Reply> {
   const { signal, budget, config } = agent;
-  const { request, facts } = sending;
+  const request = withShareOfBudget(sending.request, agent);
+  const facts = atEndpoint(sending.facts, config.client);
   signal.throwIfAborted();
   warnOfUnknownModels(agent, request, facts);
   const endReservation = await budget.reserve(() => worstCaseUsd(request, facts), signal);
   const reply = new Reply(sending, config.limits.repeats < Infinity);
   try {
     await abortable(signal, () => stream(request, reply, agent)).finally(() => {
-      reply.spend = spendOf(usageToBill(request, reply, agent), facts, request, reply.model);
+      reply.spend = spendOf(usageToBill(request, reply, agent), facts, request, reply);
       endReservation(reply.spend.cost);
     });
     return reply;
@@ -112,6 +113,15 @@ export async function callModel(agent: Agent, sending: Sending): Promise<Reply> 
     await sending.onFailure(reply, error);
     throw faultOf(error, reply, sending, config.limits);
   }
+}
+
+/** A budget holds back each request's worst case, so a long default `max_tokens` would make agents take turns. */
+function withShareOfBudget(request: Request, { budget, run, hooks, config: { ownModel } }: Agent): Request {
+  // A hook, or another model's settings, may have chosen the value.
+  const isDefault = !ownModel.fields.max_tokens && request.model === ownModel.model && !hooks.has("beforeTurn");
+  if (!budget.limit || run.agents.size < 2 || !isDefault) return request;
+  const forThinking = request.thinking?.type === "enabled" ? request.thinking.budget_tokens : 0;
+  return { ...request, max_tokens: Math.min(request.max_tokens, SHORT_REPLY_TOKENS + forThinking) };
 }
 
 /** Looks at the request's own model, its advisors and its server-side fallbacks. */

@@ -13,31 +13,57 @@ const WEB_SEARCH_USD = 0.01;
 const SEARCH_TOKENS = 20_000;
 const SERVER_TOOL = /^(?:web_|code_execution|advisor|tool_search|mcp_)/;
 const FAST_FACTOR = 2;
-const US_ONLY_FACTOR = 1.1;
+const REGIONAL_FACTOR = 1.1;
+const BILLED_REFUSALS: unknown[] = ["bio", "frontier_llm", "reasoning_extraction"];
 
 type ServerTool = { type?: string | null; max_uses?: number | null; max_content_tokens?: number | null };
 type Surcharged = Pick<RequestFields, "speed" | "inference_geo">;
 
+/** A model's refusal, of the whole request or before a server-side fallback. */
+export interface Refusal {
+  category: string | null | undefined;
+  followsOutput: boolean;
+}
+
+/** What a response says besides its usage. `declined` has one refusal for each fallback, in order. */
+interface Served {
+  model?: string;
+  refusal?: Refusal;
+  declined?: Refusal[];
+}
+
 /** `asked` is what the request asked for. It counts only where the usage does not say what was given. */
-export function spendOf(usage: ApiUsage, facts: ModelFacts, asked: Surcharged = {}, servedBy?: string): Spend {
+export function spendOf(usage: ApiUsage, facts: ModelFacts, asked: Surcharged = {}, served: Served = {}): Spend {
+  const { model: servedBy, refusal, declined = [] } = served;
   const passes = usage.iterations ?? [];
   const fallback = passes.findLast((pass) => pass.type === "fallback_message");
   const finalModel = fallback?.model ?? servedBy;
   let spend = priceOnePass(usage, fallback ? listedOr(facts, fallback.model) : factsOfServing(servedBy, facts));
+  spend = unlessFree(spend, refusal);
+  const declinedModels = [...new Set(passes.flatMap((pass) => (pass.type === "message" ? [pass.model] : [])))];
   // The top-level counters leave out compaction, advisors, and the attempts that were declined before a fallback.
   for (const pass of passes) {
     const model = "model" in pass ? pass.model : undefined;
     const wasDeclined = fallback && pass !== fallback && model !== finalModel;
     if (pass.type === "advisor_message") spend = addSpend(spend, priceOnePass(pass, listedOr(facts, pass.model)));
-    else if (pass.type === "compaction" || wasDeclined)
-      spend = addSpend(spend, priceOnePass(pass, factsOfServing(model, facts)));
+    else if (pass.type === "compaction" || wasDeclined) {
+      const why =
+        pass.type === "message" && !pass.output_tokens ? declined[declinedModels.indexOf(pass.model)] : undefined;
+      spend = addSpend(spend, unlessFree(priceOnePass(pass, factsOfServing(model, facts)), why));
+    }
   }
   const isFast = (usage.speed ?? asked.speed) === "fast";
   const factor =
-    (isFast ? FAST_FACTOR : 1) * ((usage.inference_geo ?? asked.inference_geo) === "us" ? US_ONLY_FACTOR : 1);
+    (isFast ? FAST_FACTOR : 1) * ((usage.inference_geo ?? asked.inference_geo) === "us" ? REGIONAL_FACTOR : 1);
   const fees = (usage.server_tool_use?.web_search_requests ?? 0) * WEB_SEARCH_USD;
   const { cost } = spend;
   return { usage: spend.usage, cost: cost && { billed: cost.billed * factor + fees, raw: cost.raw * factor + fees } };
+}
+
+/** The API reports the tokens of a refusal before any output, but charges for them only in some categories. */
+function unlessFree(spend: Spend, refusal: Refusal | undefined): Spend {
+  const isFree = refusal && !refusal.followsOutput && !BILLED_REFUSALS.includes(refusal.category);
+  return isFree ? { ...spend, cost: spend.cost && { billed: 0, raw: 0 } } : spend;
 }
 
 export const estimateInputTokens = (request: Request): number => Math.round(countRoughly(JSON.stringify(request)));
@@ -64,7 +90,7 @@ const tokensAddedBy = ({ type, max_content_tokens }: ServerTool): number =>
 /** A model without known prices is priced as the run's own, or one reply would switch the budget off. */
 function listedOr(own: ModelFacts, model: string): ModelFacts {
   const listed = modelFacts(model, { models: own.models });
-  return listed.prices ? listed : own;
+  return listed.prices ? { ...listed, isRegional: own.isRegional } : own;
 }
 
 /** The caller's prices stand for the model that was asked for, and for whatever an alias of theirs resolves to. */
@@ -75,7 +101,8 @@ function factsOfServing(model: string | null | undefined, own: ModelFacts): Mode
 }
 
 /** For a sum over requests, which no longer shows which of them had a surcharge or a cache write for an hour. */
-export const priceTotal = (usage: Usage, { prices }: ModelFacts): Cost | undefined => price(usage, { prices });
+export const priceTotal = (usage: Usage, facts: ModelFacts): Cost | undefined =>
+  price(usage, { ...facts, surcharge: undefined });
 
 export function promptTokens(usage: ApiUsage): number {
   return (usage.input_tokens ?? 0) + (usage.cache_read_input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0);
@@ -91,10 +118,12 @@ function priceOnePass(counters: ApiUsage, facts: ModelFacts): Spend {
   return { usage, cost: price(usage, facts, counters.cache_creation?.ephemeral_1h_input_tokens ?? 0) };
 }
 
-function price(usage: Usage, { prices, surcharge }: Partial<ModelFacts>, writtenFor1h = 0): Cost | undefined {
+function price(usage: Usage, facts: ModelFacts, writtenFor1h = 0): Cost | undefined {
+  const { prices, surcharge, isRegional, hasOwnPrices } = facts;
   if (!prices) return undefined;
   const prompt = allInputTokens(usage);
-  const scale = (surcharge && prompt > surcharge.aboveTokens ? surcharge.factor : 1) / 1_000_000;
+  const forRegion = isRegional && !hasOwnPrices ? REGIONAL_FACTOR : 1;
+  const scale = (forRegion * (surcharge && prompt > surcharge.aboveTokens ? surcharge.factor : 1)) / 1_000_000;
   const output = usage.outputTokens * prices.output;
   const input =
     usage.inputTokens * prices.input +

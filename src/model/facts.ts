@@ -30,6 +30,10 @@ export interface ModelFacts extends ModelInfo {
   oldTokenizer?: boolean;
   /** Neither the table nor the caller gave `maxOutput`. */
   isOutputGuessed?: boolean;
+  /** It is asked at a cloud's regional endpoint, which adds to list prices. */
+  isRegional?: boolean;
+  /** The caller gave `prices`, which stand as given. */
+  hasOwnPrices?: boolean;
 }
 
 const priced = (input: number, output: number, cacheRead: number): ModelFacts => ({
@@ -63,6 +67,9 @@ const UNKNOWN_MODEL: ModelFacts = { window: 200_000, maxOutput: 8192 };
 const SPELLING =
   /claude-[a-z]+(?:-\d{1,2})+(?=(?:[-@]\d{8}|[-@]latest|@default)?(?:-v\d+(?::\d+)?)?(?::(?:beta|thinking|nitro|floor)|\[1m\])?$)/;
 
+/** A Bedrock inference profile other than the global one, alone or at the end of an ARN or a gateway's path. */
+const REGIONAL_PROFILE = /(?:^|\/)(?!global\.)[a-z-]+\.anthropic\./i;
+
 /** Gateways write `claude-sonnet-4.6` or `claude-4.6-sonnet`. */
 const inApiOrder = (model: string): string =>
   String(model)
@@ -86,14 +93,26 @@ export function modelFacts(model: string, given: ModelInfo = {}): ModelFacts {
     ...known,
     ...(known !== UNKNOWN_MODEL ? { id } : !info.maxOutput && { isOutputGuessed: true }),
     ...(versionOf(model) < 4.7 && { oldTokenizer: true }),
+    ...(REGIONAL_PROFILE.test(model) && { isRegional: true }),
     ...(models && { models }),
     window: info.window ?? known.window,
     maxOutput: info.maxOutput ?? known.maxOutput,
-    ...(info.prices && { prices: info.prices, surcharge: undefined }),
+    ...(info.prices && { prices: info.prices, surcharge: undefined, hasOwnPrices: true }),
   };
 }
 
+/** Of Anthropic's clients only that for Vertex has a `region`. Bedrock's region is in the model's name. */
+export function atEndpoint(facts: ModelFacts, client: object): ModelFacts {
+  const { region } = client as { region?: unknown };
+  return typeof region === "string" && region !== "global" ? { ...facts, isRegional: true } : facts;
+}
+
+/** The default `max_tokens` where room is short: in a small window, or in a budget that agents share. */
+export const SHORT_REPLY_TOKENS = 32_000;
+const LONG_REPLY_TOKENS = 64_000;
+
 /** Room for long thinking and a large file, while most of the window stays free for the conversation. */
 export function defaultMaxTokens({ maxOutput, window }: ModelFacts): number {
-  return Math.min(32_000, maxOutput, Math.ceil(window / 4));
+  const room = Math.ceil(window / 4);
+  return Math.min(room >= LONG_REPLY_TOKENS ? LONG_REPLY_TOKENS : SHORT_REPLY_TOKENS, maxOutput, room);
 }

@@ -20,7 +20,7 @@ import { isServerSummary, withoutDeclinedWork } from "../messages/server-work.js
 import { parseInput } from "../util/exact-json.js";
 import { attempt, countRoughly, wellFormed } from "../util/text.js";
 import { noUsage, type Spend } from "../util/work.js";
-import { promptTokens, type ApiUsage } from "./cost.js";
+import { promptTokens, type ApiUsage, type Refusal } from "./cost.js";
 
 export interface ReplyListener {
   /** The reply has begun. The listener may throw to give it up. */
@@ -109,6 +109,25 @@ export class Reply {
   get billedUsage(): ApiUsage {
     if (this.#hasFinalUsage || this.#streamed.length === 0) return this.usage;
     return { ...this.usage, output_tokens: Math.max(this.usage.output_tokens ?? 0, this.estimatedOutputTokens) };
+  }
+
+  /** Set if the last model that was asked refused. */
+  get refusal(): Refusal | undefined {
+    if (this.stopReason !== "refusal") return undefined;
+    const category = this.stopDetails?.type === "refusal" ? this.stopDetails.category : null;
+    return { category, followsOutput: this.#isOutput(this.#streamed.length - 1) };
+  }
+
+  /** The refusals that led to server-side fallbacks. */
+  get declined(): Refusal[] {
+    return this.#streamed.flatMap(({ block }, at) => {
+      const trigger = block.trigger as Partial<Refusal> | undefined;
+      return block.type === "fallback" ? { category: trigger?.category, followsOutput: this.#isOutput(at - 1) } : [];
+    });
+  }
+
+  #isOutput(at: number): boolean {
+    return at >= 0 && this.#streamed[at]!.block.type !== "fallback";
   }
 
   get estimatedOutputTokens(): number {

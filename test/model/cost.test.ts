@@ -62,7 +62,7 @@ describe("prices", () => {
     "claude-haiku-4-5-20251001",
     "claude-haiku-4-5@20251001",
     "anthropic.claude-haiku-4-5",
-    "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+    "global.anthropic.claude-haiku-4-5-20251001-v1:0",
   ])("%s resolves", async (model) => {
     expect((await ask(model)).cost).toEqual(costOf(0.001 + 0.01 + 0.004 + 0.0075 + 0.004, 0.059));
   });
@@ -86,7 +86,7 @@ describe("prices", () => {
   });
 
   test("the default max_tokens leaves room beside a thinking budget", async () => {
-    expect((await ask("claude-sonnet-5-6")).maxTokens).toBe(32_000);
+    expect((await ask("claude-sonnet-5-6")).maxTokens).toBe(64_000);
     const request = { thinking: { type: "enabled", budget_tokens: 40_000 } };
     expect((await ask("claude-haiku-4-5", { request })).maxTokens).toBe(64_000);
   });
