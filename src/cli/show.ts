@@ -46,6 +46,7 @@ async function showText(session: Session, output: Output, uncut = false): Promis
     const { type, agent, seq } = entry;
     const isCutOff = (type === "run_started" || type === "session_rewound") && unfinished.has(agent);
     const before: Line[] = isCutOff ? [{ text: unfinishedLine(agent, "crashed,"), style: "yellow" }] : [];
+    before.unshift(...formatter.keepAlives(entry));
     if (conversationOf(fold, agent).runSeq === undefined) unfinished.delete(agent);
     else unfinished.add(agent);
     ledger.add(entry);

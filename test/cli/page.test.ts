@@ -256,22 +256,60 @@ describe("where the money went", () => {
 
   test("a miss names the new setup, and turns that hit show only their writes", async () => {
     const page = await render(await costly());
-    expect(page.texts(".miss")).toEqual(["Missed the cache: the system prompt, tools or pins changed."]);
+    expect(page.texts(".miss")).toEqual(["Missed the cache: the system prompt or a pin changed."]);
     expect(page.texts(".turn .meta")[0]).toMatch(/0 cached · [\d.]+K written to the cache/);
     expect(page.texts(".totals")[0]).toMatch(/K written to it/);
   });
 
   test.each([
     ["the log does not tell why", {}, 0],
-    ["the turn before used claude-sonnet-5-6", { model: "claude-haiku-4-5" }, 0],
-    ["2 h had passed", {}, 7_200_000],
+    ["the turn before used claude-sonnet-5-6, and the thinking settings changed", { model: "claude-haiku-4-5" }, 0],
+    ["a pause of 2 hours outlasted the five-minute cache", {}, 7_200_000],
     ["the history was compacted", { compact: true, compactor: { compact: () => ({ messages: [] }) } }, 0],
   ])("a miss where %s", async (why, options, gap) => {
     const missing = { text: "Two.", usage: { cache_read_input_tokens: 0 } };
     const entries = await logOf([["One."], CACHED], [[missing], { ...CACHED, ...options }]);
     const second = entries.findLastIndex(({ type }) => type === "run_started");
-    const page = await render(entries.map((entry) => ({ ...entry, at: entry.at + (entry.seq < second ? 0 : gap) })));
+    const later = (entry) => ({
+      ...entry,
+      at: entry.at + gap,
+      sent: entry.sent && { ...entry.sent, at: entry.sent.at + gap },
+    });
+    const page = await render(entries.map((entry) => (entry.seq < second ? entry : later(entry))));
     expect(page.texts(".miss")).toEqual([`Missed the cache: ${why}.`]);
+  });
+
+  const MINUTE = 60_000;
+  /** The causes shown for the second of two replies, if the first left 100,000 tokens in the cache. */
+  async function missesOf(first, second, read = 0) {
+    const usage = (cacheReadTokens) => ({
+      inputTokens: 0,
+      outputTokens: 0,
+      cacheReadTokens,
+      cacheWriteTokens: 100_000 - cacheReadTokens,
+    });
+    const changes = [
+      { ...first, usage: usage(0) },
+      { ...second, usage: usage(read) },
+    ];
+    const entries = await logOf([["One."], CACHED], [["Two."], CACHED]);
+    const change = (entry) => entry.type === "reply_received" && { contextTokens: 100_000, ...changes.shift() };
+    return (await render(entries.map((entry) => ({ ...entry, ...change(entry) })))).texts(".miss");
+  }
+
+  test("a pause of 7 minutes is not blamed under the one-hour cache", async () => {
+    const [first, second] = [0, 7 * MINUTE].map((at) => ({ at, sent: { at, ttl: "1h" } }));
+    expect(await missesOf(first, second)).toEqual(["Missed the cache: the log does not tell why."]);
+  });
+
+  test("a lost conversation shows behind a large system prompt that was read", async () => {
+    expect(await missesOf({}, {}, 80_000)).toHaveLength(1);
+    expect(await missesOf({}, {}, 100_000)).toEqual([]);
+  });
+
+  test("a pause counts from the start of the request before", async () => {
+    const misses = await missesOf({ at: 4 * MINUTE, sent: { at: 0 } }, { at: 9 * MINUTE, sent: { at: 6 * MINUTE } });
+    expect(misses).toEqual(["Missed the cache: a pause of 6 minutes outlasted the five-minute cache."]);
   });
 
   test("a tiny cost does not read as nothing", async () => {

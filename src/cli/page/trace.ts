@@ -45,6 +45,8 @@ export interface Step {
   calls: Call[];
   /** Calls that started early, for a reply that was then discarded. */
   discardedStarts: EntryOf<"tool_started">[];
+  /** Those that were sent between this step and the next. */
+  keepAlives: EntryOf<"cache_warmed">[];
   /** Those that were raised on the way to this step, and belong to no call. */
   warnings: PlacedWarning[];
   /** Whether it is a notice that the model ignored before its run ended `stuck`. */
@@ -91,6 +93,7 @@ export class AgentTrace {
     this.warnings.push(...warnings);
     // Of an imported history, the page shows the calls only as blocks.
     (call?.step.entry.type === "reply_received" ? call.warnings : this.unplacedWarnings).push(...warnings);
+    if (entry.type === "cache_warmed") return void this.steps.at(-1)?.keepAlives.push(entry);
     if (entry.type === "tool_started" && !call) return void this.early.push(entry);
     if (!call || !("callId" in entry)) this.#addStep(reading);
     else {
@@ -119,6 +122,7 @@ export class AgentTrace {
       isRewound: isTakenBack,
       calls: [],
       discardedStarts: [],
+      keepAlives: [],
       warnings: this.unplacedWarnings.splice(0),
       runBill: this.account.latestRun,
     };

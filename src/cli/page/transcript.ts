@@ -2,9 +2,10 @@
 import type { MessageAdded } from "../../log/entries.js";
 import { looksLikeNotice } from "../../messages/authors.js";
 import { blocksOf, isCall, textOf, type Block, type Message } from "../../messages/messages.js";
-import { discardLabel, REWRITE_CAUSES } from "../../node/progress/wording.js";
+import { describeKeepAlives, discardLabel, REWRITE_CAUSES } from "../../node/progress/wording.js";
 import { blockView, code, content, collapsible, joinText, longText, preview, stateWrites } from "./blocks.js";
 import { callView, costBadge, outcomeBadge } from "./calls.js";
+import { billOf, sumBills } from "../ledger.js";
 import { billOfStep } from "./costs.js";
 import { endingLabel } from "./endings.js";
 import { billed, compact, count, date, joinWithDots, duration, json, price, integer } from "./format.js";
@@ -17,13 +18,19 @@ export function transcript(agent: AgentTrace): Html {
   let previous: Step | undefined;
   return [
     agent.steps.map((step) => {
-      const view = [step.warnings.map(warningView), stepView(step, agent, previous)];
+      const view = [step.warnings.map(warningView), stepView(step, agent, previous), keepAlivesView(step)];
       if (step.entry.type !== "prompt_denied") previous = step;
       return view;
     }),
     agent.unplacedWarnings.map(warningView),
     agent.early.length > 0 && el("div.step", {}, el("div.who", {}, "No reply yet"), earlyStarts(agent.early)),
   ];
+}
+
+function keepAlivesView({ keepAlives }: Step): Html {
+  if (keepAlives.length === 0) return [];
+  const words = meta(describeKeepAlives(keepAlives), billed(sumBills(keepAlives.map(billOf))));
+  return el("div.step.note.warmed", {}, el("div.who", {}, "Cache"), el("div.body", {}, words));
 }
 
 function warningView({ code, message, anchor }: PlacedWarning): Html {

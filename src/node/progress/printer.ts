@@ -46,6 +46,9 @@ export class ProgressPrinter {
 
   show(event: AgentEvent): void {
     const calls = "seq" in event ? this.#callsOf(event) : [];
+    const waited = "seq" in event ? this.#formatter.keepAlives(event) : [];
+    if (waited.length > 0) this.print(event.agent, waited);
+    if (event.type === "cache_warmed") return;
     if (this.#interrupted.delete(event.agent) && event.type === "message_added" && event.source === "loop") return;
     if (event.type === "reply_discarded" && event.text !== undefined) this.#interrupted.add(event.agent);
     this.releaseFailure();

@@ -3,6 +3,7 @@
 import { allInputTokens } from "../../guards/budget.js";
 import type { Call } from "../../log/calls.js";
 import type {
+  CacheWarmed,
   ContextRewritten,
   Entry,
   MessageAdded,
@@ -84,6 +85,8 @@ export class EntryFormatter {
 
   /** The model that each agent last asked. */
   readonly #models = new Map<string, string>();
+  /** Each agent's keep-alives since its last other entry. */
+  readonly #keepAlives = new Map<string, CacheWarmed[]>();
 
   constructor({ uncut = false } = {}) {
     this.#uncut = uncut;
@@ -94,6 +97,18 @@ export class EntryFormatter {
     const steps = agent.split("/").slice(1);
     const names = steps.map((step) => this.#callNames.get(step.slice(step.indexOf(":") + 1)) ?? quoteIfOdd(step));
     return names.length > 0 ? `    [${names.join("/")}] ` : "";
+  }
+
+  /** Takes every entry. The keep-alives of one wait get one line, which goes before the entry that ends the wait. */
+  keepAlives(entry: Entry): Line[] {
+    const sent = this.#keepAlives.get(entry.agent) ?? [];
+    if (entry.type === "cache_warmed") {
+      this.#keepAlives.set(entry.agent, [...sent, entry]);
+      return [];
+    }
+    if (!this.#keepAlives.delete(entry.agent)) return [];
+    const usd = sent.reduce((sum, { cost }) => sum + (cost?.billed ?? 0), 0);
+    return [{ ...remark(`Cache: ${describeKeepAlives(sent)}, ${dollars(usd)}`), style: "dim" }];
   }
 
   /**
@@ -160,7 +175,7 @@ export class EntryFormatter {
       case "context_rewritten":
         return [remark(`History rewritten: ${REWRITE_CAUSES[entry.cause] ?? entry.cause}`)];
       case "cache_warmed":
-        return entry.problem ? [remark(`The cache was not kept warm: ${entry.problem}`)] : [];
+        return []; // `keepAlives` tells of these together.
       case "summary_received":
         return entry.problem ? [remark(`Summary discarded: ${entry.problem}`)] : [];
       case "context_compacted": {
@@ -265,6 +280,12 @@ export class EntryFormatter {
     if (lines.length === 1) return [{ text: lines[0] ? `${head}: ${lines[0]}` : head, style }];
     return [{ text: `${head}:`, style }, ...lines.map((line) => ({ text: `    | ${line}` }))];
   }
+}
+
+export function describeKeepAlives(sent: readonly CacheWarmed[]): string {
+  const problems = sent.flatMap(({ problem }) => problem ?? []);
+  const failed = problems.length > 0 ? `, of which ${problems.length} failed (${problems.at(-1)})` : "";
+  return `${plural(sent.length, "keep-alive")}${failed}`;
 }
 
 const remark = (text: string): Line => ({ text: `  ! ${oneLine(text)}`, style: "yellow" });
