@@ -205,13 +205,13 @@ const ARN = "arn:aws:bedrock:us-east-1:123456789012";
 test.each([
   ["global.anthropic.claude-sonnet-5-6", bedrock, 1_000_000, 2],
   ["anthropic.claude-opus-4-6-v1", bedrock, 1_000_000, 5],
-  ["eu.anthropic.claude-haiku-4-5-20251001-v1:0", bedrock, 200_000, 1],
-  [`${ARN}:inference-profile/us.anthropic.claude-opus-5-6`, bedrock, 1_000_000, 4],
+  ["eu.anthropic.claude-haiku-4-5-20251001-v1:0", bedrock, 200_000, 1.1],
+  [`${ARN}:inference-profile/us.anthropic.claude-opus-5-6`, bedrock, 1_000_000, 4.4],
   [`${ARN}:application-inference-profile/a1b2c3`, bedrock, 200_000, undefined],
   ["anthropic.claude-3-5-sonnet-20241022-v2:0", bedrock, 200_000, undefined],
   ["anthropic.claude-fable-5-2", mantle, 1_000_000, 8],
-  ["claude-haiku-4-5@20251001", vertex, 200_000, 1],
-  ["claude-sonnet-4-6@default", vertex, 1_000_000, 3],
+  ["claude-haiku-4-5@20251001", vertex, 200_000, 1.1],
+  ["claude-sonnet-4-6@default", vertex, 1_000_000, 3.3],
   ["claude-opus-4-1@20250805", vertex, 200_000, undefined],
 ])("%s has its window, and its price or none", async (id, platform, window, usdPerMillion) => {
   const reply = { text: "Done.", usage: { input_tokens: 1000, output_tokens: 0 } };
