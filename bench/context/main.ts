@@ -1,11 +1,22 @@
-import { parseArgs } from "node:util";
-import { MOST_RATIO, report } from "./report.js";
-import { generatedShape, recordedShape } from "./shape.js";
+import { readFlags } from "../shared/flags.js";
+import { writePage } from "../shared/page.js";
+import { report } from "./report.js";
+import { generatedSessions, recordedSessions } from "./sessions.js";
 
-const { values } = parseArgs({ options: { ceiling: { type: "string", default: "80000" } } });
+const { smoke, write } = readFlags();
+const recorded = smoke ? undefined : recordedSessions(process.env.FUSELOOP_TEST_DATA);
+if (write && !recorded) throw new Error("--write needs FUSELOOP_TEST_DATA to name a folder with timed-sessions.json.");
+if (!recorded && !smoke) console.log("FUSELOOP_TEST_DATA names no folder with timed-sessions.json.");
+console.log(
+  `A simulation: a scripted replay of ${recorded ? "recorded" : "generated"} sessions. It measures cost, not task success.`,
+);
 
-const recorded = recordedShape(process.env.FUSELOOP_TEST_DATA);
-if (!recorded) console.log("FUSELOOP_TEST_DATA names no folder with run-shapes/coding.json, so the run is generated.");
+const { parts, broken, missed } = await report(recorded ?? generatedSessions());
+console.log(`\n${Object.values(parts).join("\n\n")}`);
+if (write) await writePage("context/README.md", parts);
 
-const ratio = await report(recorded ?? generatedShape(), Number(values.ceiling), console.log);
-process.exitCode = ratio <= MOST_RATIO ? 0 : 1;
+const failures = recorded ? [...broken, ...missed] : broken;
+if (failures.length > 0) {
+  console.error(`\nFailed: ${failures.join("; ")}.`);
+  process.exitCode = 1;
+}

@@ -1,98 +1,170 @@
-// Fills a shape with text, and plays it as the model. Every policy gets the same replies and the same summary.
-import { fakeApi, type FakeApi, type FakeCall, type FakeRequest } from "fuseloop/testing";
-import type { Shape } from "./shape.js";
-
-const WORDS = "const next = items.map((item) => item.size); // and then the result is checked again\n";
-const filler = (chars: number, label = ""): string => label.padEnd(chars, WORDS);
+// Fills a timed session with text, plays it as the model, and keeps the bill. Every policy gets the same replies.
+import type { Client } from "fuseloop";
+import { CHARS_PER_TOKEN, HOUR_MS, PromptCache, textOf, type Request } from "./cache.js";
+import type { TimedSession } from "./sessions.js";
 
 export const MODEL = "claude-sonnet-5-6";
-export const SYSTEM = filler(4000);
-export const INPUT_SCHEMA = { type: "object" as const, properties: { text: { type: "string" } } };
-/** About the 1,200 words that the built-in compactor asks for at most. */
-const SUMMARY = `<summary>${filler(8000, "Summary: ")}</summary>`;
+export const TOOL = { name: "work", description: "Works.", input_schema: { type: "object" as const } };
+/** USD per million tokens: the list prices of the model. */
+const PRICES = { uncached: 2, output: 10, read: 0.1, written5m: 2.5, written1h: 4 };
+const SUMMARY_TOKENS = 3000;
+/** What the model reads again after a compaction. It comes with the next tool result. */
+const REREAD_TOKENS = 15_000;
 
-interface Round {
-  text: string;
-  calls: FakeCall[];
-  /** What the user says before the next reply. */
-  said: string[];
+const WORDS = "then run the test and see ";
+const filler = (tokens: number, label: string): string => label.padEnd(tokens * CHARS_PER_TOKEN, WORDS);
+
+export const ITEMS = {
+  output: "Replies",
+  reads: "Cache reads",
+  writes: "Writing new tokens",
+  shortPause: "Writing again, after under an hour",
+  longPause: "Writing again, after an hour or more",
+  compaction: "Summaries, and writing what they leave",
+  keepAlive: "Keep-alives",
+};
+type Item = keyof typeof ITEMS;
+
+export interface Bill {
+  usd: Record<Item, number>;
+  summaries: number;
+  /** Summaries, and the times that old results were replaced by stubs. */
+  compactions: number;
+  userMessages: number;
+  /** How many of them the last request held, word for word. */
+  userMessagesKept: number;
+}
+
+export interface Answer {
+  content: object[];
+  stop_reason: string;
+  usage: Record<string, unknown>;
+  promptTokens: number;
 }
 
 export class Script {
-  readonly client: FakeApi["client"];
-  readonly toolNames = new Set<string>();
-  readonly userMessages: string[] = [];
-  readonly prompt: string[] = [];
-  readonly rounds: Round[] = [];
-  /** How many replies were still in the context after each summary. */
-  readonly repliesKept: number[] = [];
-  /** Called while a reply is on its way, with each message that the user sends after it. */
-  onUserMessage: (text: string) => void = () => {};
-  readonly #results = new Map<string, string>();
-  readonly #rejections: string[];
+  readonly system: string;
+  readonly #requests: TimedSession["requests"];
+  readonly #sleep: (ms: number) => Promise<unknown>;
+  readonly #cache = new PromptCache();
+  readonly #usd = Object.fromEntries(Object.keys(ITEMS).map((item) => [item, 0])) as Bill["usd"];
+  readonly #said: string[] = [];
   #played = 0;
-  #justSummarized = false;
-  #lastRequest: FakeRequest | undefined;
+  #summaries = 0;
+  #compactions = 0;
+  #toReread = 0;
+  #lastMessages: Request["messages"] = [];
 
-  constructor({ steps }: Shape) {
-    for (const step of steps) {
-      if ("userChars" in step) this.#addUserMessage(step.userChars);
-      else this.#addRound(step);
-    }
-    const api = fakeApi((request) => this.#reply(request), { keepRequests: false });
-    this.client = api.client;
-    this.#rejections = api.rejections;
+  constructor({ setupTokens, requests }: TimedSession, sleep: (ms: number) => Promise<unknown>) {
+    this.system = filler(setupTokens, "System: ");
+    this.#requests = requests;
+    this.#sleep = sleep;
   }
 
-  resultOf(callId: string): string {
-    const result = this.#results.get(callId);
-    if (result === undefined) throw new Error(`The script has no call "${callId}".`);
+  get isOver(): boolean {
+    return this.#played === this.#requests.length;
+  }
+
+  /** Waits out the gap before the next request, and returns what the user or the tool adds to it. */
+  async next(): Promise<string> {
+    const index = this.#played;
+    const [gapSeconds, fromUser, growth] = this.#requests[index]!;
+    await this.#sleep(gapSeconds * 1000);
+    const tokens = growth - this.#keptOfReply(index - 1);
+    if (fromUser || index === 0) {
+      this.#said.push(filler(tokens, `U${index} `));
+      return this.#said.at(-1)!;
+    }
+    const result = filler(tokens + this.#toReread, `T${index} `);
+    this.#toReread = 0;
     return result;
   }
 
-  /** How many of the user's messages the last request held, word for word. */
-  userMessagesKept(): number {
-    const sent = JSON.stringify(this.#lastRequest?.messages);
-    return this.userMessages.filter((text) => sent.includes(JSON.stringify(text))).length;
+  readonly client = {
+    beta: { messages: { create: async (request: Request) => this.#respond(request) } },
+  } as unknown as Client;
+
+  answer(request: Request): Answer {
+    const { read, written5m, written1h, uncached, writtenAgain, continues } = this.#cache.use(request);
+    const isKeepAlive = request.max_tokens <= 1;
+    const isSummary = !isKeepAlive && textOf(request.messages.at(-1) as object).includes("<summary>");
+    const { output, ...reply } = isKeepAlive
+      ? { content: [], stop_reason: "max_tokens", output: request.max_tokens }
+      : isSummary
+        ? this.#summary()
+        : this.#turn(request, continues);
+
+    const charge = (item: Item, microUsd: number): void => {
+      this.#usd[isKeepAlive ? "keepAlive" : isSummary ? "compaction" : item] += microUsd / 1e6;
+    };
+    const writing = written5m * PRICES.written5m + written1h * PRICES.written1h;
+    const again = writtenAgain && (writing * writtenAgain) / (written5m + written1h);
+    const gapSeconds = this.#requests[this.#played - 1]?.[0] ?? 0;
+    charge("output", output * PRICES.output);
+    charge("reads", read * PRICES.read);
+    charge(gapSeconds * 1000 < HOUR_MS ? "shortPause" : "longPause", again);
+    charge(continues ? "writes" : "compaction", writing - again + uncached * PRICES.uncached);
+
+    const usage = {
+      input_tokens: uncached,
+      output_tokens: output,
+      cache_read_input_tokens: read,
+      cache_creation_input_tokens: written5m + written1h,
+      cache_creation: { ephemeral_5m_input_tokens: written5m, ephemeral_1h_input_tokens: written1h },
+    };
+    return { ...reply, usage, promptTokens: read + written5m + written1h + uncached };
   }
 
-  /** A run that stopped early would look cheap. */
-  assertPlayed(): void {
-    if (this.#rejections.length > 0) throw new Error(`The fake refused a request: ${this.#rejections[0]}`);
-    if (this.#played !== this.rounds.length)
-      throw new Error(`Played ${this.#played} of ${this.rounds.length} replies.`);
+  bill(): Bill {
+    // A replay that stopped early would look cheap.
+    if (!this.isOver) throw new Error(`Played ${this.#played} of ${this.#requests.length} replies.`);
+    const sent = this.#lastMessages.map((message) => textOf(message as object)).join("");
+    return {
+      usd: this.#usd,
+      summaries: this.#summaries,
+      compactions: this.#compactions,
+      userMessages: this.#said.length,
+      userMessagesKept: this.#said.filter((text) => sent.includes(text)).length,
+    };
   }
 
-  #addUserMessage(chars: number): void {
-    const text = filler(chars, `User ${this.userMessages.length}: `);
-    this.userMessages.push(text);
-    (this.rounds.at(-1)?.said ?? this.prompt).push(text);
+  #respond(request: Request): object {
+    const { content, stop_reason, usage } = this.answer(request);
+    return request.stream ? stream(content, stop_reason, usage) : { model: MODEL, content, stop_reason, usage };
   }
 
-  #addRound(step: Extract<Shape["steps"][number], { calls: unknown }>): void {
-    const calls = step.calls.map(({ name, inputChars, resultChars }) => {
-      const id = `toolu_${String(this.#results.size).padStart(24, "0")}`;
-      this.#results.set(id, filler(resultChars));
-      this.toolNames.add(name);
-      return { id, name, input: { text: filler(inputChars - '{"text":""}'.length) } };
-    });
-    this.rounds.push({ text: filler(step.textChars), calls, said: [] });
+  #summary(): { content: object[]; stop_reason: string; output: number } {
+    const text = `<summary>${filler(SUMMARY_TOKENS, `S${++this.#summaries} `)}</summary>`;
+    return { content: [{ type: "text", text }], stop_reason: "end_turn", output: SUMMARY_TOKENS };
   }
 
-  #reply(request: FakeRequest): string | { text?: string; calls: FakeCall[] } {
-    if (JSON.stringify(request.messages.at(-1)).includes("<summary>")) {
-      this.#justSummarized = true;
-      return SUMMARY;
+  #turn({ messages }: Request, continues: boolean): { content: object[]; stop_reason: string; output: number } {
+    if (!continues) {
+      this.#compactions++;
+      this.#toReread = REREAD_TOKENS;
     }
-    if (this.#justSummarized) {
-      const replies = request.messages.filter(({ role }) => role === "assistant");
-      this.repliesKept.push(replies.filter((reply) => !JSON.stringify(reply).includes("Summary: ")).length);
-    }
-    this.#justSummarized = false;
-    this.#lastRequest = request;
-    const round = this.rounds[this.#played++];
-    if (!round) throw new Error("The script has ended.");
-    for (const text of round.said) this.onUserMessage(text);
-    return { text: round.text || undefined, calls: round.calls };
+    this.#lastMessages = messages;
+    const index = this.#played++;
+    const output = this.#requests[index]![3];
+    const text = { type: "text", text: filler(this.#keptOfReply(index), `A${index} `) };
+    if (this.#requests[index + 1]?.[1] !== 0) return { content: [text], stop_reason: "end_turn", output };
+    const call = { type: "tool_use", id: `toolu_${index}`, name: TOOL.name, input: {} };
+    return { content: [text, call], stop_reason: "tool_use", output };
   }
+
+  /** A reply is billed in full, but the recorded prompt sometimes grew by less, as when thinking was dropped. */
+  #keptOfReply(index: number): number {
+    return Math.min(this.#requests[index]?.[3] ?? 0, this.#requests[index + 1]?.[2] ?? Infinity);
+  }
+}
+
+/** Only the fields that the loop reads. */
+async function* stream(content: object[], stop_reason: string, usage: Answer["usage"]): AsyncGenerator<object> {
+  yield { type: "message_start", message: { model: MODEL, content: [], usage } };
+  for (const [index, content_block] of content.entries()) {
+    yield { type: "content_block_start", index, content_block };
+    yield { type: "content_block_stop", index };
+  }
+  yield { type: "message_delta", delta: { stop_reason }, usage };
+  yield { type: "message_stop" };
 }
