@@ -27,7 +27,7 @@ export async function runWithVercelAiSdk(options: AgentOptions, anthropic: Anthr
       tools: toolsFor(options, (answer) => answers.push(answer)),
       stopWhen: [isStepCount(limits?.turns ?? 50), () => answers.length > 0],
       providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } },
-      maxOutputTokens: 32_000, // as in the other two
+      maxOutputTokens: 64_000, // as in the other two
       abortSignal: signal,
       timeout: { toolMs: limits?.toolMs },
       onStepEnd: ({ usage }) => void steps.push(usage),

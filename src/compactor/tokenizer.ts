@@ -1,5 +1,6 @@
 // Counts tokens with tiktoken, which is loaded only when the context is close to the trigger.
 import type { Tiktoken } from "tiktoken/lite";
+import { yieldToEventLoop } from "../util/signals.js";
 
 // Encoding is quadratic in the length of a word, and unpunctuated Chinese is one long word.
 const SLICE_CHARS = 400;
@@ -8,8 +9,6 @@ const MAX_SLICES = 250;
 const BUSY_MS = 10;
 
 export type Tokenizer = (texts: readonly string[]) => Promise<number>;
-
-const yieldToEventLoop = (): Promise<void> => new Promise((resolve) => setTimeout(resolve));
 
 let loading: Promise<Tokenizer | undefined> | undefined;
 

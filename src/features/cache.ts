@@ -5,6 +5,7 @@ import type { Agent, Feature, Wrapped } from "../loop/agent.js";
 import { apiMessageOf } from "../model/api-errors.js";
 import type { Attempt, Remedy } from "../model/call.js";
 import { spendOf } from "../model/cost.js";
+import { atEndpoint } from "../model/facts.js";
 import type { Reply } from "../model/reply.js";
 import type { ModelChoice, Request } from "../model/request.js";
 import type { KeepWarm } from "./keep-warm.js";
@@ -13,7 +14,9 @@ import type { KeepWarm } from "./keep-warm.js";
 const COSTLY_USD = 0.03;
 
 /** What it costs to read these tokens from the cache, and how much more to write them again. Zero without prices. */
-function cachePrices({ facts, fields }: ModelChoice, tokens: number): { readUsd: number; missUsd: number } {
+function cachePrices({ config }: Agent, choice: ModelChoice, tokens: number): { readUsd: number; missUsd: number } {
+  const { fields } = choice;
+  const facts = atEndpoint(choice.facts, config.client);
   const forAnHour = fields.cache_control?.ttl === "1h" ? tokens : 0;
   const cache_creation = { ephemeral_1h_input_tokens: forAnHour, ephemeral_5m_input_tokens: tokens - forAnHour };
   const readUsd = spendOf({ cache_read_input_tokens: tokens }, facts, fields).cost?.billed ?? 0;
@@ -47,12 +50,13 @@ export class PromptCache implements Feature {
    * The one-hour cache costs more to write, so it is taken only once a pause that it would have bridged has cost money.
    * That is also the moment at which the change rewrites nothing, since the cache is cold.
    */
-  #withLifetime(choice: ModelChoice, { conversation: { cached }, config }: Agent): ModelChoice {
+  #withLifetime(choice: ModelChoice, agent: Agent): ModelChoice {
+    const { cached } = agent.conversation;
     if (!cached || this.#isHourRefused || choice.fields.cache_control !== undefined) return choice;
     const pauseMs = Date.now() - cached.at;
     const wasLost = pauseMs >= LIFETIME_MS["5m"] && pauseMs < LIFETIME_MS["1h"];
-    if (!cached.ttl && !(wasLost && cachePrices(choice, cached.tokens).missUsd >= COSTLY_USD)) return choice;
-    const { system, tools } = config.setup;
+    if (!cached.ttl && !(wasLost && cachePrices(agent, choice, cached.tokens).missUsd >= COSTLY_USD)) return choice;
+    const { system, tools } = agent.config.setup;
     if ([...system, ...tools].some(({ cache_control }) => cache_control?.ttl === "5m")) return choice;
     return { ...choice, fields: { ...choice.fields, cache_control: { type: "ephemeral", ttl: "1h" } } };
   }
@@ -73,7 +77,7 @@ export class PromptCache implements Feature {
     const miss = missOf(agent.conversation.cached, { ...entry, at: Date.now() });
     // A summary may be asked for on a shortened history, which is no fault.
     if (!miss || miss.isChosen || (!isReply && miss.causes.length === 0)) return;
-    const { missUsd } = cachePrices(this.#choice ?? agent.config.ownModel, miss.tokens);
+    const { missUsd } = cachePrices(agent, this.#choice ?? agent.config.ownModel, miss.tokens);
     if (missUsd < COSTLY_USD) return;
     const why = miss.causes.join(", and ") || "the cause is unknown";
     agent.warn("cache_miss", `${miss.tokens} tokens missed the cache, which cost $${missUsd.toFixed(2)} more: ${why}.`);
@@ -97,7 +101,7 @@ export class PromptCache implements Feature {
   #startKeepingWarm(agent: Agent, choice: ModelChoice): Promise<void> | undefined {
     const { cached } = agent.conversation;
     if (!cached || agent.config.options.keepWarm === false || choice.fields.cache_control === null) return undefined;
-    const prices = cachePrices(choice, cached.tokens);
+    const prices = cachePrices(agent, choice, cached.tokens);
     if (prices.missUsd < COSTLY_USD) return undefined;
     const start = (keepWarm: KeepWarm): void => (this.#keepWarm = keepWarm).start(choice, this.#betas, prices);
     if (this.#keepWarm) return void start(this.#keepWarm);

@@ -7,6 +7,7 @@ import type { Agent } from "../loop/agent.js";
 import { openServerCalls } from "../messages/server-work.js";
 import { fieldsOf } from "../model/api-errors.js";
 import { spendOf, type ApiUsage } from "../model/cost.js";
+import { atEndpoint } from "../model/facts.js";
 import { buildRequest, withTaskBudget, type ModelChoice, type Request } from "../model/request.js";
 
 /** How long before the cache expires it is renewed. That leaves time for a second try. */
@@ -74,7 +75,7 @@ export class KeepWarm {
     if (!endReservation) return;
 
     const entry = { type: "cache_warmed", model: request.model, sentAt: Date.now() } as const;
-    const spend = (usage: ApiUsage) => spendOf(usage, wait.choice.facts, request);
+    const spend = (usage: ApiUsage) => spendOf(usage, atEndpoint(wait.choice.facts, config.client), request);
     const outcome: Omit<CacheWarmed, keyof typeof entry> = await withTimeout(signal, TIMEOUT_MS, async (scope) => {
       const options = { signal: scope.signal, maxRetries: 0, timeout: TIMEOUT_MS, streamIdleTimeout: null };
       const response: unknown = await config.client.beta.messages.create(request, options);

@@ -4,7 +4,7 @@ import { HIDDEN, kindOfName } from "../guards/secrets.js";
 import type { ResultContent } from "../messages/messages.js";
 import { isError } from "../util/errors.js";
 import { isText } from "../util/shapes.js";
-import { onAbort } from "../util/signals.js";
+import { onAbort, yieldToEventLoop } from "../util/signals.js";
 import { attempt, isObject, MAX_DEPTH, plural } from "../util/text.js";
 import { MAX_STORED_CHARS, resultText } from "./clip.js";
 import { ToolError, type ToolContext } from "./tool.js";
@@ -244,7 +244,7 @@ async function drain(source: AsyncIterator<unknown>, signal: AbortSignal, take: 
     const hasEnough = take(value) === "enough";
     // A source that never waits would otherwise keep every timer, and so every fuse, from firing.
     if (steps % YIELD_EVERY_STEPS === 0 || performance.now() - yieldedAt >= YIELD_EVERY_MS) {
-      await new Promise((resolve) => setTimeout(resolve));
+      await yieldToEventLoop();
       yieldedAt = performance.now();
     }
     if (hasEnough || signal.aborted) return void (await source.return?.());

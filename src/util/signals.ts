@@ -52,3 +52,7 @@ export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
     clearTimeout(timer);
   }
 }
+
+/** Taken at import, so that long work goes on under a test runner's fake clock too. */
+const setRealTimeout = setTimeout;
+export const yieldToEventLoop = (): Promise<void> => new Promise((resolve) => setRealTimeout(resolve));

@@ -32,7 +32,9 @@ function setUp(script, { keepAlive, ...options } = {}) {
   };
   async function waitFor(minutes, more = { prompt: "Go." }) {
     const run = runAgent({ ...agent, ...more });
-    while (waits.length === 0) await Promise.race([run, settle()]);
+    const endsEarly = run.then(({ status }) => Promise.reject(new Error(`The run ended ${status} before it waited.`)));
+    endsEarly.catch(() => {});
+    while (waits.length === 0) await Promise.race([endsEarly, settle()]);
     for (let seconds = 0; seconds < minutes * 60; seconds += 20) await vi.advanceTimersByTimeAsync(20_000).then(settle);
     waits.pop()(true);
     return run;
