@@ -6,7 +6,7 @@ import type { CompactionTrigger, Setup } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
 import { newestWords, taskOf } from "../messages/authors.js";
 import { openServerCalls } from "../messages/server-work.js";
-import { mayBlameHistory, type Overflow } from "../model/api-errors.js";
+import type { Overflow } from "../model/rejections.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
 import { AgentError } from "../util/errors.js";
 import {
@@ -122,6 +122,7 @@ export class Compaction {
     try {
       await compact(this.#agent, config.compactor!, plan);
     } catch (error) {
+      const { mayBlameHistory } = await import("../model/rejections.js");
       // If the history is what the API rejects, only a turn can find a smaller one.
       const waitsForTurn = trigger === "manual" && mayPostpone && mayBlameHistory(error);
       // It stays due, also for a fallback model.

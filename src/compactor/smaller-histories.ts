@@ -14,9 +14,10 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
-import { withoutMedia, withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
+import { withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import type { PreparedTool } from "../tools/prepare.js";
+import { withoutMedia } from "./less-media.js";
 import { cutPoints, endingOnUser } from "./trim.js";
 
 export interface SmallerHistory {

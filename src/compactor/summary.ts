@@ -13,8 +13,8 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
-import { rejectionCause } from "../model/api-errors.js";
 import { callModel, retry, withRemedies, type Fault } from "../model/call.js";
+import { rejectionCause } from "../model/rejections.js";
 import type { Reply } from "../model/reply.js";
 import { accountFields, buildRequest, maxTokensOf, withTaskBudget, type ModelChoice } from "../model/request.js";
 import { safeSlice, shorten } from "../util/text.js";

@@ -16,7 +16,8 @@ import { safeSlice } from "../util/text.js";
 import type { Agent } from "./agent.js";
 import { addNotice, takeMessagesIfSafe } from "./inbox.js";
 import { addTurnNotices, isInactive, type TurnPlan } from "./plan-turn.js";
-import { endIfTooLarge, noteOutage, plansToTry, repairNamedFlaw, trySmallerHistory, type Repair } from "./remedies.js";
+import { noteOutage, plansToTry } from "./remedies.js";
+import type { Repair } from "./repairs.js";
 
 /** What the next try at a turn's reply is to do. */
 export interface TurnAttempt extends Attempt {
@@ -31,14 +32,19 @@ export interface TurnAttempt extends Attempt {
   trial?: SmallerHistory & { reply?: Reply; isAdopted?: boolean };
 }
 
+const repair =
+  (name: "repairNamedFlaw" | "trySmallerHistory" | "endIfTooLarge"): Remedy<TurnAttempt> =>
+  async (fault, ...rest) =>
+    fault.cause !== undefined && (await import("./repairs.js"))[name](fault, ...rest);
+
 /** Least loss first. */
 const REMEDIES: Remedy<TurnAttempt>[] = [
   askFeatures,
   retry,
-  repairNamedFlaw,
-  trySmallerHistory,
+  repair("repairNamedFlaw"),
+  repair("trySmallerHistory"),
   fallBack,
-  endIfTooLarge,
+  repair("endIfTooLarge"),
 ];
 
 /** A stop reason of our own, for a reply that `afterReply` denied. */

@@ -1,4 +1,4 @@
-// Reads a client's errors: whether to retry, which code to give the caller, and what a rejected request is blamed for.
+// Reads a client's errors: whether to retry, and which code to give the caller.
 import type { APIError } from "@anthropic-ai/sdk";
 import { AgentError, messageOf, type AgentErrorCode } from "../util/errors.js";
 import { isObject } from "../util/text.js";
@@ -41,7 +41,7 @@ const NO_CLOUD_CREDENTIALS = /^Failed to (resolve AWS|acquire Google OAuth) cred
 
 export const fieldsOf = (error: unknown): ClientError => (isObject(error) ? error : {});
 
-function statusOf(error: unknown): number | undefined {
+export function statusOf(error: unknown): number | undefined {
   const { status, type } = fieldsOf(error);
   return status ?? STATUS_OF_TYPE.get(type ?? "");
 }
@@ -57,7 +57,7 @@ export function apiMessageOf(error: unknown): string {
  * All that an error says of its cause. A gateway may put that in a code of its own, or in the provider's raw answer.
  * Quoted input is cut off, because a tool result that says "insufficient funds" tells nothing about the account.
  */
-function explanationOf(error: unknown): string {
+export function explanationOf(error: unknown): string {
   const { type, error: body } = fieldsOf(error);
   const inner = isObject(body) && isObject(body.error) ? body.error : {};
   const parts = [apiMessageOf(error), type, inner.code, isObject(inner.metadata) && inner.metadata.raw];
@@ -74,7 +74,7 @@ function isDisguisedRejection(error: unknown): boolean {
   const status = statusOf(error);
   if (status ? status < 500 : fieldsOf(error).name !== "APIError") return false;
   const explanation = explanationOf(error);
-  return LASTING_500.test(explanation) || readOverflow(explanation) !== undefined;
+  return LASTING_500.test(explanation) || tellsOfOverflow(explanation);
 }
 
 /** Whether the same request may succeed later. */
@@ -116,7 +116,7 @@ export function threadProblem(error: unknown): "lost" | "unsupported" | undefine
 }
 
 /** A request that failed after its reply had begun. The API accepted the history, so the history is not to blame. */
-class FailedReply extends AgentError {}
+export class FailedReply extends AgentError {}
 
 /** The code of `replay`'s answer to a request that it does not have. */
 export const FIXTURE_MISMATCH = "fixture_mismatch";
@@ -157,108 +157,20 @@ const WORDINGS = [
   /range of input length should be|`inputs` (tokens \+ `max_new_tokens` must be|must have less than)/i,
 ];
 
-const WINDOW = [
-  /(?:tokens|\+ \d+) > (\d+)/,
-  /(?:context|prompt|model|allowed input) (?:length|size|window|limit|window limit) (?:is |of |\()?(?:only )?(\d+)/i,
-  /(?:tokens allowed \(|exceeds the limit of |token limit: |should be \[1, |must be <= |must have less than )(\d+)/i,
-  /(\d+) maximum context/i,
-];
+export const tellsOfOverflow = (explanation: string): boolean => WORDINGS.some((wording) => wording.test(explanation));
 
-const PROMPT_TOKENS = [
-  /(\d+)(?: tokens| \+ \d+) > \d/,
-  // These come before the others, whose figure includes the tokens that were asked for the reply.
-  /(\d+) (?:of text input|in (?:the messages|your prompt)|input tokens|tokens from the input)/i,
-  /(?:request \(|input \(|resulted in |contains |requested:? (?:about )?|token count (?:of |\())(\d+)/i,
-  /(?:given: |input length |prompt has |keep the first )(\d+)/i,
-];
-
-/** The sizes in tokens, where the error gives them. */
-export interface Overflow {
-  tokens?: number;
-  window?: number;
-}
-
-function readOverflow(explanation: string): Overflow | undefined {
-  if (!WORDINGS.some((wording) => wording.test(explanation))) return undefined;
-  const text = explanation.replaceAll(/(?<=\d),(?=\d{3})/g, "");
-  const figure = (patterns: RegExp[]): number | undefined =>
-    patterns.map((pattern) => Number(pattern.exec(text)?.[1])).find((number) => number > 0);
-  return { tokens: figure(PROMPT_TOKENS), window: figure(WINDOW) };
-}
-
-/** A flaw of the history that the API names. Too many images count as `tooManyBytes`. */
-export type RejectionCause =
-  | { cause: "signature" | "toolReference" }
-  /** `paths` name the blocks at fault, as in `messages.2.content.0`. */
-  | { cause: "media" | "tooManyBytes"; paths: string[] }
-  | ({ cause: "tooManyTokens" } & Overflow);
-
-const CAUSE_OF_CODE = new Map<unknown, "media" | "tooManyBytes" | "toolReference">([
-  ["media_download_failed", "media"],
-  ["media_processing_failed", "media"],
-  ["image_dimensions_too_large", "media"],
-  ["document_text_limit_exceeded", "tooManyBytes"],
-  ["request_body_too_large_after_decoding", "tooManyBytes"],
-  ["request_json_values_limit_exceeded", "tooManyBytes"],
-  ["tool_reference_unresolved", "toolReference"],
-]);
-
-/** Past 20 images the API allows a smaller size than this, also for the earlier ones. */
-const MAX_SIDE_OF_MANY = 3000;
-const TOO_MANY_IMAGES = /too (many images|much media)|many-image|dimensions exceed.* [23]000 pixels/i;
-// Bedrock refuses too many bytes with a 400.
-const TOO_MANY_BYTES = /at 'body' failed .* length less than/;
-const STALE_THINKING = /signature.*thinking|thinking.*(signature|cannot be modified)|invalid `data` in `redacted/i;
-const NAMES_MEDIA =
-  /^messages\.[\w.]*\.(image|document|pdf)\b|^(?!tools\b|system\b)(?:messages[\w.]*: )?[^"'`]*\b(images?|pdf)\b/i;
 const CONTENT_POLICY = [
   /content[ _-]?(filter|policy|moderation|management policy)|(usage|safety) polic(y|ies)|safety system|was flagged/i,
   // DeepSeek, Kimi, GLM, Qwen and MiniMax.
   /content exists risk|considered high risk|(sensitive|inappropriate) content|input new_sensitive/i,
 ];
-const NO_VISION = /image input is not supported|support image input/i;
-const ABOUT_ACCOUNT =
-  /usage limits?|spend(ing)? limit|\bbilling\b|api[ _-]key|organization (has been|is) disabled|organization_on_hold/i;
-
-export function rejectionCause(error: unknown): RejectionCause | undefined {
-  if (!(error instanceof AgentError) || error.code !== "rejected" || isContentPolicyError(error.cause))
-    return undefined;
-  const status = statusOf(error.cause) ?? 0;
-  // This comes first, because Vertex says it with a 413.
-  const overflow = readOverflow(explanationOf(error.cause));
-  if (overflow) return { cause: "tooManyTokens", ...overflow };
-
-  const text = apiMessageOf(error.cause);
-  const { errorCode, details: given } = fieldsOf(error.cause);
-  const details: Record<string, unknown> = { ...given };
-  // The blocks at fault are in `details.paths`, or else at the start of the message.
-  const paths = Array.isArray(details.paths) ? details.paths.map(String) : [...(/^messages\.[\w.]+/.exec(text) ?? [])];
-  const isOverSum = Number(details.max_side_length_pixels) <= MAX_SIDE_OF_MANY || TOO_MANY_IMAGES.test(text);
-  if (isOverSum || status === 413 || TOO_MANY_BYTES.test(text)) return { cause: "tooManyBytes", paths };
-  const cause = CAUSE_OF_CODE.get(errorCode);
-  if (cause) return { cause, paths };
-  if (STALE_THINKING.test(text)) return { cause: "signature" };
-  if (/tool reference .* not found/i.test(text)) return { cause: "toolReference" };
-  const blamesMedia =
-    Array.isArray(details.paths) || NO_VISION.test(text) || (status === 400 && NAMES_MEDIA.test(text));
-  return blamesMedia ? { cause: "media", paths } : undefined;
-}
-
 /** Takes the client's own error. The loop treats it as it does the model's refusal. */
 export const isContentPolicyError = (error: unknown): boolean =>
   !isRetryable(error) && !isFirewallPage(error) && CONTENT_POLICY.some((words) => words.test(explanationOf(error)));
 
 /** A firewall in front of the API may block the caller, or a string in the history. Only a trial can tell which. */
-const isFirewallPage = (error: unknown): boolean =>
+export const isFirewallPage = (error: unknown): boolean =>
   statusOf(error) === 403 && /<(!doctype )?html/i.test(apiMessageOf(error));
-
-/** Whether the API rejected the request for a reason that may lie in its history. */
-export function mayBlameHistory(error: unknown): boolean {
-  if (!(error instanceof AgentError) || error instanceof FailedReply) return false;
-  if (rejectionCause(error) || isFirewallPage(error.cause)) return true;
-  if (error.code !== "rejected" || isContentPolicyError(error.cause)) return false;
-  return !ABOUT_ACCOUNT.test(explanationOf(error.cause));
-}
 
 /** Takes the client's own error. The API types no code for this, so any words to that effect count. */
 export function isContainerGone(error: unknown): boolean {

@@ -2,13 +2,8 @@
 // Those of Pydantic follow its format around an input of ours.
 import { APIError } from "@anthropic-ai/sdk";
 import { expect, test } from "vitest";
-import {
-  isContentPolicyError,
-  isRetryable,
-  mayBlameHistory,
-  rejectionCause,
-  toAgentError,
-} from "../../src/model/api-errors.js";
+import { isContentPolicyError, isRetryable, toAgentError } from "../../src/model/api-errors.js";
+import { mayBlameHistory, rejectionCause } from "../../src/model/rejections.js";
 
 /** Server, status, message, and the prompt's and the window's size where the message gives them. */
 const OVERFLOWS: [string, number, string, number?, number?][] = [
