@@ -4,10 +4,10 @@ import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createStore } from "fuseloop";
 import { fileStore } from "fuseloop/node";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { file, resultOf } from "../compactor/support.js";
 import { blocks, calls, start, tempFolder } from "../support.js";
-import { callsAgent, extendedAgent, storedAgent } from "./stored-agent.js";
+import { cacheAgent, callsAgent, extendedAgent, storedAgent } from "./stored-agent.js";
 import { resume } from "./support.js";
 
 const read = (...path) => readFileSync(join(import.meta.dirname, ...path), "utf8");
@@ -138,4 +138,19 @@ describe("the sample in v1-calls", () => {
       JSON.stringify({ tool: "refund", id: "refund_0", ok: true, input: '{"cents":4321}' }),
     );
   });
+});
+
+test("the sample in v1-cache reads whole, and goes on with the same messages and the one-hour cache", async () => {
+  const entries = entriesIn("v1-cache");
+  // After two hours only the log, and no pause, can be the reason for that lifetime.
+  vi.setSystemTime(entries.at(-1).at + 2 * 3_600_000);
+  onTestFinished(() => vi.useRealTimers());
+  const session = copyOfStore("v1-cache").session("ticket-45");
+  expect(await session.read()).toEqual(entries);
+
+  const { api, result } = await resume(session, ["Done."], { ...cacheAgent(), prompt: "Go on." });
+  const { messages } = api.requests[0];
+  const unmarked = JSON.stringify(messages, (key, value) => (key === "cache_control" ? undefined : value));
+  expect(JSON.parse(unmarked)).toEqual(JSON.parse(read("v1-cache/next-messages.json")));
+  expect([result.status, messages.at(-1).content.at(-1).cache_control.ttl]).toEqual(["done", "1h"]);
 });
