@@ -103,9 +103,9 @@ export class PromptCache implements Feature {
     if (!cached || agent.config.options.keepWarm === false || choice.fields.cache_control === null) return undefined;
     const prices = cachePrices(agent, choice, cached.tokens);
     if (prices.missUsd < COSTLY_USD) return undefined;
-    const start = (keepWarm: KeepWarm): void => (this.#keepWarm = keepWarm).start(choice, this.#betas, prices);
-    if (this.#keepWarm) return void start(this.#keepWarm);
-    return import("./keep-warm.js").then(({ KeepWarm }) => start(new KeepWarm(agent)));
+    return import("./keep-warm.js").then(({ KeepWarm }) =>
+      (this.#keepWarm ??= new KeepWarm(agent)).start(choice, this.#betas, prices),
+    );
   }
 
   onEnd(): Promise<void> | undefined {

@@ -1,11 +1,10 @@
 // Renews the prompt cache while an agent waits, by sending its last request again with no room for a reply.
 import { sanitizeError } from "../guards/sanitize.js";
-import { withTimeout } from "../guards/stop.js";
+import { Timeout, withTimeout } from "../guards/stop.js";
 import { expiryOf } from "../log/cache.js";
 import type { CacheWarmed } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
 import { openServerCalls } from "../messages/server-work.js";
-import { fieldsOf } from "../model/api-errors.js";
 import { spendOf, type ApiUsage } from "../model/cost.js";
 import { atEndpoint } from "../model/facts.js";
 import { buildRequest, withTaskBudget, type ModelChoice, type Request } from "../model/request.js";
@@ -14,6 +13,7 @@ import { buildRequest, withTaskBudget, type ModelChoice, type Request } from "..
 const MARGIN_MS = 60_000;
 const TIMEOUT_MS = 25_000;
 const RETRY_MS = 10_000;
+const START_POLL_MS = 1000;
 /** After this many failures in a row, the agent sends no more. */
 const MAX_FAILURES = 2;
 
@@ -55,11 +55,11 @@ export class KeepWarm {
     return this.#sending;
   }
 
-  #schedule(wait: Wait): void {
+  #schedule(wait: Wait, minMs = this.#failures * RETRY_MS): void {
     const { conversation, signal, fail } = this.#agent;
     if (wait !== this.#wait || !conversation.cached || signal.aborted) return;
     if (this.#failures >= MAX_FAILURES || wait.readUsd >= wait.leftUsd) return;
-    const dueInMs = Math.max(expiryOf(conversation.cached) - MARGIN_MS - Date.now(), this.#failures * RETRY_MS);
+    const dueInMs = Math.max(expiryOf(conversation.cached) - MARGIN_MS - Date.now(), minMs);
     wait.timer = setTimeout(() => (this.#sending = this.#send(wait).catch(fail)), dueInMs);
   }
 
@@ -69,6 +69,8 @@ export class KeepWarm {
     const { cached } = conversation;
     // After expiry, as when the machine has slept, it would be billed as a write.
     if (!cached || cached.changes.length > 0 || Date.now() >= expiryOf(cached)) return;
+    // A hook is still judging the prompt, so there is no run yet whose entry and cost this could be.
+    if (conversation.runSeq === undefined) return this.#schedule(wait, START_POLL_MS);
     const request = keepAliveFor(agent, wait, this.#failures > 0);
     // It must not be what uses up the money, and cannot wait for other requests to end.
     const endReservation = request && !signal.aborted && budget.reserveIfSpare(wait.readUsd);
@@ -84,9 +86,9 @@ export class KeepWarm {
       this.#failures = MAX_FAILURES;
       return { ...spent, problem: "It did not read the cache." };
     }).catch((error: unknown) => {
-      // With no answer from the server, it has probably been billed.
-      const isUnanswered = fieldsOf(error).status === undefined;
-      const usage = isUnanswered ? { cache_read_input_tokens: cached.tokens } : {};
+      // One that we cut off has probably been billed. One that failed, or found no server, has not.
+      const wasCutOff = signal.aborted || error instanceof Timeout;
+      const usage = wasCutOff ? { cache_read_input_tokens: cached.tokens } : {};
       return { ...spend(usage), problem: sanitizeError(error) };
     });
     this.#failures = outcome.problem ? this.#failures + 1 : 0;
@@ -100,13 +102,8 @@ export class KeepWarm {
 /** Undefined where the request cannot be made again harmlessly. It names no thread and no container. */
 function keepAliveFor({ conversation }: Agent, { choice, betas }: Wait, hasFailed: boolean): Request | undefined {
   const { messages, setup } = conversation;
-  const history = messages.slice(
-    0,
-    Math.max(
-      0,
-      messages.findLastIndex(({ role }) => role === "assistant"),
-    ),
-  );
+  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+  const history = messages.slice(0, Math.max(0, lastReply));
   // The server would go on with unfinished work of its own.
   if (!setup || history.at(-1)?.role !== "user" || openServerCalls(history).size > 0) return undefined;
   const { container, fallbacks, ...request } = buildRequest(withTaskBudget(choice, conversation), setup, history);

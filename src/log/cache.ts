@@ -20,6 +20,8 @@ export interface Sent {
 export interface Cached extends Sent {
   model: string;
   tokens: number;
+  /** Its entry does not tell the request's settings, so none of them can be said to have changed. */
+  isBare?: true;
   /** What has changed the prompt since, other than at its end. */
   changes: Cause[];
 }
@@ -47,11 +49,13 @@ export const expiryOf = ({ at, ttl }: Sent): number => at + LIFETIME_MS[ttl ?? "
 /** The cache after `entry`. `setup` is the one from before it. A rewind takes nothing back here. */
 export function noteCache(cached: Cached | undefined, entry: Entry, setup?: Setup): Cached | undefined {
   // A reply that was cut off has written to the cache all the same.
-  if (entry.type === "reply_received" || (entry.type === "reply_discarded" && entry.sent && !entry.trial)) {
+  if (entry.type === "reply_received" || (entry.type === "reply_discarded" && entry.sent)) {
     const { usage, contextTokens = Infinity, servedBy = entry.model } = entry as Answered & { contextTokens?: number };
     // With server tools the usage adds up several passes over the prompt, so the context's size bounds it.
     const tokens = Math.min(usage.cacheReadTokens + usage.cacheWriteTokens, contextTokens - usage.outputTokens);
-    return tokens > 0 ? { at: entry.at, ...entry.sent, model: servedBy, tokens, changes: [] } : undefined;
+    return tokens > 0
+      ? { ...(entry.sent ?? { at: entry.at, isBare: true }), model: servedBy, tokens, changes: [] }
+      : undefined;
   }
   if (!cached) return undefined;
   if (entry.type === "cache_warmed")
@@ -79,9 +83,11 @@ export function missOf(cached: Cached | undefined, request: Answered): Miss | un
   if (tokens < MIN_MISSED_TOKENS) return undefined;
   const causes = [...cached.changes];
   if (servedBy !== cached.model) causes.push({ text: `the turn before used ${cached.model}`, isChosen: true });
-  if (sent && sent.effort !== cached.effort) causes.push({ text: "the effort changed" });
-  if (sent && sent.thinking !== cached.thinking) causes.push({ text: "the thinking settings changed" });
-  if (sent && sent.toolChoice !== cached.toolChoice) causes.push({ text: "tool_choice changed", isChosen: true });
+  if (sent && !cached.isBare) {
+    if (sent.effort !== cached.effort) causes.push({ text: "the effort changed" });
+    if (sent.thinking !== cached.thinking) causes.push({ text: "the thinking settings changed" });
+    if (sent.toolChoice !== cached.toolChoice) causes.push({ text: "tool_choice changed", isChosen: true });
+  }
   const { at } = sent ?? request;
   if (at >= expiryOf(cached)) {
     const minutes = Math.round((at - cached.at) / 60_000);

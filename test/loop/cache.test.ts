@@ -1,4 +1,4 @@
-import { memoryStore, runAgent, subagent, tool } from "fuseloop";
+import { createStore, memoryStore, runAgent, subagent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { z } from "zod";
@@ -145,6 +145,31 @@ describe("while a run waits", () => {
     expect(keepAlives).toHaveLength(tries);
   });
 
+  test.each([
+    ["finds no server is free", () => Promise.reject(new Error("Connection error.")), false],
+    ["is given up counts as a read", () => new Promise(() => {}), true],
+  ])("one that %s", async (_, keepAlive, isBilled) => {
+    const { session, waitFor } = setUp(SLOW, { keepAlive });
+    await waitFor(10);
+    const tries = (await session.read()).filter(({ type }) => type === "cache_warmed");
+    expect(tries.map(({ cost }) => cost.billed > 0)).toEqual([isBilled, isBilled]);
+  });
+
+  test("none is sent for a run that never starts", async () => {
+    const { agent, session, keepAlives, say, waitFor } = setUp([calls({ name: "slow", id: "s1" })], {
+      with: ({ slow }) => ({ tools: [{ ...slow, needsApproval: true }] }),
+    });
+    await say(0);
+    vi.setSystemTime(Date.now() + 3.9 * MINUTE);
+    const hooks = { beforePrompt: () => agent.tools[0].run().then(() => ({ deny: "No." })) };
+    expect(await waitFor(0.3, { prompt: "Spam.", approvals: { s1: true }, hooks })).toMatchObject({
+      status: "refused",
+    });
+    expect(keepAlives).toEqual([]);
+    expect((await session.read()).at(-1).type).toBe("run_ended");
+    expect(vi.getTimerCount()).toBe(0);
+  });
+
   test("one that is under way as the run ends is cut off, and logged before the ending", async () => {
     let signal;
     const { session, waitFor } = setUp(SLOW, {
@@ -206,6 +231,17 @@ describe("a costly miss", () => {
     const { say } = setUp(["Noted.", cold], { request: { cache_control: { type: "ephemeral", ttl: "1h" } } });
     await say(0);
     expect(misses(await say(7))).toEqual([expect.stringMatching(/the cause is unknown/)]);
+  });
+
+  test("is not blamed on settings that an older log does not hold", async () => {
+    const { session, say } = setUp(() => "Noted.", { request: { output_config: { effort: "low" } } });
+    await say(0);
+    const { backend } = memoryStore();
+    const writer = await backend.open("s");
+    await writer.append((await session.read()).map(({ sent, ...entry }) => entry));
+    await writer.close();
+    const [miss] = misses(await say(7, { session: createStore(backend).session("s") }));
+    expect(miss).toMatch(/more: a pause of 7 minutes/);
   });
 
   test("that a compaction, a rewind or another model brings is not told", async () => {
