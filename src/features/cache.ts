@@ -1,5 +1,5 @@
 // Keeps one agent from paying for a cold prompt cache: chooses its lifetime, has it kept warm, and tells of a costly miss.
-import { LIFETIME_MS, missOf, type Sent } from "../log/cache.js";
+import { expiryOf, LIFETIME_MS, missOf, type Sent } from "../log/cache.js";
 import type { EntryBody } from "../log/entries.js";
 import type { Agent, Feature, Wrapped } from "../loop/agent.js";
 import { apiMessageOf } from "../model/api-errors.js";
@@ -53,9 +53,10 @@ export class PromptCache implements Feature {
   #withLifetime(choice: ModelChoice, agent: Agent): ModelChoice {
     const { cached } = agent.conversation;
     if (!cached || this.#isHourRefused || choice.fields.cache_control !== undefined) return choice;
-    const pauseMs = Date.now() - cached.at;
-    const wasLost = pauseMs >= LIFETIME_MS["5m"] && pauseMs < LIFETIME_MS["1h"];
-    if (!cached.ttl && !(wasLost && cachePrices(agent, choice, cached.tokens).missUsd >= COSTLY_USD)) return choice;
+    const wasLost = Date.now() >= expiryOf(cached) && Date.now() < cached.at + LIFETIME_MS["1h"];
+    const missUsd = wasLost ? cachePrices(agent, choice, cached.tokens).missUsd : 0;
+    // With little money left, too few requests follow to repay the dearer write.
+    if (!cached.ttl && !(missUsd >= COSTLY_USD && agent.budget.canSpare(2 * missUsd))) return choice;
     const { system, tools } = agent.config.setup;
     if ([...system, ...tools].some(({ cache_control }) => cache_control?.ttl === "5m")) return choice;
     return { ...choice, fields: { ...choice.fields, cache_control: { type: "ephemeral", ttl: "1h" } } };

@@ -24,6 +24,8 @@ class ThreadIgnored extends Error {}
 export class Threads implements Feature {
   #held: { id: string; rewrites: number; length: number } | undefined;
   #sent: "create" | "continue" | undefined;
+  /** The lifetime of the thread's cache markers. A longer one may not follow them. */
+  #ttl: unknown;
   #losses = 0;
   #isOff = false;
   /** Until the server has shown that it holds a thread: its count of the last request that was sent whole. */
@@ -44,7 +46,10 @@ export class Threads implements Feature {
   /** Cuts a request down to what the server lacks. After a rewrite, it lacks everything. */
   request(request: Request, { conversation }: Agent, trial?: readonly Message[]): Request {
     const { messages: history, rewrites } = conversation;
-    const held = this.#held;
+    const latest = request.messages.slice(-3).flatMap(blocksOf) as { cache_control?: { ttl?: string } | null }[];
+    const ttl = latest.findLast((block) => block.cache_control)?.cache_control?.ttl;
+    const held = ttl === this.#ttl ? this.#held : undefined;
+    this.#ttl = ttl;
     // However this attempt ends, the server's thread has moved on.
     this.#held = this.#sent = undefined;
     if (this.#isOff || trial) return request;

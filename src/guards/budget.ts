@@ -68,10 +68,14 @@ export class Budget {
     return this.#hold(worstCaseUsd);
   }
 
-  /** For a request that the run can do without. Undefined if that cost would use up the money. */
+  /** Whether money would be left after this much more. */
+  canSpare(usd: number): boolean {
+    return !this.#chain.some((budget) => budgetLimit(budget.#limits) && budget.#overLimit(usd));
+  }
+
+  /** For a request that the run can do without. Undefined if its cost would use up the money. */
   reserveIfSpare(usd: number): ((cost: Cost | undefined) => void) | undefined {
-    const isTight = (budget: Budget) => budgetLimit(budget.#limits) && budget.#overLimit(usd);
-    return this.#chain.some(isTight) ? undefined : this.#hold(() => usd);
+    return this.canSpare(usd) ? this.#hold(() => usd) : undefined;
   }
 
   #hold(worstCaseUsd: () => number): (cost: Cost | undefined) => void {

@@ -16,7 +16,7 @@ export interface Sent {
   toolChoice?: string;
 }
 
-/** What the latest request left in the cache. `at` is when that was last renewed. */
+/** What the latest request left in the cache. */
 export interface Cached extends Sent {
   model: string;
   tokens: number;
@@ -44,7 +44,8 @@ const CHOSEN: Partial<Record<Entry["type"], string>> = {
   session_rewound: "the session was rewound",
 };
 
-export const expiryOf = ({ at, ttl }: Sent): number => at + LIFETIME_MS[ttl ?? "5m"];
+export const expiryOf = ({ at, warmedAt = at, ttl }: Cached): number =>
+  Math.max(at, warmedAt) + LIFETIME_MS[ttl ?? "5m"];
 
 /** The cache after `entry`. `setup` is the one from before it. A rewind takes nothing back here. */
 export function noteCache(cached: Cached | undefined, entry: Entry, setup?: Setup): Cached | undefined {
@@ -58,8 +59,7 @@ export function noteCache(cached: Cached | undefined, entry: Entry, setup?: Setu
       : undefined;
   }
   if (!cached) return undefined;
-  if (entry.type === "cache_warmed")
-    return entry.problem ? cached : { ...cached, at: Math.max(cached.at, entry.sentAt) };
+  if (entry.type === "cache_warmed") return entry.problem ? cached : { ...cached, warmedAt: entry.sentAt };
   // The rewrite that goes with a new setup is no cause of its own.
   const chosen = !(entry.type === "context_rewritten" && entry.cause === "setup") && CHOSEN[entry.type];
   const text = entry.type === "setup_changed" ? setupChange(entry, setup) : chosen;

@@ -100,7 +100,7 @@ describe("while a run waits", () => {
 
   test("keep-alives end before they cost more than the miss", async () => {
     const { keepAlives, waitFor } = setUp(SLOW);
-    expect(misses(await waitFor(130))).toHaveLength(1);
+    expect(misses(await waitFor(130))).toEqual([expect.stringContaining("a pause of 2 hours")]);
     expect(keepAlives.length).toBeGreaterThan(20);
     expect(keepAlives.length).toBeLessThan(25);
   });
@@ -199,9 +199,20 @@ describe("the cache's lifetime", () => {
       "marked in the system prompt",
       { system: [{ type: "text", text: LARGE, cache_control: { type: "ephemeral", ttl: "5m" } }] },
     ],
+    ["near the end of the money", { limits: { usd: 0.2 } }],
     ["cheap to lose", { system: LARGE.slice(0, 10_000) }],
   ])("stays if it is %s", async (_, options) => {
     expect(await lifetimes([7, 7], options)).toEqual(["5m", "5m"]);
+  });
+
+  test("changes in a new thread", async () => {
+    const { api, turns, waitFor } = setUp(SLOW, { threads: true, keepWarm: false });
+    await waitFor(7);
+    expect(turns.map((request) => [request.thread.type, lifetimeOf(request)])).toEqual([
+      ["create", "5m"],
+      ["create", "1h"],
+    ]);
+    expect(api.rejections).toEqual([]);
   });
 
   test("goes back if the server refuses an hour", async () => {
