@@ -9,6 +9,7 @@ import type { PendingCall } from "../util/work.js";
 import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
 import { isUnfinishedFork, UNFINISHED_FORK, writeFork } from "./fork.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
+import type { PromptsOptions, SessionPrompt } from "./prompts.js";
 import type { SideEffectCall } from "./rewind.js";
 
 const STOP_WAIT_MS = 2000;
@@ -44,6 +45,11 @@ export class Session {
   follow(options: { from?: number; signal?: AbortSignal } = {}): AsyncGenerator<AgentEvent, void> {
     checkShape("session.follow", options, { from: wholeNumber(0), signal: SIGNAL });
     return followSession(this, this.#backend, options.from ?? 0, options.signal);
+  }
+
+  /** The prompts and notifications that no rewind has taken back, latest first. It works while a run is writing. */
+  async prompts(options: PromptsOptions = {}): Promise<SessionPrompt[]> {
+    return (await import("./prompts.js")).listPrompts(this, options);
   }
 
   /** Whether a run is writing to the session. Undefined if none of this process is, and the backend cannot tell more. */

@@ -1,0 +1,74 @@
+// Lists a session's prompts from the end of its log.
+import { MAIN_AGENT, type Entry, type MessageAdded } from "../log/entries.js";
+import type { Block } from "../messages/messages.js";
+import { misuse } from "../util/errors.js";
+import { checkShape, isText, shape, wholeNumber } from "../util/shapes.js";
+import type { Session } from "./session.js";
+
+export interface PromptsOptions {
+  /** Default 50. */
+  limit?: number;
+  /** Only those before this one: its `promptId`, or its `seq`. */
+  before?: string | number;
+}
+
+/** A prompt or a notification, as it was logged. */
+export interface SessionPrompt {
+  /** What `rewind` takes. Left out if the run was given none. */
+  promptId?: string;
+  seq: number;
+  /** Milliseconds since 1970. */
+  at: number;
+  content: Block[];
+  /** The words are the host's, not the user's. */
+  notification?: true;
+}
+
+const BEFORE = shape("a `promptId` or a `seq`", (value) => isText(value) || Number.isSafeInteger(value));
+/** A guess, which sets only how far back the first read begins. */
+const ENTRIES_PER_PROMPT = 8;
+
+const isPrompt = (entry: Entry): entry is Entry & MessageAdded =>
+  entry.agent === MAIN_AGENT &&
+  entry.type === "message_added" &&
+  (entry.source === "prompt" || "notification" in entry);
+
+export async function listPrompts(session: Session, options: PromptsOptions): Promise<SessionPrompt[]> {
+  checkShape("session.prompts", options, { limit: wholeNumber(1), before: BEFORE });
+  const seqs = await findPage(session, options);
+  const page: SessionPrompt[] = [];
+  if (seqs.length === 0) return page;
+  const wanted = new Set(seqs);
+  for await (const entry of session.entries(seqs[0]!)) {
+    if (!wanted.delete(entry.seq) || !isPrompt(entry)) continue;
+    const { promptId, seq, at, content } = entry;
+    page.push({
+      ...(promptId !== undefined && { promptId }),
+      seq,
+      at,
+      content,
+      ...(entry.source !== "prompt" && { notification: true }),
+    });
+    if (wanted.size === 0) break;
+  }
+  return page.reverse();
+}
+
+/** Reads more and more of the log's end, and holds no content. A rewind follows what it takes back, so none is missed. */
+async function findPage(session: Session, { limit = 50, before = Infinity }: PromptsOptions): Promise<number[]> {
+  const last = (await session.lastEntry())?.seq ?? 0;
+  const start = isText(before) ? last : Math.min(before, last);
+  for (let back = limit * ENTRIES_PER_PROMPT; ; back *= 4) {
+    const from = Math.max(0, start - back);
+    const found: { seq: number; promptId?: string }[] = [];
+    for await (const entry of session.entries(from)) {
+      if (isPrompt(entry)) found.push({ seq: entry.seq, promptId: entry.promptId });
+      while (entry.type === "session_rewound" && (found.at(-1)?.seq ?? -1) >= entry.to) found.pop();
+    }
+    const end = isText(before) ? found.find(({ promptId }) => promptId === before)?.seq : before;
+    if (end === undefined && from === 0)
+      throw misuse(`session.prompts: \`before\` is not the \`promptId\` of a prompt in session "${session.id}".`);
+    const seqs = found.flatMap(({ seq }) => (seq < (end ?? 0) ? seq : [])).slice(-limit);
+    if (seqs.length === limit || from === 0) return seqs;
+  }
+}
