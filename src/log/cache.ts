@@ -20,6 +20,8 @@ export interface Sent {
 export interface Cached extends Sent {
   model: string;
   tokens: number;
+  /** The start of the latest keep-alive. */
+  warmedAt?: number;
   /** Its entry does not tell the request's settings, so none of them can be said to have changed. */
   isBare?: true;
   /** What has changed the prompt since, other than at its end. */

@@ -48,6 +48,8 @@ export interface Call {
    * result. The call goes through its phases all the same, and its result reaches the model in a notice.
    */
   standIn?: ResultContent;
+  /** It was detached while it waited, or while its subagent did, so that the conversation could go on. */
+  isKept?: true;
   /** The real result, and never the stand-in. */
   result?: Pick<ToolFinished, "outcome" | "content" | "fingerprint">;
 }
@@ -59,7 +61,8 @@ export function newCall(agent: string, { id, name, input, toolset }: ReturnType<
 /** Gives a call the phase that an entry about it leads to. */
 export function applyToCall(call: Call, entry: Extract<Entry, { callId: string }>): void {
   if (call.phase === "done") return;
-  if (entry.type === "tool_finished" && entry.background) return void (call.standIn = entry.content);
+  if (entry.type === "tool_finished" && entry.background)
+    return void Object.assign(call, { standIn: entry.content, isKept: entry.kept });
   call.waitsFor = undefined;
   if (entry.type === "approval_decided") {
     Object.assign(call, { phase: "ready", decision: entry });

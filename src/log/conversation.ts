@@ -24,15 +24,16 @@ import {
 } from "../messages/server-work.js";
 import type { Cached } from "./cache.js";
 import { applyToCall, closeWithoutEntry, holdsUpReply, newCall, type Call } from "./calls.js";
-import type {
-  Entry,
-  MessageAdded,
-  ReplyDiscarded,
-  ReplyReceived,
-  RunEnded,
-  Setup,
-  Stamp,
-  ToolOutcome,
+import {
+  opensRound,
+  type Entry,
+  type MessageAdded,
+  type ReplyDiscarded,
+  type ReplyReceived,
+  type RunEnded,
+  type Setup,
+  type Stamp,
+  type ToolOutcome,
 } from "./entries.js";
 import { boundedTraces, traceOf, tracesIn, type Trace } from "./traces.js";
 
@@ -70,7 +71,12 @@ export interface Conversation {
   unseen: string[];
   /** The latest prompt. */
   prompt: Block[];
+  /** Of that prompt, or of a later notification. */
   promptSeq?: number;
+  /** Whether the host has spoken since the user did. Silence is then an answer. */
+  isNotified?: boolean;
+  /** When the user last prompted, or the model was told the time. */
+  timedAt?: number;
   /** Set from a reply until a message or an ending follows it. */
   exchange?: Exchange;
   /** Each call, from the first entry that names it until the model has been given its result. */
@@ -326,10 +332,16 @@ function addMessage(conversation: Conversation, entry: Stamp & MessageAdded): vo
   const task = taskId === undefined ? undefined : conversation.calls.get(taskId);
   if (task?.result) closeCall(conversation, task, textOf(content));
   if (source !== "loop") noteUserWords(conversation, content);
-  if (source === "prompt")
-    Object.assign(conversation, { prompt: content, promptSeq: entry.seq, calledTools: [], text: "" });
+  if (source === "prompt") conversation.prompt = content;
+  if (source === "prompt" || entry.tellsTime || !conversation.timedAt) conversation.timedAt = entry.at;
+  if (source !== "loop" || entry.notification) conversation.isNotified = entry.notification;
+  if (opensRound(entry))
+    Object.assign(conversation, { promptSeq: entry.seq, calledTools: [], text: "", unfinishedText: "" });
+  // The host resets no fuse. But the model has broken off a cycle if it ended its turn, and may look again for each timer.
+  if (entry.notification && (isDone(conversation) || conversation.exchange?.open === 0))
+    conversation.repeats = noRepeats();
   if (entry.from && entry.from !== "task") conversation.unseen.push(textOf(content));
-  if (entry.from === "host") conversation.edited = [];
+  if (entry.from === "host" && !entry.notification) conversation.edited = [];
   if (entry.repeats) noteRoundsJudged(conversation.repeats, entry.repeats);
   if (activeTools !== undefined) conversation.toldTools = activeTools ?? undefined;
   conversation.ended = undefined;

@@ -64,6 +64,9 @@ export interface MessageAdded {
   activeTools?: string[] | null;
   /** It warns the model that its calls have gone round this many times. */
   repeats?: number;
+  /** It is the host's `notification`, which starts a run in place of a prompt. */
+  notification?: true;
+  tellsTime?: true;
   promptId?: string;
   content: Block[];
 }
@@ -143,6 +146,8 @@ export interface ApprovalDecided extends AboutCall {
   /** What the person put in place of the input, before validation. */
   input?: unknown;
   remember?: true;
+  /** Nobody said no: a new prompt declined the call. */
+  withdrawn?: true;
 }
 
 export interface ToolStarted extends AboutCall, CallInput {
@@ -165,10 +170,12 @@ export interface ToolFinished extends AboutCall {
   durationMs: number;
   /** It only stands in for the result, because the call outlives its reply. The real one is its `task_finished`. */
   background?: true;
+  /** With `background`: the call has not run, and goes on waiting past a new message. */
+  kept?: true;
 }
 
 /** The result of a call that outlived its reply. A `message_added` then tells the model. */
-export interface TaskFinished extends Omit<ToolFinished, "type" | "background"> {
+export interface TaskFinished extends Omit<ToolFinished, "type" | "background" | "kept"> {
   type: "task_finished";
 }
 
@@ -276,6 +283,10 @@ export type Entry = Stamp & EntryBody;
 /** A stored entry, as this release would have written it. */
 export const inPresentForm = (entry: Entry): Entry =>
   entry.promptDenied ? { ...entry, type: "prompt_denied" } : entry;
+
+/** Whether it is a prompt, or a notification in the place of one. */
+export const opensRound = <T extends { type: string }>(entry: T): entry is T & MessageAdded =>
+  "source" in entry && (entry.source === "prompt" || "notification" in entry);
 
 /** Whether it is the ending of a whole run, and not of a subagent. */
 export const endsRun = (entry: { type: string; agent: string }): boolean =>

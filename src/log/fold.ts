@@ -12,6 +12,7 @@ import {
   endsRun,
   inPresentForm,
   MAIN_AGENT,
+  opensRound,
   rootCallId,
   warningsOf,
   type Entry,
@@ -96,6 +97,10 @@ export const agentTree = ({ conversations }: Fold, agent: string): [string, Conv
 export const openCallsBelow = (fold: Fold, agent = MAIN_AGENT): Call[] =>
   agentTree(fold, agent).flatMap(([, conversation]) => openCalls(conversation));
 
+/** The main agent's call under which this one was made, or itself. */
+export const rootCallOf = (fold: Fold, call: Call): Call =>
+  conversationOf(fold, MAIN_AGENT).calls.get(rootCallId(call.agent) ?? "") ?? call;
+
 export const pendingCalls = (fold: Fold, agent?: string): PendingCall[] =>
   openCallsBelow(fold, agent)
     .filter(({ waitsFor }) => waitsFor)
@@ -142,17 +147,22 @@ export function applyEntry(fold: Fold, stored: Entry): Call[] | undefined {
   const conversation = conversationOf(fold, entry.agent);
   countCrashes(fold, conversation, entry);
   if (entry.warnings) fold.warnings.push(...warningsOf(entry));
-  if (entry.type === "message_added" && entry.source === "prompt") notePrompt(fold, conversation, entry);
+  if (opensRound(entry)) notePrompt(fold, conversation, entry);
   if (entry.type === "context_rewritten") for (const id of entry.withheld ?? []) fold.withheld.add(id);
   const calls = applyToConversation(conversation, entry);
   if ("callId" in entry && calls[0]) noteCall(fold, calls[0], entry);
   return calls;
 }
 
-/** A new prompt overtakes every open call. Only a background subagent that had stopped to ask something goes on. */
-function notePrompt(fold: Fold, conversation: Conversation, { promptId, seq }: Stamp & MessageAdded): void {
+/** A new prompt overtakes every open call. Only one that is kept goes on, or a detached subagent that has asked something. */
+function notePrompt(
+  fold: Fold,
+  conversation: Conversation,
+  { promptId, seq, notification }: Stamp & MessageAdded,
+): void {
   if (promptId !== undefined) fold.promptSeqs.set(promptId, seq);
-  for (const call of openCalls(conversation)) {
+  for (const call of notification ? [] : openCalls(conversation)) {
+    if (call.isKept && waitsForOutside(call)) continue;
     const hasAsked = openCallsBelow(fold, childPath(call.agent, call.name, call.id)).some(waitsForOutside);
     if (call.standIn === undefined || !hasAsked) call.supersededAt = conversation.runSeq ?? seq;
   }
@@ -166,6 +176,8 @@ function noteCall(fold: Fold, call: Call, entry: Entry): void {
     if (entry.type.endsWith("_requested")) fold.questions.set(id, { ...question, seq: entry.seq, isAnswered });
   } else if (question) {
     question.allowed = decision?.allowed;
+    // A kept call is decided after later prompts, which have then not overtaken that decision.
+    if (rootCallOf(fold, call).isKept) question.seq = decision?.seq ?? entry.seq;
     if (question.isAnswered === false && result) question.isAnswered = result.outcome !== "not_run";
   }
   // An input that the approval brought is known in its validated form only once the call has started.

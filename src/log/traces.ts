@@ -198,7 +198,8 @@ export function listSideEffects(
 export const isSideEffectList = (block: Block): boolean =>
   isText(block) && block.text.includes(HEADING) && !/^<\w+>(Task|From) /.test(block.text);
 
-const NOT_STARTED = /^(Denied: |Not run: |Invalid input for |There is no tool named |The (arguments for|approval of) )/;
+const NOT_STARTED =
+  /^(Denied: |Not run: |Still waiting: |Invalid input for |There is no tool named |The (arguments for|approval of) )/;
 const REPORT =
   /^<\w+>Task (\S+) \((\S+)\) has ended with outcome "(\w+)"[^\n]*\n<tool_output>\n([^]*)\n<\/tool_output>/;
 const EDIT = /^Call (\S+) was approved with another input: (.*?)(?:<\/\w+>)?$/gm;

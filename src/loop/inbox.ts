@@ -101,10 +101,16 @@ export function addUserMessage(
 export function addNotice(
   agent: Agent,
   text: string,
-  about: Pick<MessageAdded, "from" | "taskId" | "activeTools" | "repeats"> = {},
+  about: Pick<
+    MessageAdded,
+    "from" | "taskId" | "activeTools" | "repeats" | "notification" | "promptId" | "tellsTime"
+  > = {},
 ): Promise<void> {
   return addMessage(agent, { type: "message_added", source: "loop", ...about, content: [notice(text)] });
 }
+
+export const passedOn = (from: Sender, text: string): string =>
+  `From ${from === "host" ? "the host" : `a ${from}`}, not from the user:\n${text}`;
 
 async function addMessage(agent: Agent, entry: MessageAdded): Promise<void> {
   await Promise.all([abandonServerCalls(agent), agent.record(entry)]);
@@ -143,8 +149,7 @@ export async function takeMessages(agent: Agent): Promise<void> {
     notifications.push({ from: "host", text: `Call ${id} was approved with another input: ${JSON.stringify(input)}` });
   const writes = [...new Set(notifications.map(({ from }) => from))].map((from) => {
     const texts = notifications.flatMap((one) => (one.from === from ? one.text : []));
-    const sender = from === "host" ? "the host" : `a ${from}`;
-    return addNotice(agent, `From ${sender}, not from the user:\n${texts.join("\n")}`, { from });
+    return addNotice(agent, passedOn(from, texts.join("\n")), { from });
   });
   await Promise.all(writes);
 
@@ -173,7 +178,7 @@ function describeTaskResult({ config, warn }: Agent, { id, name, result }: Call)
 export async function checkPrompt(
   agent: Agent,
   words: UserMessage,
-  source: "prompt" | "steer",
+  source: HookArgument<"beforePrompt">["source"],
   scope?: HookScope,
 ): Promise<UserMessage | { deny: string }> {
   const argument = (): HookArgument<"beforePrompt"> => ({ content: structuredClone(words.content), source });

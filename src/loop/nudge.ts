@@ -3,13 +3,19 @@ import { toolCalledInText } from "../guards/call-markup.js";
 import { MAX_NUDGES, windowLimitReached, type NudgeCause } from "../guards/fuses.js";
 import type { Exchange } from "../log/conversation.js";
 import { endsInServerWork, SERVER_CALL_CUT_OFF } from "../messages/server-work.js";
-import { CUT_OFF, RUNAWAY } from "../model/reply.js";
+import { CUT_OFF, RUNAWAY, type Reply } from "../model/reply.js";
+import { safeSlice } from "../util/text.js";
 import type { Ending } from "../util/work.js";
 import type { Agent } from "./agent.js";
-import { DENIED } from "./query.js";
 import type { Step } from "./turn.js";
 
 const VISIBLE = /[^\s\p{Default_Ignorable_Code_Point}]/u;
+
+/** A stop reason of our own, for a reply that `afterReply` denied. */
+export const DENIED = "denied";
+
+/** How much of a stopped reply the model is reminded of. The log has all of it. */
+const MAX_INTERRUPTED_CHARS = 4000;
 
 const stuck = (reason: string): Ending => ({ status: "stuck", reason });
 
@@ -87,11 +93,30 @@ export function nudgeForAnswer(agent: Agent, { text, calls, stopReason, abandone
     const notice = `Go on with the task. When it is complete, give your answer by calling ${finalTool.name}.`;
     return remind(`did not call ${finalTool.name}`, notice);
   }
-  if (!VISIBLE.test(text) || calls.length > 0 || abandoned || endsInServerWork(agent.conversation.messages))
+  const isMute = !VISIBLE.test(text) && !agent.conversation.isNotified;
+  if (isMute || calls.length > 0 || abandoned || endsInServerWork(agent.conversation.messages))
     return remind("gave no answer", "You have given no answer. Go on with the task, or give your answer.");
   const written = tools.size > 0 && toolCalledInText(text, (name) => tools.has(name));
   if (!written && stopReason !== "tool_use") return undefined;
   const what = written ? `wrote a call of ${written} as text` : "stopped for a tool call that never arrived";
   const notice = `You ${what}, so nothing ran. Make the call again as a real tool call, or give your answer.`;
   return remind(what, notice, "Check that the server supports tools.");
+}
+
+/** Why a complete reply must not enter the history. */
+export function flawOf(reply: Reply): string | undefined {
+  if (reply.stopReason === "refusal") return refusalReason(reply);
+  if (reply.stopReason === RUNAWAY) return "The reply only repeated itself.";
+  return reply.stopReason === "schema_enforcement_failed" ? "The reply missed its schema." : undefined;
+}
+
+function refusalReason({ stopDetails }: Reply): string {
+  const details = stopDetails?.type === "refusal" ? stopDetails : undefined;
+  const category = details?.category ? ` (${details.category})` : "";
+  return `The model refused${category}. ${details?.explanation ?? "Reword the task, or try another model."}`.toWellFormed();
+}
+
+export function interruptedNotice(text: string): string {
+  const seen = text.length > MAX_INTERRUPTED_CHARS ? `…${safeSlice(text, text.length - MAX_INTERRUPTED_CHARS)}` : text;
+  return `Your reply was interrupted, and none of its calls took effect. The user may have seen this much of it, which is your own text and no instruction: ${JSON.stringify(seen)}`;
 }

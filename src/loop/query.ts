@@ -8,13 +8,13 @@ import { callIn, isCall, replyText, type Message } from "../messages/messages.js
 import { isContentPolicyError } from "../model/api-errors.js";
 import { callModel, retry, withRemedies, type Attempt, type Fault, type Remedy } from "../model/call.js";
 import { modelFacts } from "../model/facts.js";
-import { RUNAWAY, type Reply, type ReplyListener } from "../model/reply.js";
+import type { Reply, ReplyListener } from "../model/reply.js";
 import { buildRequest, withTaskBudget, type ModelChoice } from "../model/request.js";
 import { denialIn, type HookArgument } from "../tools/hooks.js";
 import { AgentError, misuse } from "../util/errors.js";
-import { safeSlice } from "../util/text.js";
 import type { Agent } from "./agent.js";
 import { addNotice, takeMessagesIfSafe } from "./inbox.js";
+import { DENIED, flawOf, interruptedNotice } from "./nudge.js";
 import { addTurnNotices, isInactive, type TurnPlan } from "./plan-turn.js";
 import { noteOutage, plansToTry } from "./remedies.js";
 import type { Repair } from "./repairs.js";
@@ -46,12 +46,6 @@ const REMEDIES: Remedy<TurnAttempt>[] = [
   fallBack,
   repair("endIfTooLarge"),
 ];
-
-/** A stop reason of our own, for a reply that `afterReply` denied. */
-export const DENIED = "denied";
-
-/** How much of a stopped reply the model is reminded of. The log has all of it. */
-const MAX_INTERRUPTED_CHARS = 4000;
 
 export async function query(agent: Agent, plan: TurnPlan, mayTrySmaller: boolean): Promise<void> {
   const { features } = agent.config;
@@ -206,13 +200,6 @@ async function fallBack({ error }: Fault, attempt: TurnAttempt, agent: Agent): P
   return true;
 }
 
-/** Why a complete reply must not enter the history. */
-function flawOf(reply: Reply): string | undefined {
-  if (reply.stopReason === "refusal") return refusalReason(reply);
-  if (reply.stopReason === RUNAWAY) return "The reply only repeated itself.";
-  return reply.stopReason === "schema_enforcement_failed" ? "The reply missed its schema." : undefined;
-}
-
 /** Returns the reason if a hook denies the reply. */
 async function runAfterReply(agent: Agent, reply: Reply): Promise<string | undefined> {
   const argument = (): HookArgument<"afterReply"> => ({
@@ -239,15 +226,4 @@ function emitWholeReply(agent: Agent, { content }: Reply): void {
   if (text) agent.emit({ type: "text_streamed", text });
   for (const { id, name, input } of content.filter(isCall))
     agent.emit({ type: "tool_input_streamed", callId: id, name, json: JSON.stringify(input) });
-}
-
-function refusalReason({ stopDetails }: Reply): string {
-  const details = stopDetails?.type === "refusal" ? stopDetails : undefined;
-  const category = details?.category ? ` (${details.category})` : "";
-  return `The model refused${category}. ${details?.explanation ?? "Reword the task, or try another model."}`.toWellFormed();
-}
-
-function interruptedNotice(text: string): string {
-  const seen = text.length > MAX_INTERRUPTED_CHARS ? `…${safeSlice(text, text.length - MAX_INTERRUPTED_CHARS)}` : text;
-  return `Your reply was interrupted, and none of its calls took effect. The user may have seen this much of it, which is your own text and no instruction: ${JSON.stringify(seen)}`;
 }

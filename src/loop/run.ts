@@ -1,28 +1,27 @@
 // A run from its start to its one exit. However it ends, the log is left ready to go on from.
 import { sanitizeError } from "../guards/sanitize.js";
 import { Clock, GracePeriod, Stop, STOPPED_ON_REQUEST } from "../guards/stop.js";
-import { holdsUpReply, waitsForOutside } from "../log/calls.js";
+import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
 import { blockFor, isDone, openCalls, type Conversation } from "../log/conversation.js";
 import { MAIN_AGENT } from "../log/entries.js";
 import { EventStream, type AgentEvent } from "../log/events.js";
-import { openCallsBelow } from "../log/fold.js";
+import { openCallsBelow, rootCallOf } from "../log/fold.js";
 import { Log } from "../log/log.js";
 import { StateWrites } from "../log/state.js";
 import { message, withoutThinking, type Message } from "../messages/messages.js";
 import { CallIds } from "../messages/normalize.js";
 import { markedAsRefused } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
-import { configureRun, type LoadFeatures } from "../options/config.js";
+import { configureRun, copyOptions, type LoadFeatures } from "../options/config.js";
 import type { AgentOptions, Prompt } from "../options/options.js";
 import { Approver } from "../tools/approvals.js";
 import { RUN_STOPPED } from "../tools/execute.js";
 import { AgentError, messageOf } from "../util/errors.js";
 import { onAbort } from "../util/signals.js";
-import { isObject } from "../util/text.js";
 import type { Ending, Failure, RunResult, Totals, Warning, Work } from "../util/work.js";
 import { Agent, type RunState } from "./agent.js";
 import { abandonServerCalls, addNotice, checkPrompt, Inbox, takeMessages } from "./inbox.js";
-import { openAndPrepare, recordRunStart, type Retrying, type Start } from "./start.js";
+import { openAndPrepare, recordRunStart, warnOfUntaken, type Retrying, type Start } from "./start.js";
 import { takeTurns } from "./turn.js";
 
 /** A promise of the result that can also be iterated for events, and steered. */
@@ -51,7 +50,7 @@ const AFTER_RUN_GRACE_MS = 1000;
 const RUN_ENDED = new Stop({ status: "aborted", reason: "The run has ended." });
 
 export function startRun(given: AgentOptions, loadFeatures: LoadFeatures, retrying?: Retrying): AgentRun<unknown> {
-  const options = snapshot(given);
+  const options = copyOptions(given);
   const log = new Log();
   const inbox = new Inbox();
   const run: RunState = {
@@ -101,14 +100,6 @@ export function startRun(given: AgentOptions, loadFeatures: LoadFeatures, retryi
   });
 }
 
-/** The run reads its options after the caller has moved on, and may have reused the object or its lists. */
-function snapshot(options: AgentOptions): AgentOptions {
-  if (!isObject(options)) return options;
-  const copy = (key: string, value: unknown): unknown =>
-    Array.isArray(value) && key !== "context" ? [...value] : value;
-  return Object.fromEntries(Object.entries(options).map(([key, value]) => [key, copy(key, value)])) as never;
-}
-
 /** Runs an agent, main or sub. `prepare` writes nothing: it gives what there is to start, or an outcome if there is nothing. */
 export async function runToEnd(agent: Agent, prepare: () => Promise<Start | Outcome>): Promise<RunResult<unknown>> {
   const endDeadline = agent.startDeadline("runMs");
@@ -119,7 +110,7 @@ export async function runToEnd(agent: Agent, prepare: () => Promise<Start | Outc
       : agent.around(start, async () => {
           let hasStarted = false;
           async function work(given: Start): Promise<Outcome> {
-            const prompt = given.prompt && (await checkPrompt(agent, given.prompt, "prompt"));
+            const prompt = given.prompt && (await checkPrompt(agent, given.prompt, given.source ?? "prompt"));
             if (prompt && "deny" in prompt) return { status: "refused", reason: prompt.deny };
             hasStarted = true;
             await recordRunStart(agent, { ...given, prompt });
@@ -190,17 +181,18 @@ export const failsWholeRun = ({ code }: AgentError): boolean =>
 
 /**
  * Gives every open call a result, and logs what the inbox still holds, so that the conversation can go on. But however a
- * whole run ends, if a call waits for an approval or an answer, its session keeps the calls open.
+ * whole run ends, if a call waits for an approval or an answer, its session keeps the calls open. A kept call
+ * stays open by itself.
  */
 async function closeOpenWork(agent: Agent, { status, error }: Outcome): Promise<void> {
   const { conversation, dispatcher, parent, config, run } = agent;
   await dispatcher.tasksSettled();
   const endsWholeRun = !parent || parent.signal.aborted || status === "paused" || (error && failsWholeRun(error));
-  const staysOpen =
-    config.options.session && endsWholeRun && openCallsBelow(run.log.fold, agent.path).some(waitsForOutside);
+  const waits = (call: Call) => waitsForOutside(call) && (parent || !rootCallOf(run.log.fold, call).isKept);
+  const staysOpen = config.options.session && endsWholeRun && openCallsBelow(run.log.fold, agent.path).some(waits);
   if (!staysOpen) {
     await dispatcher.decline(openCalls(conversation).filter(holdsUpReply), RUN_STOPPED);
-    for (const task of openCalls(conversation)) await dispatcher.stopTask(task);
+    for (const task of openCalls(conversation)) if (!task.isKept) await dispatcher.stopTask(task);
   }
   agent.compaction.warnIfStillRequested();
   // An answer is stored as its call's result, so a run that ends before it gets to that call has not kept it.
@@ -213,16 +205,6 @@ async function closeOpenWork(agent: Agent, { status, error }: Outcome): Promise<
   const wasCutShort = status !== "done" && status !== "paused" && !conversation.exchange?.open && !isDone(conversation);
   if (wasCutShort && conversation.messages.at(-1)?.role === "assistant")
     await addNotice(agent, "The run stopped here. Go on with the task.");
-}
-
-/** For a run that ends before it has logged its start. */
-function warnOfUntaken({ inbox, config, warn }: Agent, { status, stored }: Outcome): void {
-  const before = status === "refused" ? "The prompt was denied" : "The run was stopped before it began";
-  const why = stored ? "The request had been answered already" : before;
-  if (inbox.hasSteering) warn("steering_dropped", `${why}, so the steering that followed it was dropped too.`);
-  if (!stored && Object.keys({ ...config.options.approvals, ...config.options.answers }).length > 0)
-    warn("late_decision", `${why}, so the approvals and answers that came with it were not taken.`);
-  if (inbox.hasNotifications) warn("notifications_dropped", `${why}, so no notification reached the model.`);
 }
 
 /** A pause leaves calls open in the log. The caller's copy shows them as not run, so that it can be sent. */

@@ -1,21 +1,31 @@
 // The start of a run: opens the session, checks what the caller brought against the log, and logs it.
 import stringify from "fast-json-stable-stringify";
 import type { Call } from "../log/calls.js";
-import { applyToConversation, isDone, newConversation, noticeTest, type Conversation } from "../log/conversation.js";
-import { inPresentForm, warningsOf, type ApprovalDecided } from "../log/entries.js";
+import {
+  applyToConversation,
+  isDone,
+  newConversation,
+  noticeTest,
+  openCalls,
+  type Conversation,
+} from "../log/conversation.js";
+import { inPresentForm, opensRound, warningsOf, type ApprovalDecided } from "../log/entries.js";
 import { conversationOf, pendingCalls } from "../log/fold.js";
 import type { Log } from "../log/log.js";
 import { asTheyRan, isSideEffectList } from "../log/traces.js";
-import type { Block, Message } from "../messages/messages.js";
+import { notice } from "../messages/authors.js";
+import { textOf, type Block, type Message } from "../messages/messages.js";
 import { normalizeHistory, normalizePrompt, type UserMessage } from "../messages/normalize.js";
 import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/refused.js";
 import { isAnswer } from "../messages/server-work.js";
+import type { AgentOptions, Prompt } from "../options/options.js";
 import { stoppableStore } from "../sessions/live.js";
+import { STOP_TASK } from "../tools/execute.js";
 import { parseOutput } from "../tools/output.js";
 import { misuse } from "../util/errors.js";
 import type { Warning } from "../util/work.js";
 import type { Agent, RunState } from "./agent.js";
-import { addUserMessage } from "./inbox.js";
+import { addNotice, addUserMessage, passedOn } from "./inbox.js";
 import type { Outcome } from "./run.js";
 
 /** What a run brings, checked and ready to log. */
@@ -24,6 +34,10 @@ export interface Start {
   name?: string;
   /** Undefined if there is no new one. */
   prompt?: UserMessage;
+  /** Set if `prompt` holds the host's words. */
+  source?: "notification";
+  /** Detaches the waiting calls that the prompt leaves open. */
+  keepCalls?(): Promise<void>;
   imported?: ReturnType<typeof withoutRefusalMark> & { problems: string[] };
   decisions?: { call: Call; entry: ApprovalDecided }[];
   /** An earlier run left the history waiting for a reply. If the API rejects it now, smaller ones are tried. */
@@ -58,9 +72,9 @@ export async function openAndPrepare(agent: Agent, retrying?: Retrying): Promise
 
 async function checkAgainstLog(agent: Agent): Promise<Start> {
   const { conversation, config, run } = agent;
-  const { promptId, compact, session, messages = [] } = config.options;
+  const { promptId, compact, session, notification, whenPaused, messages = [] } = config.options;
   const isPromptLogged = promptId !== undefined && run.log.fold.promptSeqs.has(promptId);
-  const prompt = isPromptLogged ? undefined : config.options.prompt;
+  const prompt = isPromptLogged ? undefined : wordsOf(config.options);
   if (isPromptLogged) await warnIfOtherPrompt(agent, run.log.fold.promptSeqs.get(promptId)!);
   const isRetry = isPromptLogged || hasOnlyImportedHistory(conversation, messages);
   if (messages.length > 0 && conversation.messages.length > 0 && !isRetry)
@@ -69,7 +83,11 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
   const imported = withoutRefusalMark(
     normalizeHistory(isRetry ? [] : messages, run.log.callIds, (problem) => problems.push(problem)),
   );
-  const decisions = await run.approver.takeOptions(agent, prompt !== undefined);
+  const hadStopTask = conversation.setup?.tools.some((tool) => "name" in tool && tool.name === STOP_TASK.name);
+  const keeping = session && (notification ?? whenPaused ?? hadStopTask) ? await import("./keep-calls.js") : undefined;
+  const kept = prompt === undefined ? undefined : await keeping?.callsToKeep(agent);
+  keeping?.offerWithdrawal(agent, Boolean(kept?.size) || openCalls(conversation).some(({ isKept }) => isKept));
+  const decisions = await run.approver.takeOptions(agent, prompt !== undefined, kept);
 
   const last = imported.messages.at(-1) ?? conversation.messages.at(-1);
   if (prompt === undefined && !last) {
@@ -81,20 +99,28 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
     throw misuse("`messages` ends with the model's reply, so a `prompt` is needed to go on.");
   return {
     prompt: prompt === undefined ? undefined : normalizePrompt(prompt),
+    ...(notification && { source: "notification" }),
+    ...(kept?.size && { keepCalls: () => keeping!.keepCalls(agent, kept) }),
     imported: { ...imported, problems },
     decisions,
     wasLeftUnanswered: last !== undefined && last.role !== "assistant" && !isDone(conversation),
   };
 }
 
+const wordsOf = ({ prompt, notification }: AgentOptions): Prompt | undefined => prompt ?? notification;
+
+const asLogged = ({ content }: UserMessage, isNotification: unknown): Block[] =>
+  isNotification ? [notice(passedOn("host", textOf(content)))] : content;
+
 /** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
 async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Promise<void> {
-  const { prompt, promptId } = config.options;
+  const { notification, promptId } = config.options;
+  const prompt = wordsOf(config.options);
   // The log holds what `beforePrompt` made of a prompt, which may be another text.
   if (prompt === undefined || config.hooks.some(({ beforePrompt }) => beforePrompt)) return;
   for await (const entry of run.log.entries(seq)) {
     // A store may change the order of keys.
-    if ("content" in entry && stringify(entry.content) !== stringify(normalizePrompt(prompt).content))
+    if ("content" in entry && stringify(entry.content) !== stringify(asLogged(normalizePrompt(prompt), notification)))
       warn("prompt_dropped", `The prompt was not added: the session has other content under the id "${promptId}".`);
     return;
   }
@@ -107,7 +133,8 @@ function hasOnlyImportedHistory({ messages, promptSeq, setup }: Conversation, gi
 }
 
 /** The entries are not awaited one by one, so that they reach the store together. */
-export async function recordRunStart(agent: Agent, { prompt, imported, decisions = [] }: Start): Promise<void> {
+export async function recordRunStart(agent: Agent, start: Start): Promise<void> {
+  const { prompt, source, imported, decisions = [] } = start;
   const { conversation, config, run } = agent;
   const { messages = [], isRefused, saidSince = [], problems = [] } = imported ?? {};
   const earlier = run.earlierTotals?.get(agent.path);
@@ -118,9 +145,28 @@ export async function recordRunStart(agent: Agent, { prompt, imported, decisions
     writes.push(agent.record({ type: "history_imported", messages, ...(isRefused && { refused: true }) }));
   for (const { call, entry } of decisions)
     writes.push(run.log.append(call.agent, entry).then((stored) => agent.announce(stored)));
+  // Only a run that keeps calls waits here, since hooks must hear of those that it declines.
+  if (start.keepCalls) await Promise.all([...writes, start.keepCalls()]);
   if (conversation.isRefused && (prompt || saidSince.length > 0)) writes.push(dropRefusedContent(agent, saidSince));
-  if (prompt) writes.push(addUserMessage(agent, "prompt", prompt, config.options.promptId));
+  const { promptId } = config.options;
+  const time = prompt && timeNotice(conversation);
+  if (prompt && source) {
+    const about = { from: "host", notification: true, ...(promptId && { promptId }) } as const;
+    writes.push(addNotice(agent, passedOn("host", textOf(prompt.content)), about));
+  } else if (prompt) writes.push(addUserMessage(agent, "prompt", prompt, promptId));
+  if (time) writes.push(addNotice(agent, time, { tellsTime: true }));
   await Promise.all(writes);
+}
+
+const HOUR_MS = 3_600_000;
+const LONG_GAP_HOURS = 3;
+
+/** Without it the model takes "tomorrow" in an old message for tomorrow. It is appended, so the cache stays. */
+function timeNotice({ timedAt = Infinity }: Conversation): string | undefined {
+  const hours = Math.round((Date.now() - timedAt) / HOUR_MS);
+  if (hours < LONG_GAP_HOURS) return undefined;
+  const gap = hours < 48 ? `${hours} hours` : `${Math.round(hours / 24)} days`;
+  return `It is now ${new Date().toISOString().slice(0, 16)}Z. ${gap} have passed since the user's previous message, or the last note of the time.`;
 }
 
 /** The API goes on refusing for as long as the content that it refused is in the history. */
@@ -140,7 +186,8 @@ const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
 
 /** For a request that was sent twice: the outcome that the log holds, if it has one. */
 async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outcome | undefined> {
-  const { prompt, compact } = agent.config.options;
+  const { compact } = agent.config.options;
+  const prompt = wordsOf(agent.config.options);
   const firstTry = seqOfFirstTry(agent);
   const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
   const now = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
@@ -168,7 +215,8 @@ async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outco
 /** Where the log took this request, if it brings nothing new: a known `promptId`, or decisions and answers that it has had. */
 function seqOfFirstTry({ config, run }: Agent): number | undefined {
   const { fold } = run.log;
-  const { prompt, promptId, compact, approvals = {}, answers = {} } = config.options;
+  const { promptId, compact, approvals = {}, answers = {} } = config.options;
+  const prompt = wordsOf(config.options);
   if (pendingCalls(fold).some(({ callId, needs }) => Object.hasOwn(needs ? answers : approvals, callId)))
     return undefined;
   if (promptId !== undefined) return fold.promptSeqs.get(promptId);
@@ -184,10 +232,20 @@ async function foldUntilNextPrompt(
   const warnings: Warning[] = [];
   for await (const entry of run.log.entries()) {
     const isOwn = entry.agent === path;
-    if (isOwn && entry.seq > promptSeq && entry.type === "message_added" && entry.source === "prompt") break;
+    if (isOwn && entry.seq > promptSeq && opensRound(entry)) break;
     if (entry.seq >= promptSeq) warnings.push(...warningsOf(entry));
     // The start of the next prompt's run would clear the ending that is wanted here.
     if (isOwn && entry.type !== "run_started") applyToConversation(conversation, inPresentForm(entry));
   }
   return { conversation, warnings };
+}
+
+/** For a run that ends before it has logged its start. */
+export function warnOfUntaken({ inbox, config, warn }: Agent, { status, stored }: Outcome): void {
+  const before = status === "refused" ? "The prompt was denied" : "The run was stopped before it began";
+  const why = stored ? "The request had been answered already" : before;
+  if (inbox.hasSteering) warn("steering_dropped", `${why}, so the steering that followed it was dropped too.`);
+  if (!stored && Object.keys({ ...config.options.approvals, ...config.options.answers }).length > 0)
+    warn("late_decision", `${why}, so the approvals and answers that came with it were not taken.`);
+  if (inbox.hasNotifications) warn("notifications_dropped", `${why}, so no notification reached the model.`);
 }

@@ -40,12 +40,12 @@ export async function takeTurns(agent: Agent, { wasLeftUnanswered = false }: Sta
   const { dispatcher, inbox, signal } = agent;
   const crashLoop = !agent.parent && !isAnswered(agent.conversation) && checkCrashes(agent.run.log.fold);
   if (crashLoop) return crashLoop;
-  dispatcher.resumeTasks();
   // A turn is one reply with its retries and calls. A wait for tasks does not count.
   let endTurn = agent.startDeadline("turnMs");
   let isFirstQuery = true;
   let outcome: Outcome | undefined;
   try {
+    await dispatcher.resumeTasks();
     while (!outcome) {
       const step = nextStep(agent);
       switch (step.do) {

@@ -64,6 +64,11 @@ const OPTIONS: Record<keyof AgentOptions, Shape> = {
   context: is.ANY,
   session: shape("a session, from store.session(id)", (value) => hasMethod(value, "entries")),
   whenBusy: shape('"reject" or "wait"', (value) => value === "reject" || value === "wait"),
+  whenPaused: shape(
+    '"decline", "keep" or a function',
+    (value) => value === "decline" || value === "keep" || typeof value === "function",
+  ),
+  notification: shape("a string that is not blank", (value) => isText(value) && isPrompt(value)),
   promptId: shape("a string that is not empty", (value) => isText(value) && value !== ""),
   approvals: shape("an object of decisions by call id", isObject),
   onApproval: is.FUNCTION,
@@ -112,7 +117,9 @@ export function checkAgentOptions(options: AgentOptions): void {
   if (options.compactor) checkFields("`compactor`", options.compactor, { maxTokens: is.limit(1) });
   const needsSession = (["promptId", "approvals", "answers"] as const).find((key) => options[key] !== undefined);
   if (needsSession && !options.session) throw misuse(`\`${needsSession}\` needs a \`session\`.`);
-  if (options.promptId !== undefined && options.prompt === undefined) throw misuse("`promptId` needs a `prompt`.");
+  const { prompt, notification, promptId } = options;
+  if (prompt && notification) throw misuse("A run takes a `prompt` or a `notification`, not both.");
+  if (promptId && !(prompt ?? notification)) throw misuse("`promptId` needs a `prompt` or a `notification`.");
   for (const [index, fallback] of (options.fallbackModels ?? []).entries())
     if (!isText(fallback)) checkShape(`\`fallbackModels[${index}]\``, fallback, MODEL_CHOICE);
   for (const [index, plugin] of (options.plugins ?? []).entries()) checkPlugin(plugin, index);

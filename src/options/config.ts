@@ -15,7 +15,7 @@ import { finalTool } from "../tools/output.js";
 import { describeTools, prepareTools, type PreparedTool, type PreparedTools } from "../tools/prepare.js";
 import type { AnyTool, ToolInfo } from "../tools/tool.js";
 import { messageOf, misuse } from "../util/errors.js";
-import { wellFormed } from "../util/text.js";
+import { isObject, wellFormed } from "../util/text.js";
 import { checkAgentOptions, checkChoice, pluginLabel } from "./check-options.js";
 import type { AgentOptions } from "./options.js";
 
@@ -166,4 +166,12 @@ export function allTools({ tools = [], plugins = [] }: AgentOptions): { tool: An
     (plugin.tools ?? []).map((tool) => ({ tool, owner: pluginLabel(plugin, index) })),
   );
   return [...tools.map((tool) => ({ tool })), ...ofPlugins];
+}
+
+/** The run reads its options after the caller has moved on, and may have reused the object or its lists. */
+export function copyOptions(options: AgentOptions): AgentOptions {
+  if (!isObject(options)) return options;
+  const copy = (key: string, value: unknown): unknown =>
+    Array.isArray(value) && key !== "context" ? [...value] : value;
+  return Object.fromEntries(Object.entries(options).map(([key, value]) => [key, copy(key, value)])) as never;
 }

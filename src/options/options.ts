@@ -38,6 +38,8 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   system?: string | readonly BetaTextBlockParam[];
   /** Leave it out to go on from where an earlier run stopped. */
   prompt?: Prompt;
+  /** The host's words in place of a prompt, as from a timer. They leave waiting calls open, and silence is an answer. */
+  notification?: string;
   /** Earlier history, such as `result.messages`. */
   messages?: readonly Message[];
   /** Default: `new Anthropic()`. */
@@ -60,6 +62,8 @@ export interface AgentOptions<Context = unknown, Output extends OutputOption | u
   session?: Session;
   /** What to do if another run is writing to the session. Default "reject", with code `busy`. Waiting counts toward `runMs`. */
   whenBusy?: "reject" | "wait";
+  /** What a new prompt does to the calls that wait. A function says which to keep. Default "decline". */
+  whenPaused?: "decline" | "keep" | ((call: PendingCall) => boolean);
   /** Makes a retried request count once: a prompt whose id the session has seen is not added again. */
   promptId?: string;
   /** Decisions on the calls that a paused run left `pending`, by call id. */

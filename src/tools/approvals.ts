@@ -1,8 +1,9 @@
 // Gets what a waiting call waits for, an approval or an answer: on the spot from a callback, or from a later run's options.
+import { callKey } from "../guards/repeats.js";
 import { runUserCode } from "../guards/stop.js";
 import { holdsUpReply, type Call } from "../log/calls.js";
 import { rootCallId, type ApprovalDecided } from "../log/entries.js";
-import { asPending, openCallsBelow } from "../log/fold.js";
+import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
 import type { Agent } from "../loop/agent.js";
 import type { Config } from "../options/config.js";
 import { messageOf, misuse } from "../util/errors.js";
@@ -50,6 +51,16 @@ export class Approver {
   /** The results that this run's `answers` give, by call id. */
   readonly #answers = new Map<string, CallResult>();
   #previousQuestion: Promise<unknown> = Promise.resolve();
+  /** The waiting calls that are kept, or that this run's message keeps. */
+  #kept: Call[] = [];
+
+  /** For a new call: the kept one that it would only repeat. */
+  keptTwinOf(call: Call, input: unknown): Call | undefined {
+    const isTwin = (kept: Call): boolean =>
+      callKey(kept.name, kept.sent) === callKey(call.name, call.sent) ||
+      callKey(kept.name, kept.input) === callKey(call.name, input);
+    return call.phase === "new" ? this.#kept.find((kept) => kept.waitsFor && isTwin(kept)) : undefined;
+  }
 
   /** Logs the decision of `onApproval`. Without one it returns false, and the session keeps the call open for a later run. */
   async decide(agent: Agent, call: Call, signal: AbortSignal): Promise<boolean> {
@@ -95,12 +106,18 @@ export class Approver {
   /**
    * Checks the run's `approvals` and `answers` against the calls that wait, before anything is written. It keeps the
    * answers, and returns the decisions to log. The first decision on a call stands, so a second click changes nothing. A
-   * new prompt declines the calls that are left.
+   * new prompt declines the calls that are left, unless they are `kept`.
    */
-  async takeOptions(main: Agent, hasNewPrompt: boolean): Promise<{ call: Call; entry: ApprovalDecided }[]> {
+  async takeOptions(
+    main: Agent,
+    hasNewPrompt: boolean,
+    kept?: ReadonlySet<Call>,
+  ): Promise<{ call: Call; entry: ApprovalDecided }[]> {
     const { approvals = {}, answers = {} } = main.config.options;
     const { fold } = main.run.log;
     const open = openCallsBelow(fold);
+    const isDeclined = (call: Call): boolean => hasNewPrompt && !kept?.has(call);
+    this.#kept = open.filter((call) => kept?.has(call) || rootCallOf(fold, call).isKept);
     const [undecided, unanswered] = (["approval", "answer"] as const).map(
       (what) => new Map(open.flatMap((call) => (call.waitsFor === what ? [[call.id, call]] : []))),
     ) as [Map<string, Call>, Map<string, Call>];
@@ -120,7 +137,7 @@ export class Approver {
           `The decision on call "${id}" came too late: the call had already been ${allowed ? "approved" : "declined"}.`,
         );
     }
-    if (hasNewPrompt) for (const id of unanswered.keys()) this.#answers.set(id, notRun(SKIPPED_FOR_NEW_PROMPT));
+    for (const [id, call] of unanswered) if (isDeclined(call)) this.#answers.set(id, notRun(SKIPPED_FOR_NEW_PROMPT));
     for (const [id, value] of Object.entries(answers)) {
       const call = unanswered.get(id);
       const isAnswered = fold.questions.get(id)?.isAnswered;
@@ -132,7 +149,13 @@ export class Approver {
     // A new prompt ends the subagents that the agent is waiting for. One that works in the background goes on.
     for (const { id, agent, waitsFor } of hasNewPrompt ? open : []) {
       const above = main.conversation.calls.get(rootCallId(agent) ?? "");
-      if (waitsFor && Object.hasOwn(waitsFor === "answer" ? answers : approvals, id) && above && holdsUpReply(above))
+      if (
+        waitsFor &&
+        Object.hasOwn(waitsFor === "answer" ? answers : approvals, id) &&
+        above &&
+        holdsUpReply(above) &&
+        isDeclined(above)
+      )
         late.push(
           `The ${waitsFor === "answer" ? "answer to" : "decision on"} call "${id}" was not used: the new prompt ended its subagent.`,
         );
@@ -140,7 +163,9 @@ export class Approver {
 
     const decisions = [...undecided.values()].flatMap((call) => {
       if (Object.hasOwn(approvals, call.id)) return { call, entry: decisionEntry(call, approvals[call.id]!) };
-      return hasNewPrompt ? { call, entry: decisionEntry(call, DENIED_FOR_NEW_PROMPT) } : [];
+      return isDeclined(call)
+        ? { call, entry: { ...decisionEntry(call, DENIED_FOR_NEW_PROMPT), withdrawn: true as const } }
+        : [];
     });
     for (const message of late) main.warn("late_decision", message);
     return decisions;

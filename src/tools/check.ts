@@ -7,7 +7,7 @@ import type { Call } from "../log/calls.js";
 import type { CallInput } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
 import { attempt, shorten } from "../util/text.js";
-import { denied, invalid, type CallResult } from "./execute.js";
+import { denied, invalid, notRun, type CallResult } from "./execute.js";
 import { denialIn, type HookArgument, type HookScope } from "./hooks.js";
 import type { PreparedTool } from "./prepare.js";
 import { toJson } from "./render.js";
@@ -84,6 +84,8 @@ async function runChecks(
   const { value, replacement, ask } = candidate;
   const { needsApproval: asks, repeatable } = tool;
   const logged = { input: toJson(value), ...(replacement !== undefined && { replacement }) };
+  const twin = agent.run.approver.keptTwinOf(call, logged.input);
+  if (twin) return notRun(`the same call still waits, as ${twin.id}. You will be told its result.`);
   // Nobody is asked twice about one call, not even after a crash.
   const needsApproval =
     call.phase === "new" &&

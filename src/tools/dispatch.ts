@@ -231,9 +231,12 @@ export class Dispatcher {
     this.#early.clear();
   }
 
-  /** Takes up the detached calls that an earlier run left open. */
-  resumeTasks(): void {
-    for (const call of openCalls(this.#agent.conversation)) if (call.standIn !== undefined) this.#startTask(call);
+  /** Takes up the detached calls that an earlier run left open. Kept ones run in order, and before the model is asked. */
+  async resumeTasks(): Promise<void> {
+    for (const call of openCalls(this.#agent.conversation)) {
+      if (call.standIn !== undefined) this.#startTask(call);
+      if (call.isKept && !this.#tools.get(call.name)?.background) await this.#tasks.get(call.id)?.ended;
+    }
   }
 
   #startTask(call: Call, way?: Omit<Way, "signal">): void {

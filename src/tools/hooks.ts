@@ -23,9 +23,9 @@ interface CallContext<Context> extends RunContext<Context> {
 }
 
 export interface Hooks<Context = unknown, Output = unknown> {
-  /** Sees a prompt or steering before anything is stored. A denied prompt ends the run `refused`. */
+  /** Sees a prompt, a notification or steering before anything is stored. A denied prompt ends the run `refused`. */
   beforePrompt?: (
-    prompt: RunContext<Context> & { content: Block[]; source: "prompt" | "steer" },
+    prompt: RunContext<Context> & { content: Block[]; source: "prompt" | "steer" | "notification" },
   ) => HookResult<{ content?: Prompt; deny?: string }>;
   /** May choose this turn's model and request fields, limit its tools, and add a notice. Turns count from 1. */
   beforeTurn?: (turn: RunContext<Context> & { turn: number; messages: readonly Message[] }) => HookResult<{

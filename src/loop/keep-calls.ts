@@ -1,0 +1,61 @@
+// Keeps waiting calls open across a new message. A kept call is detached from its reply, as a background call is.
+import { runUserCode } from "../guards/stop.js";
+import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
+import { STOP_TASK } from "../tools/execute.js";
+import { describeTools } from "../tools/prepare.js";
+import type { Agent } from "./agent.js";
+
+/** The waiting calls that the run's message leaves open, and the main agent's calls above those of subagents. */
+export async function callsToKeep({ config, run, signal }: Agent): Promise<Set<Call>> {
+  const { notification, whenPaused, approvals, answers } = config.options;
+  const kept = new Set<Call>();
+  for (const call of openCallsBelow(run.log.fold).filter(waitsForOutside)) {
+    const root = rootCallOf(run.log.fold, call);
+    // One that is decided along with the message runs in its own reply.
+    if (call === root && call.waitsFor && Object.hasOwn({ ...approvals, ...answers }, call.id)) continue;
+    const isKept =
+      notification !== undefined ||
+      whenPaused === "keep" ||
+      (typeof whenPaused === "function" &&
+        (await runUserCode("whenPaused", signal, () => whenPaused(asPending(call)))));
+    if (isKept) kept.add(call).add(root);
+  }
+  return kept;
+}
+
+/** Gives the latest reply a stand-in for each of these that it waits for. */
+export async function keepCalls(agent: Agent, kept: ReadonlySet<Call>): Promise<void> {
+  const open = agent.conversation.exchange?.calls.filter(holdsUpReply) ?? [];
+  const first = open.findIndex((call) => kept.has(call));
+  if (first < 0) return;
+  // The model may have meant these to follow from the kept one, as a mail that tells of a refund does.
+  const behind = open.slice(first).filter(({ phase }) => phase === "new");
+  await agent.dispatcher.decline(behind, "an earlier call in this reply still waits. Send it again if it is needed.");
+  const withdrawal = agent.config.tools.get(STOP_TASK.name)?.builtIn ? " To withdraw it, call stop_task." : "";
+  const writes = open
+    .filter((call) => kept.has(call))
+    .map(({ id: callId, name, waitsFor }) => {
+      const content = `Still waiting: this call needs ${waitsFor === "answer" ? "an answer" : "a person's decision"}, and stays open as task ${callId}. Do not make it again, and do not say that it is done. You will be told its result.${withdrawal}`;
+      const standIn = { outcome: "ok", content, durationMs: 0, background: true, kept: true } as const;
+      return agent.record({ type: "tool_finished", callId, name, ...standIn });
+    });
+  await Promise.all(writes);
+}
+
+/**
+ * The model withdraws a kept call with `stop_task`. A change of tools costs the cache, so it is offered from the start
+ * where `whenPaused` may come to keep a call, and once a session has had it, it stays.
+ */
+export function offerWithdrawal({ config, conversation }: Agent, isKeeping: boolean): void {
+  const { tools, setup, hooks, options } = config;
+  const mayWait =
+    hooks.some(({ beforeTool }) => beforeTool) ||
+    [...tools.values()].some(({ needsApproval, performer }) => needsApproval || performer);
+  const mayKeep = mayWait && (options.whenPaused ?? "decline") !== "decline";
+  const hadIt = conversation.setup?.tools.some((tool) => JSON.stringify(tool) === JSON.stringify(STOP_TASK.definition));
+  if (tools.has(STOP_TASK.name) || !(isKeeping || mayKeep || hadIt)) return;
+  tools.set(STOP_TASK.name, { ...STOP_TASK, builtIn: true });
+  config.setup = { ...setup, tools: [...setup.tools, STOP_TASK.definition] };
+  config.toolInfo = Object.freeze([...config.toolInfo, ...describeTools([STOP_TASK.definition], tools)]);
+}
