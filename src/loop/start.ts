@@ -83,10 +83,12 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
   const imported = withoutRefusalMark(
     normalizeHistory(isRetry ? [] : messages, run.log.callIds, (problem) => problems.push(problem)),
   );
+  const hasKept = openCalls(conversation).some(({ isKept }) => isKept);
   const hadStopTask = conversation.setup?.tools.some((tool) => "name" in tool && tool.name === STOP_TASK.name);
-  const keeping = session && (notification ?? whenPaused ?? hadStopTask) ? await import("./keep-calls.js") : undefined;
+  const keeping =
+    session && (notification || whenPaused || hadStopTask || hasKept) ? await import("./keep-calls.js") : undefined;
   const kept = prompt === undefined ? undefined : await keeping?.callsToKeep(agent);
-  keeping?.offerWithdrawal(agent, Boolean(kept?.size) || openCalls(conversation).some(({ isKept }) => isKept));
+  keeping?.offerWithdrawal(agent, Boolean(kept?.size) || hasKept);
   const decisions = await run.approver.takeOptions(agent, prompt !== undefined, kept);
 
   const last = imported.messages.at(-1) ?? conversation.messages.at(-1);
@@ -163,7 +165,7 @@ const LONG_GAP_HOURS = 3;
 
 /** Without it the model takes "tomorrow" in an old message for tomorrow. It is appended, so the cache stays. */
 function timeNotice({ timedAt = Infinity }: Conversation): string | undefined {
-  const hours = Math.round((Date.now() - timedAt) / HOUR_MS);
+  const hours = Math.floor((Date.now() - timedAt) / HOUR_MS);
   if (hours < LONG_GAP_HOURS) return undefined;
   const gap = hours < 48 ? `${hours} hours` : `${Math.round(hours / 24)} days`;
   return `It is now ${new Date().toISOString().slice(0, 16)}Z. ${gap} have passed since the user's previous message, or the last note of the time.`;

@@ -54,3 +54,9 @@ export const cacheAgent = (run = () => "Found.") => ({
   request: { output_config: { effort: "low" } },
   tools: [spyTool("look", { readOnly: true }, run)],
 });
+
+/** The agent that wrote the log in v1-lasting/. The same holds for it. */
+export const lastingAgent = () => ({
+  system: "You handle refunds.",
+  tools: [spyTool("refund", { needsApproval: true }, () => "Refunded.")],
+});

@@ -7,7 +7,7 @@ import { fileStore } from "fuseloop/node";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { file, resultOf } from "../compactor/support.js";
 import { blocks, calls, start, tempFolder } from "../support.js";
-import { cacheAgent, callsAgent, extendedAgent, storedAgent } from "./stored-agent.js";
+import { cacheAgent, callsAgent, extendedAgent, lastingAgent, storedAgent } from "./stored-agent.js";
 import { resume } from "./support.js";
 
 const read = (...path) => readFileSync(join(import.meta.dirname, ...path), "utf8");
@@ -153,4 +153,13 @@ test("the sample in v1-cache reads whole, and goes on with the same messages and
   const unmarked = JSON.stringify(messages, (key, value) => (key === "cache_control" ? undefined : value));
   expect(JSON.parse(unmarked)).toEqual(JSON.parse(read("v1-cache/next-messages.json")));
   expect([result.status, messages.at(-1).content.at(-1).cache_control.ttl]).toEqual(["done", "1h"]);
+});
+
+test("the sample in v1-lasting still has its kept call, which runs once it is approved", async () => {
+  const session = copyOfStore("v1-lasting").session("ticket-46");
+  expect(await session.info()).toMatchObject({ status: "paused", pending: [{ callId: "refund_0" }] });
+  const agent = lastingAgent();
+  const { result } = await resume(session, ["Done."], { ...agent, approvals: { refund_0: true } });
+  expect(agent.tools[0].run.mock.calls.map(([input]) => input)).toEqual([{ cents: 100 }]);
+  expect([result.status, blocks(result, "text").at(-2).text]).toEqual(["done", expect.stringContaining("Refunded.")]);
 });
