@@ -16,7 +16,7 @@ import type { AgentActivities, AgentRequest, RequestOutcome } from "./protocol.j
 import { unpackRequest } from "./request.js";
 import { spentOn } from "./spent.js";
 
-const OWNED = ["session", "prompt", "promptId", "approvals", "answers", "messages", "signal"] as const;
+const OWNED = ["session", "prompt", "notification", "promptId", "approvals", "answers", "messages", "signal"] as const;
 
 /** The most attempts for each kind of error; any other gets one. Your own code may fail for a while, or for good. */
 const ATTEMPTS: Partial<Record<AgentErrorCode, number>> = {

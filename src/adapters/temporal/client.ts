@@ -105,8 +105,8 @@ export function agentClient(options: AgentClientOptions): AgentClient {
     workflowId,
     delete: (sessionId) => inTurn(sessionId, () => deleteWorkflows(workflowId(sessionId))),
     async send(sessionId, given) {
-      // The id makes a prompt count once, however many attempts it takes.
-      const needsId = given?.prompt !== undefined && given.promptId === undefined;
+      // The id makes a prompt or a notification count once, however many attempts it takes.
+      const needsId = (given?.prompt ?? given?.notification) !== undefined && given.promptId === undefined;
       const request = packRequest(needsId ? { ...given, promptId: randomUUID() } : given);
       await inTurn(sessionId, async () => {
         await refuseBacklog(sessionId);

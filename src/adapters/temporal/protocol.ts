@@ -10,8 +10,8 @@ export const STOP_SIGNAL = "stop";
 /** A request is stored in the workflow's history, twice. */
 export const MAX_REQUEST_BYTES = 256_000;
 
-/** A prompt, decisions on pending calls, answers to them, or several of these. */
-export type AgentRequest = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers">;
+/** A prompt or a notification, decisions on pending calls, answers to them, or several of these. */
+export type AgentRequest = Pick<AgentOptions, "prompt" | "notification" | "promptId" | "approvals" | "answers">;
 
 /** A request as Temporal stores it. JSON cannot hold an `Error`, so those among the answers travel in `errors`. */
 export interface QueuedRequest extends AgentRequest {

@@ -52,8 +52,8 @@ function upgradeDecision(decision: unknown): unknown {
 }
 
 function checkRequest(request: AgentRequest): void {
-  checkOptions("A request", request, ["prompt", "promptId", "approvals", "answers"]);
-  const { prompt, promptId, approvals = {}, answers = {} } = request;
+  checkOptions("A request", request, ["prompt", "notification", "promptId", "approvals", "answers"]);
+  const { prompt, notification, promptId, approvals = {}, answers = {} } = request;
   if (!isObject(approvals)) throw misuse("`approvals` must be an object of decisions by call id.");
   for (const [id, decision] of Object.entries(approvals)) decisionEntry({ id, name: id }, decision);
   if (!isObject(answers)) throw misuse("`answers` must be an object of results by call id.");
@@ -61,9 +61,15 @@ function checkRequest(request: AgentRequest): void {
     if (!(answer instanceof Error) && attempt(() => JSON.stringify(answer, refuseEmptied)) === undefined)
       throw misuse(`The answer to call "${id}" must be JSON data or an Error, since Temporal stores it.`);
   const isForCalls = Object.keys({ ...approvals, ...answers }).length > 0;
-  if (prompt === undefined ? promptId !== undefined || !isForCalls : !isPrompt(prompt))
-    throw misuse("A request needs a `prompt` that is not empty, or `approvals` or `answers` alone.");
-  if (prompt !== undefined && (typeof promptId !== "string" || !promptId || promptId.length > 1000))
+  if (prompt !== undefined && notification !== undefined)
+    throw misuse("A request takes a `prompt` or a `notification`, not both.");
+  if (notification !== undefined && typeof notification !== "string") throw misuse("`notification` must be a string.");
+  const words = notification ?? prompt;
+  if (words === undefined ? promptId !== undefined || !isForCalls : !isPrompt(words))
+    throw misuse(
+      "A request needs a `prompt` or a `notification` that is not empty, or `approvals` or `answers` alone.",
+    );
+  if (words !== undefined && (typeof promptId !== "string" || !promptId || promptId.length > 1000))
     throw misuse("`promptId` must be a string of 1 to 1,000 characters.");
 }
 

@@ -1,5 +1,6 @@
 // Adds up what earlier attempts at a request used, so that limits hold across retries.
 import { addToSpend, addToTotals } from "../../guards/budget.js";
+import { endsCall } from "../../log/entries.js";
 import { pendingCalls } from "../../log/fold.js";
 import type { Log } from "../../log/log.js";
 import { noTotals, type Totals } from "../../util/work.js";
@@ -30,7 +31,7 @@ async function seqOf({ promptId, approvals = {}, answers = {} }: AgentRequest, l
   let seq = firstAsked;
   for await (const entry of log.entries(firstAsked)) {
     if (entry.type === "approval_decided" && Object.hasOwn(approvals, entry.callId)) seq = entry.seq;
-    if (entry.type === "tool_finished" && Object.hasOwn(answers, entry.callId)) seq = entry.seq;
+    if (endsCall(entry) && Object.hasOwn(answers, entry.callId)) seq = entry.seq;
   }
   return seq;
 }

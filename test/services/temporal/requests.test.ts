@@ -20,6 +20,25 @@ test("prompts and approvals take effect in the order they were sent", async () =
   expect(tool.run.mock.calls.map(([input]) => input)).toEqual([{ id: "a" }]);
 });
 
+test("a notification counts once, may get no words, and like a kept prompt leaves a call waiting", async () => {
+  const tool = spyTool("pay", { needsApproval: true });
+  const script = [pay("a"), { content: [] }, "Welcome.", "Paid.", { content: [] }];
+  const { ask, api, session, startWorker } = stage(script, { tools: [tool], whenPaused: "keep" });
+  await startWorker();
+  await ask({ prompt: "Pay." });
+  const [tick] = await ask({ notification: "Tick." });
+  expect(tick).toEqual({ status: "paused", promptId: expect.any(String) });
+  expect(await ask({ notification: "Tick.", promptId: tick.promptId })).toEqual([tick]);
+  expect(statuses(await ask({ prompt: "Thanks!" }))).toEqual(["paused"]);
+  expect(tool.run).not.toHaveBeenCalled();
+
+  expect(await ask({ approvals: { a: true } })).toEqual([{ status: "done" }]);
+  expect(statuses(await ask({ notification: "Tock." }))).toEqual(["done"]);
+  expect(tool.run).toHaveBeenCalledOnce();
+  expect(api.requests).toHaveLength(5);
+  expect(promptsIn(await session.read())).toEqual(["Pay.", "Thanks!"]);
+});
+
 test("two simultaneous first sends make one workflow, and both count", async () => {
   const { agents, attempts, session, startWorker } = stage(() => "Fine.");
   await Promise.all(["A", "B"].map((prompt) => agents.send("s", { prompt })));
