@@ -745,3 +745,12 @@ test.each([
   await p.of().drop(p.store);
   expect(String(p.git(`--git-dir=${p.gitDir}`, "count-objects"))).toMatch(/^0 objects/);
 });
+
+test("a rewind to before a notification keeps what a person wrote since the last run", async () => {
+  const p = project({ a: "first" });
+  await p.act([() => p.write("a", "by the prompt")]);
+  p.write("a", "by a person");
+  await p.act([() => p.write("a", "by the timer")], { prompt: undefined, notification: "Tick.", promptId: "tick" });
+  await p.of().rewind({ before: "tick" });
+  expect(p.read("a")).toBe("by a person");
+});

@@ -235,3 +235,15 @@ describe("a failure", () => {
     expect(await ended).toMatchObject({ status: "done" });
   });
 });
+
+test("it names a notification, and tells a call that still waits from one that is withdrawn", async () => {
+  const agent = { tools: [spyTool("pay", { needsApproval: true })], session: memoryStore().session("s") };
+  await printed([calls("pay")], agent);
+  const kept = await printed(["Tock."], { ...agent, prompt: undefined, notification: "Tick." });
+  expect(kept).toContain("  ? pay still waits\nNotification: Tick.\n");
+  expect(kept).not.toContain("background");
+
+  const other = { ...agent, session: memoryStore().session("s") };
+  await printed([calls("pay")], other);
+  expect(await printed(["Fine."], other)).toContain("  = pay withdrawn");
+});

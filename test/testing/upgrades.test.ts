@@ -1,9 +1,9 @@
 // A fixture survives what fuseloop changes, and fails on what the user's program changes. Another release is played
 // by editing a fresh recording.
-import { runAgent, subagent } from "fuseloop";
+import { memoryStore, runAgent, subagent } from "fuseloop";
 import { notes, workspace } from "fuseloop/node";
 import { fakeApi, record, replay } from "fuseloop/testing";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { calls, MODEL, outcomes, spyTool, tempFolder, text, user } from "../support.js";
 import { params } from "./support.js";
@@ -249,3 +249,45 @@ test.each([0, 1])(
     player.assertDone();
   },
 );
+
+test("a notification is compared, and the words around it are not", async () => {
+  const program = (notification) => ({ prompt: undefined, notification });
+  const older = edited(await recorded(["Done."], program("Tick.\nOne.")), reword(", not from the user:", ":"));
+  expect((await replayed(older, program("Tick.\nOne."))).text).toBe("Done.");
+  await expect(replayed(older, program("Tock.\nOne."))).rejects.toThrow("Tock.");
+  await expect(replayed(older, program("Tick.\nTwo."))).rejects.toThrow("Two.");
+});
+
+test("a conversation replays however much time passes between its runs, with a call that is kept", async () => {
+  onTestFinished(() => vi.useRealTimers());
+  async function converse(client, days) {
+    const tools = [spyTool("pay", { needsApproval: true })];
+    const agent = { model: MODEL, client, tools, session: memoryStore().session("s"), whenPaused: "keep" };
+    for (const said of [
+      { prompt: "Pay." },
+      { prompt: "Well?" },
+      { notification: "Tick." },
+      { approvals: { a: true } },
+    ]) {
+      vi.setSystemTime(Date.now() + days * 86_400_000);
+      await runAgent({ ...agent, ...said });
+    }
+    return (await agent.session.read()).some(({ tellsTime }) => tellsTime);
+  }
+  const recorder = record(fakeApi([calls({ name: "pay", id: "a" }), "Soon.", "Tock.", "Paid."]).client);
+  expect(await converse(recorder.client, 30)).toBe(true);
+  for (const days of [0, 90]) {
+    const player = await replay(recorder.fixture());
+    expect(await converse(player.client, days)).toBe(days > 0);
+    player.assertDone();
+  }
+});
+
+test("the loop's word of an edited input is not taken for a notification", async () => {
+  const program = () => ({
+    tools: [spyTool("pay", { needsApproval: true })],
+    onApproval: () => ({ allow: true, input: { usd: 1 } }),
+  });
+  const fixture = await recorded([calls("pay"), "Done."], program());
+  expect((await replayed(edited(fixture, reword("another input:", "another input,")), program())).text).toBe("Done.");
+});

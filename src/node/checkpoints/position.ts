@@ -3,13 +3,13 @@ import pLimit from "p-limit";
 import { endsRun, inPresentForm, type Entry } from "../../log/entries.js";
 import type { Session } from "../../sessions/session.js";
 import { startsRun } from "./journal.js";
-import { isUserMessage, startsEffect } from "./snapshot-at.js";
+import { isFromOutside, startsEffect } from "./snapshot-at.js";
 
 export interface Position {
   /** The start of the latest run. */
   run?: Entry;
   hasEnded?: boolean;
-  /** That run's latest prompt or steering, unless a call with side effects has started since. */
+  /** That run's latest prompt, notification or steering, unless a call with side effects has started since. */
   prompt?: Entry;
   last?: Entry;
 }
@@ -39,7 +39,7 @@ function advance({ run, hasEnded, prompt }: Position, last: Entry): Position {
   return {
     run,
     hasEnded: hasEnded || endsRun(last),
-    prompt: isUserMessage(last) ? last : startsEffect(last) ? undefined : prompt,
+    prompt: isFromOutside(last) ? last : startsEffect(last) ? undefined : prompt,
     last,
   };
 }

@@ -1,6 +1,6 @@
 // Chooses the snapshot that shows the directory as it was at an entry of the log, and the changes that outlast a rewind.
 import { mayHaveActed, type Call } from "../../log/calls.js";
-import { childPath, endsCall, MAIN_AGENT, type Entry } from "../../log/entries.js";
+import { childPath, endsCall, MAIN_AGENT, opensRound, type Entry } from "../../log/entries.js";
 import { readEntries, rewoundBy, type Reading } from "../../sessions/rewind.js";
 import { startsRun, type Mark } from "./journal.js";
 import type { Change } from "./snapshot.js";
@@ -8,8 +8,9 @@ import type { Change } from "./snapshot.js";
 /** A snapshot with the `seq` of the entry that it was taken for. After a crash, denial or fork there may be none. */
 type MarkAtEntry = Mark & { seq: number | undefined };
 
-export const isUserMessage = (entry: Entry): boolean =>
-  entry.type === "message_added" && entry.source !== "loop" && entry.agent === MAIN_AGENT;
+/** A prompt, a notification or steering. */
+export const isFromOutside = (entry: Entry): boolean =>
+  entry.type === "message_added" && entry.agent === MAIN_AGENT && (entry.source !== "loop" || opensRound(entry));
 
 export const startsEffect = (entry: Entry): boolean => entry.type === "tool_started" && !entry.readOnly;
 
@@ -66,7 +67,7 @@ export function snapshotAt(
   const later = until.some(startsEffect) ? undefined : next;
 
   // People edit files before they prompt. An earlier snapshot lacks those edits, so it never stands for a prompt.
-  if (since.some((entry) => isUserMessage(entry) || opensWithPrompt(entry, entries)))
+  if (since.some((entry) => isFromOutside(entry) || opensWithPrompt(entry, entries)))
     return later?.snapshot ?? (effectsIn(entries, at).length === 0 ? AS_IT_IS : undefined);
   if (!previous || effectsIn(entries, covered + 1).some(({ seq }) => seq <= at)) return later?.snapshot;
 
@@ -77,9 +78,9 @@ export function snapshotAt(
 }
 
 function opensWithPrompt(entry: Entry, entries: readonly Entry[]): boolean {
-  const isOpening = (next: Entry): boolean => isUserMessage(next) || startsRun(next) || next.type === "reply_received";
+  const isOpening = (next: Entry): boolean => isFromOutside(next) || startsRun(next) || next.type === "reply_received";
   const first = startsRun(entry) && entries.slice(entry.seq + 1).find(isOpening);
-  return first ? isUserMessage(first) : false;
+  return first ? isFromOutside(first) : false;
 }
 
 /** The starts and ends, from the entry `from` on, of calls that may have changed something. */

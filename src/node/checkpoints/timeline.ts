@@ -196,7 +196,8 @@ export class Timeline {
     if (before !== undefined) {
       // A prompt that `session.rewind` took back still counts, so the two rewinds may come in either order.
       at = entries.findLast((entry) => entry.type === "message_added" && entry.promptId === before)?.seq;
-      if (at === undefined) throw misuse(`rewind: \`before\` must be the \`promptId\` of a prompt in session "${id}".`);
+      if (at === undefined)
+        throw misuse(`rewind: \`before\` must be the \`promptId\` of a prompt or a notification in session "${id}".`);
     }
     if (typeof at !== "number" || !entries[at])
       throw misuse(`rewind: \`at\` must be the seq of an entry, from 0 to ${entries.length - 1}.`);

@@ -158,6 +158,7 @@ export class EntryFormatter {
           ...(entry.reason ? this.#quote("  ? Because", entry.reason, "yellow", NOTICE_CHARS) : []),
         ];
       case "approval_decided": {
+        if (entry.withdrawn) return this.#quote(`  = ${this.#name(entry)} withdrawn`, entry.reason);
         const by = entry.by ? ` by ${quoteIfOdd(entry.by)}` : "";
         const verdict = `${entry.allowed ? "approved" : "denied"}${by}${entry.remember ? ", to be remembered" : ""}`;
         return this.#quote(`  = ${this.#name(entry)} ${verdict}`, entry.reason);
@@ -212,7 +213,7 @@ export class EntryFormatter {
     return model === previous ? [] : [remark(`The model is now ${model}`)];
   }
 
-  #message({ source, content, taskId }: MessageAdded): Line[] {
+  #message({ source, content, taskId, notification }: MessageAdded): Line[] {
     if (taskId !== undefined) {
       const name = this.#name({ callId: taskId, name: taskId });
       this.#callNames.delete(taskId);
@@ -220,6 +221,7 @@ export class EntryFormatter {
     }
     if (source !== "loop") return this.#quote(source === "prompt" ? "Prompt" : "Steering", plainText(content));
     const untagged = plainText(content).replaceAll(/<\/?loop_notice>/g, "");
+    if (notification) return this.#quote("Notification", untagged.replace(/^From the host.*\n/, ""));
     return this.#quote("  ! Told the model", untagged, "yellow", NOTICE_CHARS);
   }
 
@@ -262,6 +264,7 @@ export class EntryFormatter {
   }
 
   #result(entry: ToolFinished | TaskFinished): Line[] {
+    if ("kept" in entry) return [{ text: `  ? ${this.#name(entry)} still waits`, style: "yellow" }];
     if ("background" in entry) return [{ text: `  & ${this.#name(entry)} goes on in the background`, style: "cyan" }];
     const whole = this.#uncut ? entry.full : undefined;
     const head = `  < ${this.#name(entry)} ${quoteIfOdd(entry.outcome)}${whole ? " (clipped for the model)" : ""}`;
