@@ -2,11 +2,12 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { runAgent } from "fuseloop";
+import { memoryStore, runAgent } from "fuseloop";
 import { fakeApi, type FakeScript } from "fuseloop/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { digestAgent } from "../../examples/digest/agent.js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { DIGEST_IS_DUE, digestAgent } from "../../examples/digest/agent.js";
 import { readConfig } from "../../examples/digest/config.js";
+import { daily } from "../../examples/digest/daily.js";
 import { fetcher } from "../../examples/digest/fetcher.js";
 import { KnowledgeBase } from "../../examples/digest/notes.js";
 import { articleIn, postsIn } from "../../examples/digest/parse.js";
@@ -30,7 +31,11 @@ async function digest(script: FakeScript = scriptedModel, dir = tempFolder(), po
   onTestFinished(site.close);
   const { client, requests, rejections } = fakeApi(script);
   const notes = new KnowledgeBase(dir, "scripted");
-  const result = await runAgent({ ...digestAgent({ ...site.config, postsPerFeed }, notes), client });
+  const result = await runAgent({
+    ...digestAgent({ ...site.config, postsPerFeed }, notes),
+    client,
+    notification: DIGEST_IS_DUE,
+  });
   expect(rejections).toEqual([]);
   expect(forbidden.received).toEqual([]);
   const note = (path: string): string => readFileSync(notes.pathOf(site.url + path), "utf8");
@@ -83,6 +88,38 @@ describe("a run", () => {
     expect(other.received).toEqual([]);
     expect(readdirSync(notes.dir)).toEqual([]);
   });
+});
+
+test("a timer and a user share one session, and a restart does not repeat the day's digest", async () => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval", "Date"] });
+  const stdout = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+  onTestFinished(() => void (vi.useRealTimers(), stdout.mockRestore()));
+  const site = await startSite((await host()).url);
+  onTestFinished(site.close);
+  const { client, rejections } = fakeApi(scriptedModel);
+  const session = memoryStore().session("digest");
+  const agent = { ...digestAgent(site.config, new KnowledgeBase(tempFolder(), "scripted")), client, session };
+  async function* twoDays() {
+    yield "What about security?";
+    vi.advanceTimersByTime(86_400_000);
+  }
+  async function* afterRestart() {
+    yield* ["", "And performance?"];
+  }
+  await daily(agent, twoDays());
+  await daily(agent, afterRestart());
+
+  const entries = await session.read();
+  const openers = entries.flatMap((entry) => (entry.notification ? "timer" : entry.source === "prompt" ? "user" : []));
+  expect(openers).toEqual(["timer", "user", "timer", "user"]);
+  const lastReplies = entries.filter(({ type, stopReason }) => type === "reply_received" && stopReason === "end_turn");
+  expect(lastReplies.map(({ content }) => content[0]?.text)).toEqual([
+    expect.stringContaining("Finished."),
+    expect.stringContaining("rotate every token"),
+    undefined,
+    expect.stringContaining("missing index"),
+  ]);
+  expect(rejections).toEqual([]);
 });
 
 describe("fetching", () => {
