@@ -31,6 +31,8 @@ export interface Question {
 export const approvalId = ({ call, seq }: Question): string => `${call.callId}:${seq}`;
 
 export class CallParts {
+  /** The ids of the calls that were taken back while they waited. */
+  readonly withdrawn: string[] = [];
   readonly #fold: Fold;
   /** The calls that have a part and no result. The client fails on a chunk about a call that it does not know. */
   readonly #open = new Map<string, { step: number; call?: Call }>();
@@ -78,7 +80,8 @@ export class CallParts {
       if (shown) yield progress(event.callId, event.data);
       else if (event.agent === MAIN_AGENT) this.#earlyProgress.set(event.callId, event.data);
     }
-    if (!call) return;
+    // A call that is kept goes on waiting, so its part stays as it is.
+    if (!call || (event.type === "tool_finished" && event.kept)) return;
     if (shown && (call.result || call.decision?.allowed === false)) yield this.#end(call);
     else if (shown && event.type === "tool_finished") yield progress(call.id, null);
     // The user has to see the input that will run. This also takes the buttons away, but only in the current step.
@@ -112,6 +115,8 @@ export class CallParts {
 
   #end({ id, decision, result: ended }: Call): Chunk {
     this.#open.delete(id);
+    if (decision ? decision.withdrawn : ended?.outcome === "not_run" && this.#fold.questions.has(id))
+      this.withdrawn.push(id);
     if (!ended || decision?.allowed === false) return { type: "tool-output-denied", toolCallId: id };
     return ended.outcome === "ok" ? result(id, outputOf(ended.content)) : failure(id, ended.outcome);
   }

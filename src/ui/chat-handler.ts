@@ -1,7 +1,7 @@
 // `chatHandler`: the four routes of a chat.
 import type { OutputOption } from "../tools/output.js";
 import { AgentError, misuse } from "../util/errors.js";
-import { continueReply } from "./continue-reply.js";
+import { continueReply, goOn } from "./continue-reply.js";
 import { historyOf } from "./history.js";
 import {
   chatFor,
@@ -12,8 +12,9 @@ import {
   type ChatRequest,
 } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
-import { postedMessage, readRoute, seenBy } from "./read-request.js";
+import { pageOf, postedMessage, readRoute, seenBy } from "./read-request.js";
 import { FAILED, jsonResponse, Refusal } from "./responses.js";
+import { replyId, roundsOf } from "./rounds.js";
 import { sendMessage, type Posted } from "./send-message.js";
 import { attach } from "./stream-reply.js";
 
@@ -56,7 +57,7 @@ export function chatHandler<Context = undefined, Output extends OutputOption | u
       case "post":
         return post(chat, body, queued);
       case "history":
-        return jsonResponse(await historyOf(chat));
+        return jsonResponse(await historyOf(chat, pageOf(request)));
       case "attach":
         return (
           (await attach(chat, seenBy(request))) ??
@@ -93,7 +94,10 @@ async function post(chat: Chat, body: Record<string, unknown>, queued: QueuedPos
 async function respond(chat: Chat, posted: Posted): Promise<Response> {
   for (const [tries, waitMs] of [...BUSY_WAITS_MS, 0].entries()) {
     const log = tries === 0 ? posted.log : await logFor(chat, posted);
+    // The client has dropped the reply that it names, so that is sent whole.
+    const dropped = posted.body.resume === true && roundsOf(log).find((one) => replyId(one) === posted.body.messageId);
     try {
+      if (dropped) return await goOn(chat, log, dropped, { mayResume: true });
       return await (posted.message.role === "user" ? sendMessage : continueReply)(chat, { ...posted, log });
     } catch (error) {
       if (!(error instanceof AgentError && error.code === "busy")) throw error;

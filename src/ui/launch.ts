@@ -11,7 +11,7 @@ import { loadFeatures } from "../run-agent.js";
 import type { RunResult } from "../util/work.js";
 import type { Chat } from "./options.js";
 
-type Work = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers" | "whenBusy" | "session">;
+type Work = Pick<AgentOptions, "prompt" | "promptId" | "approvals" | "answers" | "whenBusy" | "whenPaused" | "session">;
 
 /** `result` is that of a run which ended without a start: its prompt was denied, or the log had the result already. */
 type Launched<Start> = { start: Start; events: AsyncIterable<AgentEvent> } | { result: RunResult<unknown> };

@@ -3,10 +3,12 @@ import type { LimitName, RunResult } from "../util/work.js";
 
 /** The `metadata` of an assistant message. */
 export interface ChatMetadata {
-  /** `interrupted` means that the run's process died. */
+  /** `interrupted` means that the run's process died, and `paused` that a call of this message waits. */
   status: RunResult["status"] | "running" | "failed" | "interrupted";
-  /** The ids of the calls that wait for someone other than the chat's user. */
+  /** The ids of this message's calls that wait for someone other than the chat's user. */
   waitingForOthers: string[];
+  /** The ids of its calls that nobody decided or answered, because a new message or the model took them back. */
+  withdrawn?: string[];
   /** With the status `limit`: which one. */
   limit?: LimitName;
   /** With the status `refused`: why. */

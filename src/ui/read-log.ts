@@ -3,10 +3,7 @@ import type { Entry } from "../log/entries.js";
 import type { Fold } from "../log/fold.js";
 import { mayBeEarlier, restoreFold, savedFoldSeq } from "../log/saved-fold.js";
 import type { Session } from "../sessions/session.js";
-import { replyId, roundsOf, userMessageId, withoutBulk } from "./rounds.js";
-
-/** The ids that are made from a seq. A saved fold does not list them. */
-const MADE_ID = /^(prompt|reply)-\d+$/;
+import { MADE_ID, replyId, roundsOf, userMessageId, withoutBulk } from "./rounds.js";
 
 /** The end of the log, with the whole of its last round, and of any round that has one of these messages. */
 export async function readLog(session: Session, messageIds: readonly unknown[] = []): Promise<Entry[]> {

@@ -38,6 +38,16 @@ export function seenBy({ headers }: Request): number | undefined {
   return /^\d+$/.test(seq) ? Number(seq) : undefined;
 }
 
+/** Which part of the history is wanted: the last `limit` rounds before the message with the id `before`. */
+export type Page = { limit: number; before?: string };
+
+export function pageOf({ url }: Request): Page {
+  const query = new URL(url).searchParams;
+  const limit = query.get("limit");
+  if (limit !== null && !/^[1-9]\d{0,8}$/.test(limit)) throw invalid("`limit` must be a whole number from 1.");
+  return { limit: Number(limit ?? Infinity), before: query.get("before") ?? undefined };
+}
+
 /** With no separator in it, an id cannot reach past the prefix that the caller puts before it. */
 function checkChatId(id: unknown): string {
   if (typeof id === "string" && /^[\w-]{1,128}$/.test(id) && id !== "stream") return id;
@@ -66,11 +76,9 @@ async function readBody(request: Request, maxBytes: number): Promise<Record<stri
 }
 
 const tooLarge = (maxBytes: number): Refusal =>
-  new Refusal(
-    413,
-    "too_large",
-    `The body is over ${maxBytes} bytes. Attach less, or send only the last message: see \`prepareSendMessagesRequest\`.`,
-  );
+  new Refusal(413, "too_large", "The message is too large. Try fewer or smaller attachments.", {
+    hint: `The body is over ${maxBytes} bytes. Send only the last message: see \`prepareSendMessagesRequest\`.`,
+  });
 
 /** The last message, unless the client says that it is going on with an earlier reply. */
 export function postedMessage(body: Record<string, unknown>): PostedMessage {

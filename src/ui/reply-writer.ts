@@ -1,6 +1,6 @@
 // Turns the events of a round into the chunks of its assistant message. History and live streams both go through it.
 import type { Call } from "../log/calls.js";
-import { MAIN_AGENT, type RunEnded } from "../log/entries.js";
+import { MAIN_AGENT, rootCallId, type RunEnded } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import { applyEntry, newFold } from "../log/fold.js";
 import { textBlock, type Block } from "../messages/messages.js";
@@ -10,6 +10,7 @@ import { CallParts, type Question } from "./call-parts.js";
 import { Draft } from "./draft.js";
 import type { Chat } from "./options.js";
 import type { ChatMetadata, Chunk } from "./protocol.js";
+import { isFromUser, type Round } from "./rounds.js";
 import { partsFrom } from "./user-parts.js";
 
 const FINISH_REASONS: Partial<Record<ChatMetadata["status"], string>> = {
@@ -39,6 +40,13 @@ export function describeEnding(ending: { status: ChatMetadata["status"] } & Part
   return { status, waitingForOthers: [], ...(limit && { limit }), ...(status === "refused" && { reason }) };
 }
 
+/** The calls of a round that wait, and how it ended. */
+export function stateOf(chat: Chat, round: Round): Pick<ReplyWriter, "questions" | "ending"> {
+  const writer = new ReplyWriter(chat, round);
+  for (const entry of round.entries) writer.write(entry);
+  return writer;
+}
+
 export class ReplyWriter {
   /** Undefined while a run is at work on the round, or after it has died. */
   ending: RunEnded | undefined;
@@ -47,9 +55,12 @@ export class ReplyWriter {
   readonly #fold = newFold();
   readonly #calls = new CallParts(this.#fold);
   readonly #sources = new Set<string>();
+  /** The reasoning about a notification may quote it. */
+  readonly #showsReasoning: boolean;
   #nextSeq = 0;
 
-  constructor(chat: Chat) {
+  constructor(chat: Chat, round: Round) {
+    this.#showsReasoning = isFromUser(round);
     this.#chat = chat;
     this.#draft = new Draft(chat.settings.aiSdk >= 7);
   }
@@ -60,9 +71,12 @@ export class ReplyWriter {
 
   write(event: AgentEvent): Chunk[] {
     const chunks: Chunk[] = [];
+    // A subagent that an earlier round started is shown there.
+    const root = rootCallId(event.agent);
+    if (root !== undefined && !this.#fold.conversations.get(MAIN_AGENT)!.calls.has(root)) return chunks;
     for (const chunk of this.#chunksOf(event, ("seq" in event && applyEntry(this.#fold, event)) || [])) {
       if (chunk.type === "start-step") this.#calls.startStep();
-      chunks.push(chunk);
+      if (this.#showsReasoning || !chunk.type.startsWith("reasoning")) chunks.push(chunk);
     }
     if (!("seq" in event)) return chunks;
     this.#nextSeq = event.seq + 1;
@@ -78,7 +92,11 @@ export class ReplyWriter {
   async *close(seen: number, otherwise: ChatMetadata["status"]): AsyncGenerator<Chunk, ChatMetadata> {
     const { ending } = this;
     const metadata = { ...describeEnding(ending ?? { status: otherwise }), seq: this.#nextSeq };
+    // A run also pauses for the calls of other rounds.
+    if (metadata.status === "paused" && this.questions.length === 0) metadata.status = "done";
+    if (this.#calls.withdrawn.length > 0) metadata.withdrawn = this.#calls.withdrawn;
     yield* this.#draft.discard();
+    if (ending) yield* this.#calls.showQuestions();
     for (const question of ending ? this.questions : []) {
       if (!(await this.#chat.maySettle(question.call))) metadata.waitingForOthers.push(question.call.callId);
       else if (question.seq >= seen) yield this.#calls.ask(question);
@@ -108,7 +126,7 @@ export class ReplyWriter {
         // What the user was reading when the run was stopped stays on the screen.
         return yield* event.text ? this.#draft.confirm([textBlock(event.text)], () => []) : this.#draft.discard();
       case "message_added":
-        if (event.source === "steer") yield { type: "data-steering", data: { parts: partsFrom(event.content) } };
+        if (event.source === "steer") yield { type: "data-steering", data: { parts: partsFrom(event) } };
         return;
       case "run_started":
         this.ending = undefined;

@@ -6,14 +6,16 @@ import { normalizePrompt } from "../messages/normalize.js";
 import { planRewind } from "../sessions/rewind.js";
 import type { Session } from "../sessions/session.js";
 import { finalTool } from "../tools/output.js";
+import type { PendingCall } from "../util/work.js";
+import { goOn } from "./continue-reply.js";
 import { launch } from "./launch.js";
 import type { Chat } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
 import type { PostedMessage } from "./read-request.js";
-import { describeEnding, finishChunk, ReplyWriter, startChunk } from "./reply-writer.js";
+import { describeEnding, finishChunk, startChunk, stateOf } from "./reply-writer.js";
 import { invalid, outOfDate, Refusal, streamResponse } from "./responses.js";
 import { rewinding } from "./rewinding.js";
-import { isPrompt, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
+import { isFromUser, isPrompt, isShown, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
 import { hasDied, isOver, streamReply } from "./stream-reply.js";
 import { promptFrom } from "./user-parts.js";
 
@@ -33,18 +35,23 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
   const prompt = promptFrom(message.parts);
   const rounds = roundsOf(log);
   const known = rounds.find((round) => userMessageId(round) === message.id);
+  if (known && !isFromUser(known)) throw invalid("That message `id` is taken.");
+  if (known && body.resume === true && says(known.prompt, prompt)) return goOn(chat, log, known, { mayResume: true });
+  const last = rounds.findLast(isShown);
   if (known && !(await asksAgain(chat, posted, known, prompt))) {
     // A late repeat of an edit, or one that changes nothing. The page has dropped later messages that the log still has.
-    if (body.messageId === message.id && known !== rounds.at(-1)) throw outOfDate();
+    if (body.messageId === message.id && known !== last) throw outOfDate();
     return replay(chat, log, rounds, known);
   }
   // Version 7 lets an edit have an id of its own.
-  const replaced = known ?? rounds.find((round) => userMessageId(round) === body.messageId);
-  if (replaced && replaced !== rounds.at(-1)) checkHasSeen(chat, body, rounds.at(-1)!);
+  const replaced = known ?? rounds.filter(isFromUser).find((round) => userMessageId(round) === body.messageId);
+  if (replaced && replaced !== last)
+    checkHasSeen(chat, body, rounds.slice(rounds.indexOf(replaced) + 1).filter(isShown));
   else if (replaced && showsEarlierForm(posted, replaced, prompt)) throw outOfDate();
   const rewound = replaced && { session: await rewoundFor(chat, posted, replaced), whenBusy: "reject" as const };
 
-  const launched = await launch(chat, { prompt, promptId: message.id, ...rewound }, isPrompt);
+  const whenPaused = chat.agent.whenPaused ?? (await keepingOthers(chat));
+  const launched = await launch(chat, { prompt, promptId: message.id, whenPaused, ...rewound }, isPrompt);
   if ("start" in launched)
     return streamReply(chat, { round: { prompt: launched.start, entries: [launched.start] }, events: launched.events });
 
@@ -57,6 +64,14 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
     yield startChunk(`unsent-${message.id}`);
     yield finishChunk(describeEnding(launched.result));
   }, chat.settings.onError);
+}
+
+/** A message withdraws only the calls that its user could have declined. One that begins to wait after this look is kept. */
+async function keepingOthers(chat: Chat): Promise<(call: PendingCall) => boolean> {
+  const own = new Set<string>();
+  for (const call of (await chat.agent.session.info())?.pending ?? [])
+    if (await chat.maySettle(call)) own.add(call.callId);
+  return ({ callId }) => !own.has(callId);
 }
 
 const replay = (chat: Chat, log: Entry[], rounds: Round[], round: Round): Response =>
@@ -88,12 +103,10 @@ async function asksAgain(chat: Chat, posted: Posted, round: Round, prompt: Block
  * The client drops the later messages before it posts, so only `lastSeen` can show that the user knows of them. Without
  * it, only an edit may take them back, since it names its place on purpose, and not while a call waits there.
  */
-function checkHasSeen(chat: Chat, { lastSeen, trigger }: Posted["body"], last: Round): void {
-  if (lastSeen === replyId(last)) return;
+function checkHasSeen(chat: Chat, { lastSeen, trigger }: Posted["body"], later: Round[]): void {
+  if (lastSeen === replyId(later.at(-1)!)) return;
   if (lastSeen !== undefined || trigger === "regenerate-message") throw outOfDate();
-  const writer = new ReplyWriter(chat);
-  for (const entry of last.entries) writer.write(entry);
-  if (writer.questions.length > 0) throw outOfDate();
+  if (later.some((round) => stateOf(chat, round).questions.length > 0)) throw outOfDate();
 }
 
 async function rewoundFor({ agent }: Chat, { body, log }: Posted, { prompt }: Round): Promise<Session> {
@@ -103,10 +116,8 @@ async function rewoundFor({ agent }: Chat, { body, log }: Posted, { prompt }: Ro
   const calls = (await planRewind(() => log, before))?.sideEffects ?? [];
   const tools = [...new Set(calls.map(({ name }) => name))].filter((name) => name !== finalName);
   if (tools.length > 0 && body.repeatSideEffects !== true) {
-    const advice = "Send `repeatSideEffects: true` in the body to go ahead.";
-    throw new Refusal(409, "side_effects", `This cannot undo, and may repeat: ${tools.join(", ")}. ${advice}`, {
-      tools,
-    });
+    const hint = "Send `repeatSideEffects: true` in the body to go ahead.";
+    throw new Refusal(409, "side_effects", `This cannot undo, and may repeat: ${tools.join(", ")}.`, { tools, hint });
   }
   return rewinding(agent.session, { before, to: prompt.seq, seq: lengthOf(log) });
 }

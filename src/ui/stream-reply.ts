@@ -6,7 +6,7 @@ import type { Chat } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
 import { ReplyWriter, startChunk } from "./reply-writer.js";
 import { FAILED, streamResponse } from "./responses.js";
-import { isPrompt, replyId, roundsOf, startsRun, type Round } from "./rounds.js";
+import { isPrompt, isShown, replyId, roundsOf, speaks, startsRun, type Round } from "./rounds.js";
 
 /** How often a follower asks whether the run's process is still there. */
 const LIVENESS_MS = 2000;
@@ -28,16 +28,22 @@ interface Source {
 
 export function streamReply(chat: Chat, { round, seen = 0, events, logLength }: Source): Response {
   return streamResponse(async function* (signal) {
-    const writer = new ReplyWriter(chat);
-    yield startChunk(replyId(round));
+    const writer = new ReplyWriter(chat, round);
+    // The first chunk makes a message, so all are held until it is known that the round has one.
+    const held = [startChunk(replyId(round))];
+    let hasMessage = isShown(round);
     for (const entry of round.entries) {
       const chunks = writer.write(entry);
-      if (entry.seq >= seen) yield* chunks;
+      if (entry.seq >= seen) for (const chunk of chunks) held.push(chunk);
     }
+    if (hasMessage) yield* held.splice(0);
     const isOpen = !writer.ending && logLength !== undefined;
-    for await (const event of events ?? (isOpen ? readAhead(follow(chat.agent.session, round, logLength, signal)) : []))
-      yield* writer.write(event);
-    if (signal.aborted) return;
+    for await (const event of events ??
+      (isOpen ? readAhead(follow(chat.agent.session, round, logLength, signal)) : [])) {
+      held.push(...writer.write(event));
+      if ((hasMessage ||= speaks(event))) yield* held.splice(0);
+    }
+    if (signal.aborted || !hasMessage) return;
     const { status } = yield* writer.close(seen, events ? "failed" : "interrupted");
     if (status === "failed" || status === "interrupted")
       yield { type: "error", errorText: status === "failed" ? FAILED : INTERRUPTED };
@@ -50,11 +56,13 @@ export async function attach(chat: Chat, seen: number | undefined): Promise<Resp
   const isUnfinished = (await session.info())?.status === "unfinished";
   if (!isUnfinished && seen === undefined) return undefined;
   const log = await readLog(session);
-  const round = roundsOf(log).at(-1);
+  const rounds = roundsOf(log);
+  const round = rounds.findLast((one) => isShown(one) || (one === rounds.at(-1) && !isOver(one)));
   if (!round) return undefined;
   const hasGrown = round.entries.at(-1)!.seq >= (seen ?? Infinity);
-  const isShown = hasGrown || (isUnfinished && (isOver(round) || !(await hasDied(session, lengthOf(log)))));
-  return isShown ? streamReply(chat, { round, logLength: lengthOf(log) }) : undefined;
+  if (round !== rounds.at(-1)) return hasGrown ? streamReply(chat, { round }) : undefined;
+  const isSent = hasGrown || (isUnfinished && (isOver(round) || !(await hasDied(session, lengthOf(log)))));
+  return isSent ? streamReply(chat, { round, logLength: lengthOf(log) }) : undefined;
 }
 
 /** Whether the last run that worked on the round has logged its ending. */

@@ -1,4 +1,6 @@
 // Turns the parts of a user's message into the blocks of a prompt, and back.
+import type { MessageAdded, Stamp } from "../log/entries.js";
+import { blockProblem } from "../messages/check-block.js";
 import { textBlock, type Block } from "../messages/messages.js";
 import { attempt } from "../util/text.js";
 import type { Part } from "./protocol.js";
@@ -18,6 +20,8 @@ const KINDS: [type: string, start: RegExp, name: RegExp][] = [
   [PDF, /^%PDF-/, /\.pdf$/i],
 ];
 const MAX_PARTS = 1000;
+/** What the log holds in place of a block that the API would reject. */
+const PLACEHOLDER = /^\[An? .+ was left out because .+\]$/;
 
 export function promptFrom(parts: readonly Part[]): Block[] {
   if (parts.length > MAX_PARTS) throw new Refusal(413, "too_large", `A message may have ${MAX_PARTS} parts at most.`);
@@ -28,6 +32,8 @@ export function promptFrom(parts: readonly Part[]): Block[] {
     return part.text.trim() === "" ? [] : textBlock(part.text);
   });
   if (blocks.length === 0) throw invalid("The message is empty.");
+  const problem = blocks.map(blockProblem).find(Boolean);
+  if (problem) throw new Refusal(415, "unsupported", `An attachment cannot be used, because ${problem}.`);
   return blocks;
 }
 
@@ -74,9 +80,11 @@ const unsupported = (): Refusal =>
     "A file must be a PNG, JPEG, GIF or WebP image, a PDF, or text saved as UTF-8 or UTF-16.",
   );
 
-export function partsFrom(content: readonly Block[]): Part[] {
+export function partsFrom({ content, warnings }: Stamp & MessageAdded): Part[] {
+  const hasPlaceholders = warnings?.some(({ code }) => code === "invalid_content");
   return content.flatMap((block): Part | [] => {
-    if (block.type === "text") return { type: "text", text: block.text };
+    if (block.type === "text")
+      return hasPlaceholders && PLACEHOLDER.test(block.text) ? [] : { type: "text", text: block.text };
     if (block.type !== "image" && block.type !== "document") return [];
     const { source } = block;
     const file = { type: "file", ...(block.type === "document" && block.title && { filename: block.title }) };

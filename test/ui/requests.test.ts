@@ -226,7 +226,7 @@ test("stops reading a body at the limit, and names the remedy", async () => {
   const body = new ReadableStream({ pull: (controller) => void (pulls++, controller.enqueue(new Uint8Array(600))) });
   const headers = { "content-type": "application/json" };
   const response = await server.fetch(API, { method: "POST", headers, body, duplex: "half" });
-  expect([response.status, (await response.json()).message]).toEqual([
+  expect([response.status, (await response.json()).hint]).toEqual([
     413,
     expect.stringContaining("only the last message"),
   ]);

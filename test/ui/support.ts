@@ -5,7 +5,6 @@ import { fakeApi } from "fuseloop/testing";
 import { chatHandler } from "fuseloop/ui";
 import { expect, onTestFinished, vi } from "vitest";
 import { z } from "zod";
-import { hasReplies } from "../../examples/support/page/has-replies.js";
 import { MODEL } from "../support.js";
 
 export const SDKS = [
@@ -52,6 +51,14 @@ export function serve(script, { agent = {}, store = memoryStore(), ...options } 
       }),
   };
 }
+
+/** As in docs/web-chat.md. */
+const hasReplies = ({ messages }) =>
+  messages
+    .flatMap(({ parts }) => parts)
+    .some(({ toolCallId, state, providerExecuted }) =>
+      providerExecuted ? state === "approval-responded" : toolCallId && state.startsWith("output"),
+    );
 
 /** The SDK's own client, which `useChat` wraps. */
 export function open(sdk, { fetch }, { messages = [], ...init } = {}) {
