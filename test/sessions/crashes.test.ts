@@ -280,3 +280,75 @@ describe("a job with background tasks, answers and state", () => {
     },
   );
 });
+
+describe.each([
+  ["a prompt", { prompt: "Thanks!", whenPaused: "keep" }],
+  ["a notification", { notification: "It is 07:00." }],
+])("calls that %s keeps", (_, message) => {
+  const IDS = ["approved", "denied", "withdrawn"];
+  const STEPS = [
+    { prompt: "Pay them.", promptId: "pay" },
+    { ...message, promptId: "kept" },
+    { prompt: "Drop the last.", promptId: "drop", whenPaused: "keep" },
+    { approvals: { approved: true, denied: false, below: true } },
+  ];
+
+  function script(request) {
+    const has = (id) => blocks(request, "tool_use").some((call) => call.id === id);
+    const pay = (id) => ({ name: "pay", id, input: { id } });
+    if (request.system) return has("below") ? "Paid." : calls(pay("below"));
+    if (!has("job")) return calls({ name: "clerk", id: "job", input: { prompt: "Pay." } }, ...IDS.map(pay));
+    const isToDrop = json(request).includes("Drop the last.") && !has("stop");
+    return isToDrop ? calls({ name: "stop_task", id: "stop", input: { id: "withdrawn" } }) : "Noted.";
+  }
+
+  /** Sends each step until it is through. The host's `between` may come between the crash and the next try. */
+  async function survive(crashAt, between) {
+    const [store, api, effects] = [memoryStore(), fakeApi(script), []];
+    const pay = spyTool("pay", { needsApproval: true }, (_input, { callId }) => void effects.push(callId));
+    const clerk = subagent({ name: "clerk", description: "Pays.", system: "Child.", tools: [pay] });
+    const agent = { model: MODEL, client: api.client, tools: [pay, clerk], session: store.session("s") };
+    let result;
+    for (const step of STEPS) {
+      const session = dying(store, ({ seq }) => seq === crashAt).session("s");
+      result = await runAgent({ ...agent, ...step, session }).catch(async (error) => {
+        if (error.code !== "store") throw error;
+        crashAt = undefined;
+        if (between && step.approvals) await runAgent({ ...agent, ...between });
+        return runAgent({ ...agent, ...step });
+      });
+    }
+    return { entries: await agent.session.read(), effects, api, result };
+  }
+
+  function expectIntact({ entries, effects, api, result }, where) {
+    expect(api.rejections, where).toEqual([]);
+    expect(result.status, where).toBe("done");
+    expect(effects, where).toEqual([...new Set(effects)]);
+    const endings = (id) => entries.filter(({ callId, outcome, kept }) => callId === id && outcome && !kept);
+    const outcomeOf = (id) => endings(id).map(({ outcome }) => outcome);
+    // Only a call that had logged its start may be in doubt. Any other that was approved has to run.
+    for (const id of ["approved", "below"]) {
+      const hasStarted = ofType(entries, "tool_started").some(({ callId }) => callId === id);
+      expect(hasStarted, `${id} has started, ${where}`).toBe(true);
+      if (outcomeOf(id)[0] === "ok") expect(effects, where).toContain(id);
+    }
+    expect(outcomeOf("approved").join(), where).toMatch(/^(ok|unknown)$/);
+    expect([outcomeOf("denied"), outcomeOf("withdrawn")], where).toEqual([["denied"], ["not_run"]]);
+    expect(effects.filter((id) => id === "denied" || id === "withdrawn")).toEqual([]);
+    const told = entries.flatMap(({ taskId }) => taskId ?? []);
+    expect(told.sort(), `each is told once, ${where}`).toEqual([...IDS, "job"].sort());
+  }
+
+  test("run at most once and are never lost, with a crash at any entry", { timeout: 60_000 }, async () => {
+    const clean = await survive();
+    expectIntact(clean, "no crash");
+    expect(clean.effects).toEqual(["below", "approved"]);
+    const lastRun = clean.entries.findLast(({ type, agent }) => type === "run_started" && agent === "main").seq;
+    for (const { seq, type, callId = "" } of clean.entries) {
+      const where = `crash before ${seq} ${type} ${callId}`;
+      expectIntact(await survive(seq), where);
+      if (seq >= lastRun) expectIntact(await survive(seq, message), `${where}, and then a message`);
+    }
+  });
+});
