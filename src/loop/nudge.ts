@@ -1,7 +1,7 @@
 // The replies that lead nowhere: what the model is told of each, and how the run ends if they keep coming.
 import { toolCalledInText } from "../guards/call-markup.js";
 import { MAX_NUDGES, windowLimitReached, type NudgeCause } from "../guards/fuses.js";
-import type { Exchange } from "../log/conversation.js";
+import { openCalls, type Exchange } from "../log/conversation.js";
 import { endsInServerWork, SERVER_CALL_CUT_OFF } from "../messages/server-work.js";
 import { CUT_OFF, RUNAWAY, type Reply } from "../model/reply.js";
 import { safeSlice } from "../util/text.js";
@@ -102,6 +102,12 @@ export function nudgeForAnswer(agent: Agent, { text, calls, stopReason, abandone
   const notice = `You ${what}, so nothing ran. Make the call again as a real tool call, or give your answer.`;
   return remind(what, notice, "Check that the server supports tools.");
 }
+
+/** A kept call holds up the final tool's answer, but not the reply to the user. */
+export const nudgeIfKept = (agent: Agent, exchange: Exchange): Step | undefined =>
+  !agent.config.finalTool && openCalls(agent.conversation).some(({ isKept }) => isKept)
+    ? nudgeForAnswer(agent, exchange)
+    : undefined;
 
 /** Why a complete reply must not enter the history. */
 export function flawOf(reply: Reply): string | undefined {

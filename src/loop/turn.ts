@@ -11,7 +11,7 @@ import { abortable } from "../util/signals.js";
 import type { Ending } from "../util/work.js";
 import type { Agent } from "./agent.js";
 import { addNotice, hasNotifications, takeMessages, takeMessagesIfSafe } from "./inbox.js";
-import { afterUnfinishedReply, nudgeForAnswer, whyCallsAreDeclined } from "./nudge.js";
+import { afterUnfinishedReply, nudgeForAnswer, nudgeIfKept, whyCallsAreDeclined } from "./nudge.js";
 import { planTurn, recordSetup } from "./plan-turn.js";
 import { query } from "./query.js";
 import { dropDanglingReferences } from "./remedies.js";
@@ -98,7 +98,7 @@ function nextStep(agent: Agent): Step {
     return call ? (beforeAnswer(agent) ?? { do: "answer", text, call }) : afterResults(agent);
   }
   if (!["end_turn", "stop_sequence", "tool_use"].includes(stopReason)) return afterUnfinishedReply(agent, exchange);
-  return beforeAnswer(agent) ?? nudgeForAnswer(agent, exchange) ?? { do: "answer", text };
+  return beforeAnswer(agent, nudgeIfKept(agent, exchange)) ?? nudgeForAnswer(agent, exchange) ?? { do: "answer", text };
 }
 
 const isAnswered = (conversation: Conversation): boolean =>
@@ -120,7 +120,7 @@ function afterResults({ conversation, inbox, config }: Agent): Step {
 }
 
 /** The model has ended its turn. What it has not seen yet comes before its answer, and so do the tasks that it started. */
-function beforeAnswer(agent: Agent): Step | undefined {
+function beforeAnswer(agent: Agent, beforePause?: Step): Step | undefined {
   const { conversation, inbox, dispatcher, nudges } = agent;
   // Only the user wakes a model that waits for tasks. Anything else is told in one turn, once they have all settled.
   if (inbox.hasSteering) return { do: "hear" };
@@ -129,7 +129,7 @@ function beforeAnswer(agent: Agent): Step | undefined {
   // A late notification earns the model another turn, but one that keeps coming must not keep the run from ending.
   if (hasNotifications(agent) && nudges.hasLeft("lateNotification") && !checkLimits(agent))
     return { do: "hear", nudge: "lateNotification" };
-  return openCalls(conversation).length > 0 ? { do: "end", ending: PAUSED } : undefined;
+  return openCalls(conversation).length > 0 ? (beforePause ?? { do: "end", ending: PAUSED }) : undefined;
 }
 
 const checkLimits = ({ budget, config: { limits } }: Agent): Ending | undefined =>

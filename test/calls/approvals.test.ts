@@ -1,7 +1,7 @@
 import { memoryStore, tool } from "fuseloop";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { calls, play } from "../support.js";
+import { calls, play, spyTool } from "../support.js";
 
 const SCHEMAS = {
   "nothing to add": z.object({ seats: z.number() }),
@@ -34,3 +34,10 @@ test.each(Object.keys(SCHEMAS).flatMap((schema) => ["on the spot", "in a later r
     expect(book.run.mock.calls.map(([{ seats }]) => Number(seats))).toEqual([2, 2]);
   },
 );
+
+test("a kept call does not excuse the model from answering the user", async () => {
+  const agent = { tools: [spyTool("pay", { needsApproval: true })], session: memoryStore().session("s") };
+  await play([calls("pay")], agent);
+  const { result } = await play([{ content: [] }, "It waits."], { ...agent, prompt: "Well?", whenPaused: "keep" });
+  expect(result).toMatchObject({ status: "paused", text: "It waits.", pending: [{ name: "pay" }] });
+});
