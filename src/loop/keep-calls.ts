@@ -1,8 +1,10 @@
 // Keeps waiting calls open across a new message. A kept call is detached from its reply, as a background call is.
 import { runUserCode } from "../guards/stop.js";
 import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { openCalls } from "../log/conversation.js";
+import { childPath } from "../log/entries.js";
 import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
-import { STOP_TASK } from "../tools/execute.js";
+import { SKIPPED_FOR_NEW_PROMPT, STOP_TASK } from "../tools/execute.js";
 import { describeTools } from "../tools/prepare.js";
 import type { Agent } from "./agent.js";
 
@@ -24,8 +26,25 @@ export async function callsToKeep({ config, run, signal }: Agent): Promise<Set<C
   return kept;
 }
 
+/** What has to be logged ahead of the message, if anything. It is worked out before the run's decisions are logged. */
+export function planKeeping(agent: Agent, kept: ReadonlySet<Call>): (() => Promise<void>) | undefined {
+  const { approvals, answers } = agent.config.options;
+  const isDeclined = (call: Call): boolean =>
+    call.waitsFor !== undefined && !kept.has(call) && !Object.hasOwn({ ...approvals, ...answers }, call.id);
+  // A kept subagent ends with its questions, as a paused one does. It would otherwise act on a request that has lapsed.
+  const ended = openCalls(agent.conversation).filter(({ isKept, agent: path, name, id }) => {
+    const waiting = openCallsBelow(agent.run.log.fold, childPath(path, name, id)).filter(waitsForOutside);
+    return isKept && waiting.length > 0 && waiting.every(isDeclined);
+  });
+  if (kept.size + ended.length === 0) return undefined;
+  return async () => {
+    await agent.dispatcher.decline(ended, SKIPPED_FOR_NEW_PROMPT);
+    await keepCalls(agent, kept);
+  };
+}
+
 /** Gives the latest reply a stand-in for each of these that it waits for. */
-export async function keepCalls(agent: Agent, kept: ReadonlySet<Call>): Promise<void> {
+async function keepCalls(agent: Agent, kept: ReadonlySet<Call>): Promise<void> {
   const open = agent.conversation.exchange?.calls.filter(holdsUpReply) ?? [];
   const first = open.findIndex((call) => kept.has(call));
   if (first < 0) return;

@@ -102,7 +102,7 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
   return {
     prompt: prompt === undefined ? undefined : normalizePrompt(prompt),
     ...(notification && { source: "notification" }),
-    ...(kept?.size && { keepCalls: () => keeping!.keepCalls(agent, kept) }),
+    keepCalls: kept && keeping!.planKeeping(agent, kept),
     imported: { ...imported, problems },
     decisions,
     wasLeftUnanswered: last !== undefined && last.role !== "assistant" && !isDone(conversation),

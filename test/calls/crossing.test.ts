@@ -11,6 +11,10 @@ const FIRST = { prompt: "Settle the order.", promptId: "first" };
 const SECOND = { prompt: "How is it going?", promptId: "second" };
 const AROUND_A_PAUSE = ["pay", "confirm", "ship"];
 const TABLE = ROWS.map((row) => [row.label, row]);
+/** The pairs that change what waits, or where. All of them, in six more modes, would double the time. */
+const KEPT_TABLE = TABLE.filter(
+  ([label]) => !label.includes("+") || /(edited|answered).*inSubagent|background.*edited/.test(label),
+);
 
 const idsOf = (calls) => calls.map(({ callId }) => callId).sort();
 
@@ -53,6 +57,47 @@ const PAUSES = {
     expect(world.ledger).toEqual(before);
   },
 };
+
+const KEPT_BY = {
+  "a prompt": { ...SECOND, whenPaused: "keep" },
+  "a notification": { notification: "It is 07:00.", promptId: SECOND.promptId },
+};
+
+/** Each way for a kept call to end. */
+const AFTER_KEEPING = {
+  async decided(world, kept) {
+    await world.runToEnd("decided", world.decide(kept));
+    const approved = kept.filter((call) => world.onTheSpot.onApproval(call) !== false);
+    expect(idsOf(world.ledger)).toEqual(expect.arrayContaining(idsOf(approved)));
+  },
+
+  async withdrawn(world, kept) {
+    const before = [...world.ledger];
+    const ids = world.row.inSubagent ? ["clerk_1"] : idsOf(kept);
+    world.script[world.row.inSubagent ? "main" : "worker"] = [
+      { calls: ids.map((id) => ({ name: "stop_task", input: { id } })) },
+    ];
+    expect((await world.run("withdrawn", { prompt: "Forget it.", whenPaused: "keep" })).status).toBe("done");
+    expect(world.ledger).toEqual(before);
+  },
+
+  async "declined by a later prompt"(world) {
+    const before = [...world.ledger];
+    expect((await world.run("declined", { prompt: "Forget it." })).status).toBe("done");
+    expect(world.ledger).toEqual(before);
+  },
+};
+
+for (const [by, message] of Object.entries(KEPT_BY))
+  for (const [ending, end] of Object.entries(AFTER_KEEPING))
+    PAUSES[`kept by ${by}, then ${ending}`] = async (world) => {
+      await pause(world);
+      const [{ pending }, before] = [world.result, [...world.ledger]];
+      expect(await world.run("kept", message)).toMatchObject({ status: "paused", text: "Done.", pending });
+      expect(world.ledger).toEqual(before);
+      await end(world, pending);
+      checkRanOnce(world, ending);
+    };
 
 async function pause(world) {
   world.plan(AROUND_A_PAUSE);
@@ -119,7 +164,7 @@ function checkRanOnce(world, stage, mayRerun = () => false) {
 }
 
 describe.each(Object.keys(PAUSES))("%s", (mode) => {
-  test.each(TABLE)("%s", async (_, row) => {
+  test.each(mode.startsWith("kept") ? KEPT_TABLE : TABLE)("%s", async (_, row) => {
     const world = new World(row);
     await PAUSES[mode](world);
     for (const [stage, goOn] of Object.entries(LATER)) {

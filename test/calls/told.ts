@@ -8,7 +8,7 @@ export const outputOf = ({ name, input }) =>
   name === "ship" ? `No courier takes ${input.cents} cents.` : `Receipt of ${name} for ${input.cents} cents.`;
 
 const CALL_IDS = ["pay_1", "ship_1", "confirm_1"];
-const NOT_MADE = ["denied", "not_run", "invalid"];
+const NOT_MADE = ["denied", "not_run", "invalid", "waiting"];
 const NO_RESULT = ["unknown", "aborted", "timeout", "error", "not ok"];
 
 const textIn = ({ content }) => (typeof content === "string" ? content : content.map(({ text }) => text).join("\n"));
@@ -16,6 +16,7 @@ const textIn = ({ content }) => (typeof content === "string" ? content : content
 function outcomeOf(result) {
   const text = textIn(result);
   if (text.startsWith("Started in the background")) return "running";
+  if (text.startsWith("Still waiting")) return "waiting";
   if (!result.is_error) return "ok";
   if (text.startsWith("Denied")) return "denied";
   if (text.startsWith("Not run")) return "not_run";
@@ -73,7 +74,12 @@ const untruthsOfNothing = ({ statements }) =>
 function* untruthsOfAct(world, act, { statements, input }, hasRun, isLast) {
   const isCutOff = world.cutOff.has(act.callId);
   const hasSideEffects = world.hasSideEffects(act.name);
-  const truths = ["running", act.outcome, ...(isCutOff ? NO_RESULT : act.outcome === "error" ? ["not ok"] : [])];
+  const truths = [
+    "waiting",
+    "running",
+    act.outcome,
+    ...(isCutOff ? NO_RESULT : act.outcome === "error" ? ["not ok"] : []),
+  ];
   // Nothing depends on whether a read that gave no result had begun.
   if (isCutOff && !hasSideEffects) truths.push(...NOT_MADE);
   for (const { form, outcome } of statements) {
@@ -82,12 +88,13 @@ function* untruthsOfAct(world, act, { statements, input }, hasRun, isLast) {
   }
   if (!hasRun) return;
   if (hasSideEffects && statements.length === 0) yield "acted, and has left no trace";
-  if (isLast && statements.at(-1)?.outcome === "running") yield "has ended, and is said to run still";
+  const isOpen = ["waiting", "running"].includes(statements.at(-1)?.outcome);
+  if (isLast && isOpen) yield `has ended, and is said to be ${statements.at(-1).outcome} still`;
   const needsInput = hasSideEffects ? statements.length > 0 : input !== undefined && !isCutOff;
   if (needsInput && !isDeepStrictEqual(input, act.input))
     yield `ran with ${JSON.stringify(act.input)}, and is shown with ${JSON.stringify(input)}`;
   const isKept = world.row.flags.keep && act.name === "pay" && !isCutOff;
-  const isDue = isLast || statements.at(-1)?.outcome !== "running";
+  const isDue = isLast || !isOpen;
   if (isKept && isDue && !statements.some(({ text }) => text?.includes(outputOf(act))))
     yield "is `keep`, and its result is gone";
 }
@@ -110,5 +117,7 @@ function* untruthsOfRecall(world, request, id, act) {
 function untruthsOfSubagent(world, request, ranBefore) {
   const hasActed = world.ledger.some(({ callId, name }) => ranBefore.includes(callId) && world.hasSideEffects(name));
   const outcome = toldOf(request, "clerk_1").statements.at(-1)?.outcome;
-  return hasActed && [undefined, ...NOT_MADE].includes(outcome) ? [`clerk_1 acted, and is shown as ${outcome}`] : [];
+  return hasActed && outcome !== "waiting" && [undefined, ...NOT_MADE].includes(outcome)
+    ? [`clerk_1 acted, and is shown as ${outcome}`]
+    : [];
 }
