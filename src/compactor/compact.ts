@@ -65,7 +65,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
 
   const setupTokens = Math.ceil(estimateSetup(config.setup) * scale);
   const maxTokens = triggerTokens * MAX_SHARE_AFTER - setupTokens;
-  const carried = carriedOf(agent, messages, carry, { budget: maxTokens, countTokens: count });
+  const carried = await carriedOf(agent, messages, carry, { budget: maxTokens, countTokens: count });
   const fixedTokens = setupTokens + carried.requiredTokens;
   const freeTokens = maxTokens - carried.requiredTokens;
   if (freeTokens <= 0) throw windowIsFull("The system prompt, tools and task take", fixedTokens);

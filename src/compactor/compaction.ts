@@ -1,10 +1,9 @@
 // Decides when one agent's history is compacted. compact.ts does the work, and loads only then.
 import { windowLimitReached } from "../guards/fuses.js";
 import { isStallStop, Stop } from "../guards/stop.js";
-import { noticeTest, type Conversation, type Measurement } from "../log/conversation.js";
-import type { CompactionTrigger, Setup } from "../log/entries.js";
+import { noticeTest, type Measurement } from "../log/conversation.js";
+import type { CompactionTrigger } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
-import { newestWords, taskOf } from "../messages/authors.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { Overflow } from "../model/rejections.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
@@ -151,7 +150,7 @@ export class Compaction {
       gauge({ messages: conversation.messages, measured }, config.setup, facts, size);
     const usual = config.compactor ? triggerAt(config.compactor.maxTokens) : Infinity;
     const tokens = await gaugeNear(usual);
-    const extra = tokens > usual * MAX_SHARE_REQUIRED ? roomForLargeTask(conversation, config.setup, tokens, usual) : 0;
+    const extra = tokens > usual * MAX_SHARE_REQUIRED ? await roomForLargeTask(this.#agent, tokens, usual) : 0;
     if (extra === 0) return { tokens, triggerTokens: usual };
     const raised = triggerAt(usual + extra);
     return { tokens: await gaugeNear(raised), triggerTokens: raised };
@@ -170,12 +169,13 @@ export class Compaction {
 }
 
 /** The task and the newest words cannot be compacted, so if they all but fill the trigger, it rises by their size. */
-function roomForLargeTask(conversation: Conversation, setup: Setup, tokens: number, triggerTokens: number): number {
+async function roomForLargeTask(agent: Agent, tokens: number, triggerTokens: number): Promise<number> {
+  const { newestWords, taskOf } = await import("./task.js");
+  const { conversation } = agent;
+  const { setup } = agent.config;
   const { messages, prompt } = conversation;
   const isNotice = noticeTest(conversation);
-  const words = estimateBlocks([
-    ...new Set([...taskOf(messages, isNotice), ...newestWords(messages, prompt, isNotice)]),
-  ]);
+  const words = estimateBlocks([...new Set([...taskOf(agent, messages), ...newestWords(messages, prompt, isNotice)])]);
   const setupTokens = estimateSetup(setup);
   const most = triggerTokens * MAX_SHARE_REQUIRED;
   // Calibrating reads the whole history, so it is left out where no scale could make the words large.

@@ -5,10 +5,12 @@ import { asTheyRan, tracesIn } from "../log/traces.js";
 import { looksLikeNotice, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
+  blocksOf,
   contentOf,
   isCall,
   isResult,
   textBlock,
+  textOf,
   type Block,
   type ResultContent,
 } from "../messages/messages.js";
@@ -19,6 +21,7 @@ import { characterBoundary, safeSlice, shorten } from "../util/text.js";
 import { pairsIn } from "./trim.js";
 
 export const USER_WORDS_ID = "user:all";
+const REPLIES_ID = "assistant:all";
 
 const PARTIAL = " What this leaves out is gone for good: call the tool again if you need it.";
 const NOTHING = "Nothing found.";
@@ -65,15 +68,17 @@ export async function recall(log: Log, agent: string, asked: Query, resultChars:
   );
 }
 
-/** The agent's results from the entry `seq` on, and last of all the user's words. */
+/** The agent's results from the entry `seq` on, and last of all the user's words and its own. */
 async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<Stored> {
   const words: Block[] = [];
+  const replies: string[] = [];
   let answeredWords = 0;
   const inputs = new Map<string, string>();
   for await (const entry of log.entries(seq)) {
     if (entry.agent !== agent) continue;
     if (entry.type === "message_added" && entry.source !== "loop") for (const word of entry.content) words.push(word);
     if (entry.type === "reply_received" && entry.content.length > 0) answeredWords = words.length;
+    if (entry.type === "reply_received") replies.push(textOf(entry.content));
     // What the API refused must not come back through recall.
     if (entry.type === "context_rewritten" && entry.cause === "refusal") words.length = answeredWords;
     if (entry.type === "tool_started")
@@ -86,6 +91,7 @@ async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<
     if (entry.type !== "history_imported") continue;
     const { messages } = entry;
     for (const word of userWords(messages, looksLikeNotice)) words.push(word);
+    for (const one of messages) if (one.role === "assistant") replies.push(textOf(blocksOf(one)));
     answeredWords = userWords(messages.slice(0, afterLastReply(messages)), looksLikeNotice).length;
     for (const { call, result } of pairsIn(asTheyRan({ messages, ...tracesIn(messages) }))) {
       if (!isCall(call) || !isResult(result)) continue;
@@ -96,6 +102,8 @@ async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<
   }
   const content = words as ResultContent;
   yield { id: USER_WORDS_ID, name: "the user's messages", content, text: resultText(content) };
+  const text = replies.filter(Boolean).join("\n\n");
+  if (text) yield { id: REPLIES_ID, name: "your own replies", content: text, text };
 }
 
 /** One line of header, and then the text exactly as it was. */

@@ -1,7 +1,7 @@
 // The histories to try, least loss first, when the API rejects one and does not say why.
 import { noticeTest, type Conversation } from "../log/conversation.js";
 import { asTheyRan, isSideEffectList, listSideEffects } from "../log/traces.js";
-import { newestWords, notice, taskOf, userWords } from "../messages/authors.js";
+import { notice, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
   blocksOf,
@@ -18,6 +18,7 @@ import { withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { withoutMedia } from "./less-media.js";
+import { newestWords, openingOf } from "./task.js";
 import { cutPoints, endingOnUser } from "./trim.js";
 
 export interface SmallerHistory {
@@ -49,7 +50,7 @@ export function* smallerHistories(
   const noMedia = withoutMedia(whole, isNewest)?.messages ?? whole;
   const noResults = withoutResults(noMedia);
   const answered = withoutUnanswered(noResults, mustStay);
-  const task = taskOf(answered, isNotice);
+  const task = openingOf(answered, isNotice);
   const points = cutPoints(answered);
   /** The words of `early` that came before the turns that stay, and then those turns. */
   const startingAt = (point = answered.length, early: (block: Block) => boolean): Message[] => {

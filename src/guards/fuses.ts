@@ -8,7 +8,7 @@ import type { Ending, LimitName, Totals } from "../util/work.js";
 export interface Limits {
   /** Model replies. Default 50. */
   turns: number;
-  /** Billed USD, checked before each request. Default none. */
+  /** Billed USD, checked before each request. 0 is a cap that is used up. Default none. */
   usd: number;
   /** The same, but over the session's whole log and not per run. Default none. */
   sessionUsd: number;
@@ -54,7 +54,7 @@ export function resolveLimits(given: Partial<Limits> = {}, defaults = DEFAULTS):
   refuseUnknownKeys("`limits`", given, Object.keys(DEFAULTS));
   const limits = { ...defaults };
   for (const key of Object.keys(given) as (keyof Limits)[]) {
-    checkLimit(`limits.${key}`, given[key], MIN_COUNTS[key]);
+    checkLimit(`limits.${key}`, given[key], MIN_COUNTS[key], isBudgetLimit(key));
     limits[key] = given[key] ?? limits[key];
   }
   return limits;
@@ -86,6 +86,8 @@ export function checkSpend(limit: BudgetLimit, spentUsd: number, limits: Limits)
 }
 
 export type BudgetLimit = "usd" | "sessionUsd";
+
+export const isBudgetLimit = (name: string): name is BudgetLimit => name === "usd" || name === "sessionUsd";
 
 /** The limit on money that is set, if any. */
 export const budgetLimit = (limits: Limits): BudgetLimit | undefined =>

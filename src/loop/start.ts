@@ -1,5 +1,6 @@
 // The start of a run: opens the session, checks what the caller brought against the log, and logs it.
 import stringify from "fast-json-stable-stringify";
+import { isBudgetLimit } from "../guards/fuses.js";
 import type { Call } from "../log/calls.js";
 import {
   applyToConversation,
@@ -195,11 +196,17 @@ async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outco
   const now = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
   const { conversation, warnings } = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : now;
   const { ended } = conversation;
+  // A run that ends on money has spent its whole limit, so a limit above that spend has been raised since.
+  const hasMoreMoney =
+    ended?.status === "limit" &&
+    isBudgetLimit(ended.limit) &&
+    agent.config.limits[ended.limit] >
+      (ended.limit === "usd" ? (ended.cost?.billed ?? 0) : agent.run.log.fold.billedUsd);
   const isFinal =
     firstTry === undefined
       ? !prompt && !compact && isDone(conversation)
       : FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
-  if (!(isFinal || isOvertaken) || agent.inbox.hasSteering) return undefined;
+  if (!((isFinal && !hasMoreMoney) || isOvertaken) || agent.inbox.hasSteering) return undefined;
 
   agent.inbox.close();
   if (!ended || !isFinal)

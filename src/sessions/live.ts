@@ -23,6 +23,8 @@ interface LocalRuns {
   listeners: Listeners<PlacedDelta | undefined>;
   /** For each session, the last of the runs that wait their turn. */
   queues: Map<string, Promise<unknown>>;
+  /** Each stops one of those runs. */
+  waiting: Listeners;
 }
 
 // A backend may be the user's own object, with no place for a field of ours.
@@ -30,7 +32,12 @@ const byBackend = new WeakMap<StoreBackend, LocalRuns>();
 
 export function localRunsOf(backend: StoreBackend): LocalRuns {
   if (!byBackend.has(backend))
-    byBackend.set(backend, { running: new Map(), listeners: new Listeners(), queues: new Map() });
+    byBackend.set(backend, {
+      running: new Map(),
+      listeners: new Listeners(),
+      queues: new Map(),
+      waiting: new Listeners(),
+    });
   return byBackend.get(backend)!;
 }
 
@@ -49,7 +56,7 @@ const MAX_REPLY_DELTAS = 200_000;
 export async function openForRun(session: Session, backend: StoreBackend, run: WritingRun): Promise<LogWriter> {
   const { id } = session;
   const { running, listeners } = localRunsOf(backend);
-  let writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil) : session.open());
+  let writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil, run.stop) : session.open());
   let stopWatching = backend.watchStop?.(id, run.stop);
   const replies = new Map<string, PlacedDelta[]>();
   running.set(id, { stop: run.stop, replies });
@@ -94,16 +101,30 @@ export async function openForRun(session: Session, backend: StoreBackend, run: W
 /** For a writer in another process. The wait is jittered, so that waiting processes do not all ask at once. */
 const RETRY_MS = 150;
 
-function openWhenFree(session: Session, backend: StoreBackend, signal: AbortSignal): Promise<LogWriter> {
+function openWhenFree(
+  session: Session,
+  backend: StoreBackend,
+  signal: AbortSignal,
+  turnAway: () => void,
+): Promise<LogWriter> {
   const { id } = session;
-  const { queues, listeners, running } = localRunsOf(backend);
+  const { queues, listeners, running, waiting } = localRunsOf(backend);
+  const ahead = queues.get(id);
+  // A delete in another process cannot reach this run. It shows in that the session has gone during the wait.
+  const find = (): Promise<unknown> => backend.get(id).catch(() => null);
+  let found = ahead && find();
   async function keepTrying(): Promise<LogWriter> {
     for (;;) {
       try {
-        return await session.open();
+        const writer = await session.open();
+        if (!(await found) || (await find()) !== undefined) return writer;
+        turnAway();
+        await writer.close();
       } catch (error) {
         if ((error as AgentError).code !== "busy") throw error;
       }
+      signal.throwIfAborted();
+      found ??= find();
       const woken = new AbortController();
       const stops = [listeners.add(id, () => running.has(id) || woken.abort()), onAbort(signal, () => woken.abort())];
       await sleep(RETRY_MS * (0.5 + Math.random()), woken.signal).catch(() => {});
@@ -112,13 +133,12 @@ function openWhenFree(session: Session, backend: StoreBackend, signal: AbortSign
     }
   }
 
-  const ahead = queues.get(id);
   const opening = ahead ? abortable(signal, () => ahead).then(keepTrying) : keepTrying();
   const last: Promise<unknown> = Promise.allSettled([ahead, opening]).then(
     () => queues.get(id) === last && queues.delete(id),
   );
   queues.set(id, last);
-  return opening;
+  return opening.finally(waiting.add(id, turnAway));
 }
 
 /** For a backend that cannot watch. */

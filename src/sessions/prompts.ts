@@ -1,5 +1,5 @@
 // Lists a session's prompts from the end of its log.
-import { MAIN_AGENT, type Entry, type MessageAdded } from "../log/entries.js";
+import { MAIN_AGENT, opensRound, type Entry, type MessageAdded } from "../log/entries.js";
 import type { Block } from "../messages/messages.js";
 import { misuse } from "../util/errors.js";
 import { checkShape, isText, shape, wholeNumber } from "../util/shapes.js";
@@ -29,9 +29,7 @@ const BEFORE = shape("a `promptId` or a `seq`", (value) => isText(value) || Numb
 const ENTRIES_PER_PROMPT = 8;
 
 const isPrompt = (entry: Entry): entry is Entry & MessageAdded =>
-  entry.agent === MAIN_AGENT &&
-  entry.type === "message_added" &&
-  (entry.source === "prompt" || "notification" in entry);
+  entry.agent === MAIN_AGENT && entry.type === "message_added" && opensRound(entry);
 
 export async function listPrompts(session: Session, options: PromptsOptions): Promise<SessionPrompt[]> {
   checkShape("session.prompts", options, { limit: wholeNumber(1), before: BEFORE });
@@ -47,7 +45,7 @@ export async function listPrompts(session: Session, options: PromptsOptions): Pr
       seq,
       at,
       content,
-      ...(entry.source !== "prompt" && { notification: true }),
+      ...(entry.notification && { notification: true }),
     });
     if (wanted.size === 0) break;
   }

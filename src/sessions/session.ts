@@ -4,7 +4,7 @@ import { endsRun, inPresentForm, LOG_VERSION, MAIN_AGENT, type Entry, type RunEn
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
-import { checkShape, SIGNAL, TEXT, TEXTS, wholeNumber } from "../util/shapes.js";
+import { BOOLEAN, checkShape, SIGNAL, TEXT, TEXTS, wholeNumber } from "../util/shapes.js";
 import type { PendingCall } from "../util/work.js";
 import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
 import { isUnfinishedFork, UNFINISHED_FORK, writeFork } from "./fork.js";
@@ -176,8 +176,13 @@ export class Session {
     return fork;
   }
 
-  /** Rejects with code `busy` while a run is writing. Deleting a session that does not exist is no error. */
-  delete(): Promise<void> {
+  /**
+   * Rejects with code `busy` while a run is writing, unless `force` stops that run and turns away those that wait.
+   * Deleting a session that does not exist is no error.
+   */
+  async delete(options: { force?: boolean } = {}): Promise<void> {
+    checkShape("session.delete", options, { force: BOOLEAN });
+    if (options.force) return (await import("./force-delete.js")).forceDelete(this, this.#backend);
     return this.#writing(() => this.#backend.delete(this.id));
   }
 
@@ -251,7 +256,7 @@ export interface SessionInfo extends SessionLabels {
   updatedAt: number;
   /** How its last run ended. `unfinished` is a run that is live, or that crashed. */
   status: RunEnded["status"] | "unfinished" | "rewound";
-  /** If it is paused: the calls that wait for a decision. */
+  /** The calls that wait for a decision or an answer, if any do. An abort or a failure leaves them open, as a pause does. */
   pending?: PendingCall[];
 }
 
@@ -260,13 +265,18 @@ export async function describeSession(backend: StoreBackend, stored: StoredSessi
   // Damage further back is for a reader of the log to report, and must not fail a whole list.
   const latest = isDenial(last) ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
   const status = statusAfter(latest);
+  let pending = "pending" in latest ? latest.pending : [];
+  if (status !== "done" && status !== "paused")
+    pending = await (
+      await import("./waiting-calls.js")
+    ).waitingCalls(new Session(backend, id), status !== "unfinished");
   return {
     id,
     ...(title !== undefined && { title }),
     tags,
     updatedAt: last.at,
     status,
-    ...(status === "paused" && "pending" in latest && { pending: latest.pending }),
+    ...(pending.length > 0 && { pending }),
   };
 }
 

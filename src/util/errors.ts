@@ -121,10 +121,10 @@ export function checkOptions(what: string, given: unknown, known: readonly strin
 }
 
 /** Accepts `Infinity` or any amount above zero. With `minCount`, it must be a whole number of at least that. */
-export function checkLimit(name: string, value: unknown, minCount?: number): void {
-  if (value === undefined || value === Infinity) return;
+export function checkLimit(name: string, value: unknown, minCount?: number, mayBeZero = false): void {
+  if (value === undefined || value === Infinity || (mayBeZero && value === 0)) return;
   const isCount = minCount !== undefined;
   if (typeof value === "number" && (isCount ? Number.isInteger(value) && value >= minCount : value > 0)) return;
-  const expected = isCount ? `a whole number from ${minCount}` : "a number above 0";
+  const expected = isCount ? `a whole number from ${minCount}` : `a number ${mayBeZero ? "from" : "above"} 0`;
   throw misuse(`${name} must be ${expected}, or Infinity; got ${typeof value} ${String(value)}.`);
 }

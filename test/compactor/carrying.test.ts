@@ -96,7 +96,7 @@ test("the latest prompt is carried even when it is too large for the budget of l
   for (const request of api.requests) expect(textsOf(request, "user")).toEqual(expect.arrayContaining([TASK, prompt]));
 });
 
-test("a run that goes on from compacted messages still carries the task and the steering", async () => {
+test("a run that goes on from compacted messages still carries the first message and the steering", async () => {
   const first = await steered(model(upTo(8)), { 1: "Use tabs." });
   const { result } = await work(model(upTo(12, (n) => wordy(n + 100))), {
     messages: first.result.messages,
@@ -105,8 +105,9 @@ test("a run that goes on from compacted messages still carries the task and the 
 
   expect([first.result.compactions, result.compactions]).not.toContain(0);
   expect(textsOf(result, "user")).toEqual([
-    TASK,
+    expect.stringContaining("The conversation begins here."),
     expect.stringMatching(/^<loop_notice>/),
+    TASK,
     "Use tabs.",
     "Now the docs.",
   ]);
