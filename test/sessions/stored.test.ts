@@ -134,7 +134,7 @@ describe("the sample in v1-calls", () => {
 
     const compactor = { compact: () => ({ messages: [] }) };
     const compacted = await resume(session, [], { ...callsAgent(), compactor, compact: true });
-    expect(blocks(compacted.result, "text").at(1).text).toContain(
+    expect(blocks(compacted.result, "text").at(0).text).toContain(
       JSON.stringify({ tool: "refund", id: "refund_0", ok: true, input: '{"cents":4321}' }),
     );
   });
