@@ -1,18 +1,18 @@
-// Runs the recipes as docs/plugins.md shows them, against a scripted model.
+// Runs the recipes as docs/plugins.md and docs/always-on.md show them, against a scripted model.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { memoryStore, subagent } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { fromMarkdown } from "mdast-util-from-markdown";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { blocks, calls, expectOnlyGrew, MODEL, notices, outcomes, play, spyTool, tempFolder } from "../support.js";
 
 const root = join(import.meta.dirname, "../..");
 // Inside the checkout, so that the recipes find their packages.
 const folder = tempFolder({}, { parent: join(root, ".tools"), removeAt: afterAll });
 
-function recipe(name) {
-  const { children } = fromMarkdown(readFileSync(join(root, "docs/plugins.md"), "utf8"));
+function recipe(name, page = "plugins.md") {
+  const { children } = fromMarkdown(readFileSync(join(root, "docs", page), "utf8"));
   writeFileSync(join(folder, name), children.find(({ value }) => value?.startsWith(`// ${name}\n`)).value);
   return import(join(folder, name));
 }
@@ -22,6 +22,8 @@ const { planMode } = await recipe("plan-mode.ts");
 const { handOff } = await recipe("hand-off.ts");
 const { raiseEffort } = await recipe("raise-effort.ts");
 const { askUser, chat } = await recipe("ask-user.ts");
+const { memory } = await recipe("memory.ts", "always-on.md");
+const { runCapped } = await recipe("daily-cap.ts", "always-on.md");
 
 const newSession = () => memoryStore().session("s");
 const setTodos = (status) => calls({ name: "set_todos", input: { todos: [{ task: "Paint", status }] } });
@@ -127,5 +129,61 @@ describe("asking the user", () => {
   test("works in plan mode, before there is a plan", async () => {
     const options = { plugins: [planMode, askUser], session: newSession(), onAnswer: () => "Large." };
     expect(results((await play([calls(question("size")), "Done."], options)).result)).toEqual(["Large."]);
+  });
+});
+
+test("a memory reaches the user's later sessions, and nobody else's", async () => {
+  const memories = tempFolder();
+  async function use(userId, input) {
+    const agent = { tools: [await memory(memories, userId)], session: newSession() };
+    const { api, result } = await play([calls({ name: "memory", input }), "Done."], agent);
+    expect(api.requests[0].tools).toContainEqual(expect.objectContaining({ type: "memory_20250818", name: "memory" }));
+    return results(result)[0];
+  }
+  const path = "/memories/diet.md";
+  await use("ann", { command: "create", path, file_text: "No peanuts." });
+  expect(await use("ann", { command: "view", path })).toContain("No peanuts.");
+  for (const other of ["Ann", "x/../ann"])
+    expect(await use(other, { command: "view", path })).toContain("does not exist");
+});
+
+describe("the daily cap", () => {
+  function capped(script, dailyUsd) {
+    const api = fakeApi(script);
+    const totals = new Map();
+    const ledger = {
+      spent: async (user, day) => totals.get(user + day) ?? 0,
+      add: async (user, day, usd) => void totals.set(user + day, (totals.get(user + day) ?? 0) + usd),
+    };
+    const run = (user, options) =>
+      runCapped({ model: MODEL, client: api.client, prompt: "Go.", ...options }, user, dailyUsd, ledger);
+    return { api, run, total: () => [...totals.values()].reduce((sum, usd) => sum + usd, 0) };
+  }
+
+  test("holds over a user's sessions, and the same prompt goes on the next day", async () => {
+    vi.setSystemTime("2027-01-04T12:00Z");
+    onTestFinished(() => vi.useRealTimers());
+    const { api, run } = capped(() => "Fine.", 1e-9);
+    const second = { session: newSession(), promptId: "p" };
+    expect((await run("ann", { session: newSession() })).status).toBe("done");
+    expect(await run("ann", second)).toMatchObject({ status: "limit", limit: "usd" });
+    expect(api.requests).toHaveLength(1);
+    expect((await run("bob")).status).toBe("done");
+    vi.setSystemTime("2027-01-05T00:00Z");
+    expect(await run("ann", second)).toMatchObject({ status: "done", text: "Fine." });
+  });
+
+  test("counts a subagent and a run that fails, and a repeated prompt once", async () => {
+    const tools = [subagent({ name: "helper", description: "Helps." }), spyTool("look")];
+    const script = [calls({ name: "helper", input: { prompt: "Help." } }), "Helped.", "Done.", calls("look")];
+    const { api, run, total } = capped(script, 1);
+    const agent = { tools, session: newSession(), promptId: "p" };
+    const { cost } = await run("ann", agent);
+    await run("ann", agent);
+    expect(api.requests).toHaveLength(3);
+    expect(total()).toBeCloseTo(cost.billed, 9);
+    const error = await run("ann", { tools }).catch((thrown) => thrown);
+    expect(error.result.cost.billed).toBeGreaterThan(0);
+    expect(total()).toBeCloseTo(cost.billed + error.result.cost.billed, 9);
   });
 });
