@@ -1,9 +1,10 @@
-// `npm run bench`: every comparison with the peers, and the stress tests.
+// `npm run bench`: runs the parts of one question.
 import { execSync, spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { plan, USAGE, type Plan } from "./options.js";
+import { plan, USAGE, type Part, type Plan } from "./options.js";
 import { HOMES, ROOT } from "./shared/paths.js";
+import { NO_TELEMETRY } from "./shared/process.js";
 import { runSpeed } from "./speed/suite.js";
 
 const LEAST_NODE = 22;
@@ -13,27 +14,36 @@ function refuse(message: string): never {
   process.exit(2);
 }
 
-async function run({ scripts, ...speed }: Plan): Promise<void> {
-  if (parseInt(process.versions.node) < LEAST_NODE) {
+async function runPart({ program, verbose }: Part, chosen: Plan): Promise<void> {
+  if (!program) return runSpeed(chosen);
+  const args = ["--import", "tsx", join(HOMES.bench, program)];
+  if (chosen.mode !== "print") args.push(`--${chosen.mode}`);
+  if (chosen.verbose && verbose) args.push("--verbose");
+  const { PATH, TMPDIR, POSTGRES_BIN, FUSELOOP_TEST_DATA } = process.env;
+  const env = { PATH, TMPDIR, POSTGRES_BIN, FUSELOOP_TEST_DATA, ...NO_TELEMETRY };
+  const { status, signal } = spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" });
+  if (status !== 0) throw new Error(`bench/${program} ended with ${signal ?? status}.`);
+}
+
+async function run(chosen: Plan): Promise<void> {
+  const needs = chosen.parts.flatMap(([, part]) => part.needs ?? []);
+  if (needs.length > 0 && parseInt(process.versions.node) < LEAST_NODE) {
     refuse(
-      `The peers need Node ${LEAST_NODE} or later, and this is ${process.versions.node}. Switch to a newer one, ` +
-        "or let micromamba fetch one:\n\n  scripts/with-node.sh npm run bench",
+      `This needs Node ${LEAST_NODE} or later, not ${process.versions.node}. Switch to a newer one, or let micromamba ` +
+        `fetch one:\n\n  scripts/with-node.sh npm run bench -- ${process.argv.slice(2).join(" ")}`,
     );
   }
-  if (!existsSync(join(HOMES.bench, "node_modules"))) execSync("npm ci", { cwd: HOMES.bench, stdio: "inherit" });
-
-  // One suite's failure does not keep the others from running.
-  const failed: string[] = [];
-  if (speed.workloads.length > 0) {
-    await runSpeed(speed).catch((error: unknown) => {
-      console.error(error);
-      failed.push("speed");
-    });
+  if (needs.includes("peers") && !existsSync(join(HOMES.bench, "node_modules"))) {
+    execSync("npm ci", { cwd: HOMES.bench, stdio: "inherit" });
   }
-  for (const name of scripts) {
-    const args = ["--import", "tsx", `bench/${name}/main.ts`, ...(speed.mode === "print" ? [] : [`--${speed.mode}`])];
-    const env = { PATH: process.env.PATH, POSTGRES_BIN: process.env.POSTGRES_BIN, DO_NOT_TRACK: "1" };
-    if (spawnSync(process.execPath, args, { cwd: ROOT, env, stdio: "inherit" }).status !== 0) failed.push(name);
+
+  // One part's failure does not keep the others from running.
+  const failed: string[] = [];
+  for (const [name, part] of chosen.parts) {
+    await runPart(part, chosen).catch((error: unknown) => {
+      console.error(error);
+      failed.push(name);
+    });
   }
   if (failed.length > 0) {
     console.error(`Failed: ${failed.join(", ")}.`);

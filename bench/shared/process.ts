@@ -10,6 +10,8 @@ import { ROOT } from "./paths.js";
 /** Dependencies stay outside the bundle, so that loading one lazily counts. */
 export const BUNDLE = { bundle: true, platform: "node", format: "esm", packages: "external" } as const;
 
+export const NO_TELEMETRY = { DO_NOT_TRACK: "1", PI_TELEMETRY: "0" };
+
 export async function inTempFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), "fuseloop-bench-"));
   try {
@@ -29,10 +31,7 @@ export async function compileProgram(source: string, folder: string, home = ROOT
 }
 
 /** Runs Node, and parses the JSON that it prints. Nothing is inherited, so no key, proxy or NODE_OPTIONS reaches it. */
-export async function runNode<Report>(
-  args: string[],
-  { env = {}, timeout }: { env?: Record<string, string>; timeout?: number } = {},
-): Promise<Report> {
-  const { stdout } = await promisify(execFile)(process.execPath, args, { env, timeout });
+export async function runNode<Report>(args: string[], { timeout }: { timeout?: number } = {}): Promise<Report> {
+  const { stdout } = await promisify(execFile)(process.execPath, args, { env: NO_TELEMETRY, timeout });
   return JSON.parse(stdout) as Report;
 }

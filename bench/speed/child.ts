@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 // Loaded before any clock starts, for every runner.
 import { z } from "zod";
 import type { Input, Runner } from "./runners/types.js";
-import { ANSWER, promptOf, resultOf, TOOL_NAME, WARM_UP, type Script } from "./script.js";
+import { ANSWER, promptOf, resultOf, TOOL_NAME, WARM_UP, type Script } from "../shared/model/script.js";
 
 export interface ChildJob {
   /** The URL of the compiled runner. */

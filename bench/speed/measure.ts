@@ -3,11 +3,10 @@ import { pathToFileURL } from "node:url";
 import { runNode } from "../shared/process.js";
 import type { ChildJob, ChildReport } from "./child.js";
 import { FIELD, type RunnerName } from "./field.js";
-import { serving, type Traffic } from "./server.js";
+import { serving, type Traffic } from "../shared/model/server.js";
 import type { Workload } from "./workloads.js";
 
 const TIMEOUT_MS = 300_000;
-const ENV = { DO_NOT_TRACK: "1", PI_TELEMETRY: "0" };
 
 export type Sample = ChildReport & Traffic;
 
@@ -29,7 +28,7 @@ export async function sample(
     return await serving(script, threads, async (baseURL) => {
       const job: ChildJob = { module, baseURL, threads, script };
       const args = [...nodeFlags, join(folder, home, "child.mjs"), JSON.stringify(job)];
-      return runNode<ChildReport>(args, { env: ENV, timeout: TIMEOUT_MS });
+      return runNode<ChildReport>(args, { timeout: TIMEOUT_MS });
     });
   } catch (cause) {
     throw new Error(`${runner} failed on ${name}.`, { cause });

@@ -1,5 +1,5 @@
 import { FIELD, RUNNER_NAMES, type RunnerName } from "./field.js";
-import type { Script } from "./script.js";
+import type { Script } from "../shared/model/script.js";
 
 export const METRICS = {
   cpuMs: { label: "CPU", unit: "ms", digits: 0 },

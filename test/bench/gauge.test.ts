@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { measure } from "../../bench/gauge/measure.js";
-import { summary } from "../../bench/gauge/report.js";
-import { readSamples, samplesOf } from "../../bench/gauge/samples.js";
+import { measure } from "../../bench/cost/gauge/measure.js";
+import { summary } from "../../bench/cost/gauge/report.js";
+import { readSamples, samplesOf } from "../../bench/cost/gauge/samples.js";
 import { hasData } from "../conformance/data.js";
 import { assistant, MODEL, user } from "../support.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { longRun, payloads } from "../../bench/stress/report.js";
+import { longRun, payloads } from "../../bench/scale/stress/report.js";
 
 function run({ lateCpu = 1, lateUpload = 1, bytesATurn = 100 }) {
   const turns = Array.from({ length: 100 }, (_, n) => n + 1);

@@ -1,7 +1,7 @@
 // The shortest loop over the SDK, with its stream helper: no limits, no checks on the history, no cache markers.
 import Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../script.js";
+import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../../shared/model/script.js";
 import type { Runner } from "./types.js";
 
 export const runner: Runner = ({ baseURL, tool: { name, description, input, run } }) => {

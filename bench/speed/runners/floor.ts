@@ -1,7 +1,7 @@
 // The least that any loop over this SDK must do: make the call and read its events. It handles only this script.
 import Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../script.js";
+import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../../shared/model/script.js";
 import type { Runner } from "./types.js";
 
 export const runner: Runner = ({ baseURL, tool: { name, description, input, run } }) => {

@@ -2,7 +2,7 @@ import { Agent, type AgentTool } from "@earendil-works/pi-agent-core";
 import { createModels } from "@earendil-works/pi-ai";
 import { anthropicProvider } from "@earendil-works/pi-ai/providers/anthropic";
 import { z } from "zod";
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../script.js";
+import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../../shared/model/script.js";
 import type { Input, Runner } from "./types.js";
 
 export const runner: Runner = ({ baseURL, tool: { name, description, input, run } }) => {

@@ -1,6 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 import { betaZodTool } from "@anthropic-ai/sdk/helpers/beta/zod";
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../script.js";
+import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../../shared/model/script.js";
 import type { Runner } from "./types.js";
 
 export const runner: Runner = ({ baseURL, maxTurns, threads, tool: { input, ...tool } }) => {

@@ -1,6 +1,6 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { stepCountIs, streamText, tool } from "ai";
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../script.js";
+import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from "../../shared/model/script.js";
 import type { Runner } from "./types.js";
 
 export const runner: Runner = ({ baseURL, maxTurns, tool: { name, description, input, run } }) => {
