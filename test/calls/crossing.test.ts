@@ -63,41 +63,44 @@ const KEPT_BY = {
   "a notification": { notification: "It is 07:00.", promptId: SECOND.promptId },
 };
 
+async function decideKept(world, kept) {
+  await world.runToEnd("decided", world.decide(kept));
+  const approved = kept.filter((call) => world.onTheSpot.onApproval(call) !== false);
+  expect(idsOf(world.ledger)).toEqual(expect.arrayContaining(idsOf(approved)));
+}
+
+async function withdrawKept(world, kept) {
+  const ids = world.row.inSubagent ? ["clerk_1"] : idsOf(kept);
+  const reply = { calls: ids.map((id) => ({ name: "stop_task", input: { id } })) };
+  world.script[world.row.inSubagent ? "main" : "worker"] = [reply];
+  await dropKept(world, "keep");
+}
+
+async function dropKept(world, whenPaused) {
+  const before = [...world.ledger];
+  expect((await world.run("dropped", { prompt: "Forget it.", whenPaused })).status).toBe("done");
+  expect(world.ledger).toEqual(before);
+}
+
 /** Each way for a kept call to end. */
 const AFTER_KEEPING = {
-  async decided(world, kept) {
-    await world.runToEnd("decided", world.decide(kept));
-    const approved = kept.filter((call) => world.onTheSpot.onApproval(call) !== false);
-    expect(idsOf(world.ledger)).toEqual(expect.arrayContaining(idsOf(approved)));
-  },
-
-  async withdrawn(world, kept) {
-    const before = [...world.ledger];
-    const ids = world.row.inSubagent ? ["clerk_1"] : idsOf(kept);
-    world.script[world.row.inSubagent ? "main" : "worker"] = [
-      { calls: ids.map((id) => ({ name: "stop_task", input: { id } })) },
-    ];
-    expect((await world.run("withdrawn", { prompt: "Forget it.", whenPaused: "keep" })).status).toBe("done");
-    expect(world.ledger).toEqual(before);
-  },
-
-  async "declined by a later prompt"(world) {
-    const before = [...world.ledger];
-    expect((await world.run("declined", { prompt: "Forget it." })).status).toBe("done");
-    expect(world.ledger).toEqual(before);
-  },
+  decided: decideKept,
+  withdrawn: withdrawKept,
+  "declined by a later prompt": (world) => dropKept(world),
 };
 
+async function keepAndEnd(world, message, ending) {
+  await pause(world);
+  const [{ pending }, before] = [world.result, [...world.ledger]];
+  expect(await world.run("kept", message)).toMatchObject({ status: "paused", text: "Done.", pending });
+  expect(world.ledger).toEqual(before);
+  await AFTER_KEEPING[ending](world, pending);
+  checkRanOnce(world, ending);
+}
+
 for (const [by, message] of Object.entries(KEPT_BY))
-  for (const [ending, end] of Object.entries(AFTER_KEEPING))
-    PAUSES[`kept by ${by}, then ${ending}`] = async (world) => {
-      await pause(world);
-      const [{ pending }, before] = [world.result, [...world.ledger]];
-      expect(await world.run("kept", message)).toMatchObject({ status: "paused", text: "Done.", pending });
-      expect(world.ledger).toEqual(before);
-      await end(world, pending);
-      checkRanOnce(world, ending);
-    };
+  for (const ending of Object.keys(AFTER_KEEPING))
+    PAUSES[`kept by ${by}, then ${ending}`] = (world) => keepAndEnd(world, message, ending);
 
 async function pause(world) {
   world.plan(AROUND_A_PAUSE);

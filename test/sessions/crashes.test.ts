@@ -322,22 +322,29 @@ describe.each([
   }
 
   function expectIntact({ entries, effects, api, result }, where) {
-    expect(api.rejections, where).toEqual([]);
-    expect(result.status, where).toBe("done");
-    expect(effects, where).toEqual([...new Set(effects)]);
-    const endings = (id) => entries.filter(({ callId, outcome, kept }) => callId === id && outcome && !kept);
-    const outcomeOf = (id) => endings(id).map(({ outcome }) => outcome);
-    // Only a call that had logged its start may be in doubt. Any other that was approved has to run.
-    for (const id of ["approved", "below"]) {
-      const hasStarted = ofType(entries, "tool_started").some(({ callId }) => callId === id);
-      expect(hasStarted, `${id} has started, ${where}`).toBe(true);
-      if (outcomeOf(id)[0] === "ok") expect(effects, where).toContain(id);
-    }
-    expect(outcomeOf("approved").join(), where).toMatch(/^(ok|unknown)$/);
-    expect([outcomeOf("denied"), outcomeOf("withdrawn")], where).toEqual([["denied"], ["not_run"]]);
-    expect(effects.filter((id) => id === "denied" || id === "withdrawn")).toEqual([]);
-    const told = entries.flatMap(({ taskId }) => taskId ?? []);
-    expect(told.sort(), `each is told once, ${where}`).toEqual([...IDS, "job"].sort());
+    const outcomesOf = (id) =>
+      entries.flatMap(({ callId, outcome, kept }) => (callId === id && outcome && !kept ? outcome : []));
+    const started = ofType(entries, "tool_started").flatMap(({ name, callId }) => (name === "pay" ? callId : []));
+    expect({
+      where,
+      rejections: api.rejections,
+      status: result.status,
+      effects: effects.toSorted(),
+      started: started.sort(),
+      okWithoutEffect: started.filter((id) => outcomesOf(id).includes("ok") && !effects.includes(id)),
+      outcomes: IDS.map((id) => outcomesOf(id).join()),
+      told: entries.flatMap(({ taskId }) => taskId ?? []).sort(),
+    }).toEqual({
+      where,
+      rejections: [],
+      status: "done",
+      effects: ["approved", "below"].filter((id) => effects.includes(id)),
+      // Only a call that has logged its start may be in doubt, so each approved one has to get that far.
+      started: ["approved", "below"],
+      okWithoutEffect: [],
+      outcomes: [expect.stringMatching(/^(ok|unknown)$/), "denied", "not_run"],
+      told: [...IDS, "job"].sort(),
+    });
   }
 
   test("run at most once and are never lost, with a crash at any entry", { timeout: 60_000 }, async () => {
