@@ -1,7 +1,15 @@
 // Carries the task, the user's words, notifications, waiting calls and `keep` results through a compaction, whatever
 // the compactor left out.
 import { noticeTest, openCalls, type Conversation } from "../log/conversation.js";
-import { inputAsShown, isSideEffectList, listSideEffects } from "../log/traces.js";
+import {
+  allTraces,
+  callIdsIn,
+  inputAsShown,
+  isSideEffectList,
+  SIDE_EFFECTS_HEADING,
+  withCounts,
+  type SideEffectLine,
+} from "../log/traces.js";
 import type { Agent } from "../loop/agent.js";
 import { notice, userWords } from "../messages/authors.js";
 import {
@@ -16,6 +24,7 @@ import {
   type Block,
   type Message,
 } from "../messages/messages.js";
+import type { PreparedTool } from "../tools/prepare.js";
 import { shorten } from "../util/text.js";
 import type { Compacted } from "./compactor.js";
 import { USER_WORDS_ID } from "./recall.js";
@@ -204,4 +213,36 @@ const isFromCompaction = (block: Block): boolean =>
 function missingFrom(messages: readonly Message[], words: readonly Block[]): Block[] {
   const notReplies = messages.filter(({ role }) => role !== "assistant");
   return findGone(words, (word) => [word], notReplies);
+}
+
+const MAX_LISTED = 20;
+
+/**
+ * The end of a notice, so that the model does not repeat them: the calls with side effects that are not in `kept`, the
+ * latest one by one and older ones as counts. Only `tools` can tell which calls of an imported history were read-only.
+ */
+export function listSideEffects(
+  conversation: Conversation,
+  tools: ReadonlyMap<string, PreparedTool>,
+  kept: readonly Message[],
+  { withInputs = true, maxListed = MAX_LISTED },
+): string {
+  const acts = (name: string): boolean => !tools.get(name)?.readOnly && !tools.get(name)?.builtIn;
+  const present = callIdsIn(kept);
+  const gone = allTraces(conversation).filter(
+    ({ id, name, effect }) => effect !== undefined && acts(name) && !present.has(id),
+  );
+  const latest = gone.splice(-Math.min(MAX_LISTED, Math.max(1, maxListed)));
+  const lines: SideEffectLine[] = [
+    ...withCounts(conversation.earlierCalls, gone).flatMap(([tool, count]) =>
+      acts(tool) ? { tool, earlierCalls: count } : [],
+    ),
+    ...latest.map(({ name, id, outcome, effect }) => ({
+      tool: name,
+      id,
+      ...(outcome ? { ok: outcome === "ok" } : { running: true }),
+      input: (withInputs && effect) || undefined,
+    })),
+  ];
+  return lines.length === 0 ? "" : SIDE_EFFECTS_HEADING + lines.map((line) => `${JSON.stringify(line)}\n`).join("");
 }

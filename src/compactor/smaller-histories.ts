@@ -1,6 +1,6 @@
 // The histories to try, least loss first, when the API rejects one and does not say why.
 import { noticeTest, type Conversation } from "../log/conversation.js";
-import { asTheyRan, isSideEffectList, listSideEffects } from "../log/traces.js";
+import { asTheyRan, isSideEffectList } from "../log/traces.js";
 import { notice, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
@@ -17,6 +17,7 @@ import {
 import { withoutUnanswered, withResultLeftOut } from "../messages/refused.js";
 import { openServerCalls, withoutServerCalls } from "../messages/server-work.js";
 import type { PreparedTool } from "../tools/prepare.js";
+import { listSideEffects } from "./carry.js";
 import { withoutMedia } from "./less-media.js";
 import { newestWords, openingOf } from "./task.js";
 import { cutPoints, endingOnUser } from "./trim.js";

@@ -67,3 +67,9 @@ export function selectSessions(sessions: StoredSession[], query: SessionQuery): 
     .sort((a, b) => order(a, b.last.at, b.id))
     .slice(0, limit);
 }
+
+/** The tag of a fork that is not whole yet. */
+export const UNFINISHED_FORK = "fuseloop:unfinished-fork";
+
+export const isUnfinishedFork = (stored: StoredSession | undefined): boolean =>
+  stored !== undefined && ("forking" in stored.last || stored.tags.includes(UNFINISHED_FORK));

@@ -3,16 +3,12 @@
 import type { Entry } from "../log/entries.js";
 import type { LogWriter } from "../log/log.js";
 import { sizeOf } from "../util/text.js";
-import type { SessionLabels, StoredSession } from "./backend.js";
+import { UNFINISHED_FORK, type SessionLabels } from "./backend.js";
 
-export const UNFINISHED_FORK = "fuseloop:unfinished-fork";
 const BATCH_CHARS = 4_000_000;
 
 /** A session whose last entry has `forking` is a fork that is not whole. Further back in a log, it means nothing. */
 type StoredEntry = Entry & { forking?: true };
-
-export const isUnfinishedFork = (stored: StoredSession | undefined): boolean =>
-  stored !== undefined && ("forking" in stored.last || stored.tags.includes(UNFINISHED_FORK));
 
 /** `entries` yields at least one, and throws if it cannot give them all. */
 export async function writeFork(

@@ -6,8 +6,13 @@ import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
 import { BOOLEAN, checkShape, SIGNAL, TEXT, TEXTS, wholeNumber } from "../util/shapes.js";
 import type { PendingCall } from "../util/work.js";
-import type { SessionLabels, StoreBackend, StoredSession } from "./backend.js";
-import { isUnfinishedFork, UNFINISHED_FORK, writeFork } from "./fork.js";
+import {
+  isUnfinishedFork,
+  UNFINISHED_FORK,
+  type SessionLabels,
+  type StoreBackend,
+  type StoredSession,
+} from "./backend.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
 import type { PromptsOptions, SessionPrompt } from "./prompts.js";
 import type { SideEffectCall } from "./rewind.js";
@@ -148,6 +153,7 @@ export class Session {
     const wrongAt = (most?: number): AgentError =>
       misuse(`session.fork: \`at\` must be the seq of an entry, from 0${most === undefined ? "" : ` to ${most}`}.`);
     if (at !== undefined && (!Number.isInteger(at) || at < 0 || at > (last ?? at))) throw wrongAt(last);
+    const { writeFork } = await import("./fork.js");
     const source = this.entries(0);
     const deleted = `Session "${this.id}" was deleted during the fork.`;
     async function* wanted(): AsyncGenerator<Entry> {

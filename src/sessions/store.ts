@@ -2,6 +2,7 @@
 import { busy, misuse, withStoreErrors } from "../util/errors.js";
 import { ANY, checkFields, checkShape, FUNCTION, required, TEXT, wholeNumber } from "../util/shapes.js";
 import {
+  isUnfinishedFork,
   selectSessions,
   type SessionLabels,
   type SessionQuery,
@@ -9,7 +10,6 @@ import {
   type StoredSession,
   type UnreadableSession,
 } from "./backend.js";
-import { isUnfinishedFork } from "./fork.js";
 import { Listeners } from "./poller.js";
 import { describeSession, Session, type SessionInfo } from "./session.js";
 

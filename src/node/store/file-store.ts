@@ -2,8 +2,7 @@
 import { existsSync, statSync } from "node:fs";
 import { mkdir, open, rm, truncate, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import type { SessionLabels, StoreBackend } from "../../sessions/backend.js";
-import { UNFINISHED_FORK } from "../../sessions/fork.js";
+import { UNFINISHED_FORK, type SessionLabels, type StoreBackend } from "../../sessions/backend.js";
 import { Poller } from "../../sessions/poller.js";
 import { createStore, type Store } from "../../sessions/store.js";
 import { busy, misuse } from "../../util/errors.js";
