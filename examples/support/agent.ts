@@ -62,6 +62,7 @@ export function supportAgent(client: Client, shop: Shop): Agent {
         if (!isCallOf(cancel, call) && !isCallOf(refund, call)) return;
         const needed = call.name === cancel.name ? "packing" : "delivered";
         const status = shop.find(call.context.customer, call.input.orderId)?.status ?? "unknown";
+        if (status === "cancelled" || status === "refunded") return { deny: `The order has already been ${status}.` };
         return status === needed ? undefined : { deny: `The order is ${status}, and would have to be ${needed}.` };
       },
     },

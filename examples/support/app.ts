@@ -8,10 +8,12 @@ import { secureHeaders } from "hono/secure-headers";
 import { parse } from "hono/utils/cookie";
 import type { Agent } from "./agent.js";
 import type { Page } from "./build-page.js";
+import type { Shop } from "./shop.js";
 import { staffRoutes } from "./staff.js";
 
 export interface AppOptions {
   agent: Agent;
+  shop: Shop;
   store: Store;
   page: Page;
   aiSdk: 6 | 7;

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { serve } from "@hono/node-server";
 import { openStore } from "../server/store.js";
@@ -16,8 +17,8 @@ const USAGE = `Usage: npm run support -- [flags]
 
   --port N        on 127.0.0.1; default 8788
   --ai-sdk 6|7    the version in the page; default 7
-  --dir FOLDER    where chats are kept; default .fuseloop/support
-  --database URL  keep them in PostgreSQL instead
+  --dir FOLDER    where chats and orders are kept; default .fuseloop/support
+  --database URL  keep the chats in PostgreSQL instead
   --live          use Claude; needs ANTHROPIC_API_KEY and costs money`;
 
 async function main(): Promise<void> {
@@ -40,10 +41,11 @@ async function main(): Promise<void> {
   const { store } = openStore(flags, console.error);
   // A wrong URL should fail the start, and not the first request.
   await store.session("").info();
-  const agent = supportAgent(client, new Shop(console.log));
+  const shop = new Shop(join(flags.dir, "orders"), console.log);
+  const agent = supportAgent(client, shop);
   const page = await buildPage({ aiSdk, isLive: flags.live });
   const staffToken = randomBytes(24).toString("hex");
-  const app = createApp({ agent, store, page, aiSdk, staffToken });
+  const app = createApp({ agent, shop, store, page, aiSdk, staffToken });
   const server = serve({ fetch: app.fetch, hostname: "127.0.0.1", port: Number(flags.port) });
   await once(server, "listening");
 

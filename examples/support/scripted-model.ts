@@ -13,10 +13,14 @@ export function scriptedModel(request: FakeRequest): FakeMessage {
   const asked = request.messages.findLastIndex((message) => wordsOf(message) || hasFile(message));
   const message = request.messages[asked]!;
   const words = wordsOf(message);
-  const [answered] = answeredCalls({ ...request, messages: request.messages.slice(asked) });
+  const answered = answeredCalls({ ...request, messages: request.messages.slice(asked) }).at(-1);
   const orderId = /\b\d{4}\b/.exec(words)?.[0];
   const order = answered?.result as Order | undefined;
 
+  // A refund that waited while the chat went on is reported in a notice.
+  const newest = userText({ ...request, messages: request.messages.slice(-1) });
+  const [, outcome, output] = /\(refund_order\).*outcome "(\w+)".*\n<tool_output>\n(.*)/.exec(newest) ?? [];
+  if (outcome) return outcome === "ok" ? refunded(JSON.parse(output!)) : say("That request for a refund was closed.");
   if (/\bcall\b/i.test(words)) {
     if (!answered) return call("get_time_zone", {}, "Let me check your time zone.");
     return say(`We will call you at ${callTime(answered.result)}.`);
@@ -24,24 +28,23 @@ export function scriptedModel(request: FakeRequest): FakeMessage {
   if (/policy/i.test(words)) return say(`${LONG} That is the whole policy.`, /slowly/i.test(words) ? 120_000 : 12_000);
   if (!orderId && hasFile(message)) return say("Your file has arrived. Which order is it about?");
   if (!orderId) return say("I can track, cancel or refund an order. Yours are 1041, 1042 and 1043.");
-  if (/cancel/i.test(words)) {
-    if (!answered) return call("cancel_order", { orderId });
-    return say(
-      order
-        ? `Your ${order.item.toLowerCase()} is cancelled, and you will not be charged.`
-        : `Order ${orderId} was not cancelled.`,
-    );
-  }
-  if (/refund/i.test(words)) {
-    if (!answered)
-      return call("refund_order", { orderId, reason: words.slice(0, 200) }, "Sorry about that. I will ask the team.");
-    return say(
-      order ? `The refund is approved: $${order.usd} is on its way back.` : `Order ${orderId} was not refunded.`,
-    );
-  }
-  if (!answered) return { ...call("look_up_order", { orderId }), thinking: "The order system knows where it is." };
-  return say(order ? `Your ${order.item.toLowerCase()} is marked as ${order.status}.` : `I found no order ${orderId}.`);
+  const wantsChange = /cancel|refund/i.test(words);
+  if (!answered && /cancel/i.test(words)) return call("cancel_order", { orderId });
+  if (!answered && wantsChange)
+    return call("refund_order", { orderId, reason: words.slice(0, 200) }, "Sorry about that. I will ask the team.");
+  if (answered?.name === "cancel_order" && order)
+    return say(`Your ${order.item.toLowerCase()} is cancelled, and you will not be charged.`);
+  if (answered?.name === "refund_order" && order) return refunded(order);
+  // A call that was denied says nothing of the order: an earlier one may have been paid.
+  if (answered?.name !== "look_up_order")
+    return { ...call("look_up_order", { orderId }), thinking: "The order system knows where it is." };
+  if (!order) return say(`I found no order ${orderId}.`);
+  return say(
+    `${wantsChange ? "Nothing was changed this time. " : ""}Your ${order.item.toLowerCase()} is marked as ${order.status}.`,
+  );
 }
+
+const refunded = ({ usd }: Order): FakeMessage => say(`The refund is approved: $${usd} is on its way back.`);
 
 const hasFile = ({ content }: FakeRequest["messages"][number]): boolean =>
   Array.isArray(content) && content.some(({ type }) => type === "image" || type === "document");

@@ -50,7 +50,7 @@ describe.each(["6", "7"])("the support page on AI SDK %s", (version) => {
     await sees("you will not be charged.");
     await click("↻ Ask again");
     await click("Ask again anyway");
-    await sees("Order 1043 was not cancelled.");
+    await sees("Nothing was changed this time. Your desk lamp is marked as cancelled.");
     expect(app.output().match(/1043 is cancelled/g)).toHaveLength(1);
   });
 

@@ -1,13 +1,15 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { launch } from "../browser/chromium.js";
 import { newCustomer, startSupport } from "../browser/support-app.js";
+import { tempFolder } from "../support.js";
 import { startPostgres } from "./servers/postgres.js";
 
+const dir = tempFolder({}, { removeAt: afterAll });
 let postgres, browser, one, two;
 beforeAll(async () => {
   [postgres, browser] = await Promise.all([startPostgres(), launch()]);
-  one = await startSupport(["--database", postgres.url, "--ai-sdk", "6"]);
-  two = await startSupport(["--database", postgres.url, "--ai-sdk", "7"]);
+  one = await startSupport(["--database", postgres.url, "--dir", dir, "--ai-sdk", "6"]);
+  two = await startSupport(["--database", postgres.url, "--dir", dir, "--ai-sdk", "7"]);
 });
 afterAll(async () => {
   await Promise.all([one?.kill(), two?.kill(), browser?.close()]);

@@ -6,7 +6,7 @@ export type Decide = (decision: { id: string; approved: boolean }) => unknown;
 interface Props {
   part: ToolUIPart | DynamicToolUIPart;
   waitsForStaff: boolean;
-  /** Left out once the customer has gone on to another message. */
+  /** Left out of all but the last message. */
   decide?: Decide;
 }
 
@@ -17,17 +17,15 @@ const TITLES: Record<string, string> = {
   get_time_zone: "Your time zone",
 };
 
-function stateOf({ part, waitsForStaff, decide }: Props): [look: string, text: string] {
+function stateOf({ part, waitsForStaff }: Props): [look: string, text: string] {
   if (part.state === "output-error") return ["off", part.errorText];
   if (part.state === "output-denied") return ["off", "Declined"];
   const output = part.output as Partial<Order & { step: string; timeZone: string }> | undefined;
   if (part.state === "output-available" && !part.preliminary)
     return ["done", output?.item ? `${output.item} · $${output.usd} · ${output.status}` : (output?.timeZone ?? "Done")];
-  if (!decide) return ["off", "Not confirmed"];
+  if (waitsForStaff) return ["ask", "Waiting for our team."];
   if (part.state === "approval-requested") return ["ask", "This cannot be undone."];
-  return waitsForStaff
-    ? ["ask", "Waiting for our team. A new message withdraws it."]
-    : ["busy", output?.step ?? "Working"];
+  return ["busy", output?.step ?? "Working"];
 }
 
 export function CallCard(props: Props) {

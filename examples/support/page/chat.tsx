@@ -1,7 +1,7 @@
-import { useEffect, useRef } from "react";
-import { Composer } from "./composer.js";
+import { useEffect, useRef, useState, type MouseEvent } from "react";
+import { Composer, EMPTY } from "./composer.js";
 import { MessageView } from "./message.js";
-import { useSupportChat } from "./use-support-chat.js";
+import { useSupportChat, type Message } from "./use-support-chat.js";
 
 const SUGGESTIONS = [
   "Where is order 1042?",
@@ -21,11 +21,29 @@ function refusalIn(error: Error): { error?: string; message: string } {
   }
 }
 
+/** A button here goes away once it is used. Its second click must not hit the next one, nor the focus fall to the page. */
+function onAnyClick(event: MouseEvent): void {
+  if (!(event.target as Element).closest("button")) return;
+  if (event.detail > 1) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  document.getElementById("message")!.focus();
+}
+
 export function Chat({ id }: { id: string }) {
   const chat = useSupportChat(id);
   const { messages, isIdle } = chat;
   const refusal = chat.error && refusalIn(chat.error);
   const last = messages.at(-1);
+  const status = last?.metadata?.status ?? "";
+  const [draft, setDraft] = useState(EMPTY);
+  const edit = ({ id: messageId, parts }: Message): void =>
+    setDraft({
+      messageId,
+      text: parts.flatMap((part) => (part.type === "text" ? part.text : [])).join(" "),
+      files: parts.filter((part) => part.type === "file"),
+    });
 
   const scroller = useRef<HTMLElement>(null);
   const isAtEnd = useRef(true);
@@ -34,7 +52,7 @@ export function Chat({ id }: { id: string }) {
   });
 
   return (
-    <>
+    <div className="chat" onClickCapture={onAnyClick}>
       <main
         ref={scroller}
         onScroll={({ currentTarget: box }) =>
@@ -47,7 +65,7 @@ export function Chat({ id }: { id: string }) {
             <p>Track, cancel or return an order.</p>
             <div className="suggestions">
               {SUGGESTIONS.map((text) => (
-                <button key={text} onClick={() => chat.sendMessage({ text })}>
+                <button key={text} onClick={() => chat.send({ text, files: [] })}>
                   {text}
                 </button>
               ))}
@@ -59,10 +77,16 @@ export function Chat({ id }: { id: string }) {
             <MessageView
               key={message.id}
               message={message}
+              edit={isIdle && message.role === "user" ? () => edit(message) : undefined}
               decide={message === last ? chat.addToolApprovalResponse : undefined}
             />
           ))}
         </div>
+        {chat.denial && (
+          <p className="card problem" role="alert">
+            {chat.denial}
+          </p>
+        )}
         {!isIdle && <span className="typing" role="status" aria-label="Writing" />}
         {refusal?.error === "side_effects" ? (
           <div className="card ask" role="alert">
@@ -71,7 +95,7 @@ export function Chat({ id }: { id: string }) {
               <button className="primary" onClick={() => chat.load()}>
                 Keep the reply
               </button>
-              <button onClick={() => chat.regenerate({ body: { repeatSideEffects: true } })}>Ask again anyway</button>
+              <button onClick={chat.askAgainAnyway}>Ask again anyway</button>
             </div>
           </div>
         ) : refusal ? (
@@ -82,16 +106,25 @@ export function Chat({ id }: { id: string }) {
               <button onClick={() => chat.load()}>Reload the chat</button>
             </div>
           </div>
+        ) : isIdle && /^(failed|interrupted)$/.test(status) ? (
+          <button onClick={() => chat.sendMessage()}>Try again</button>
         ) : (
           isIdle &&
-          /^(done|aborted)$/.test(last?.metadata?.status ?? "") && (
-            <button className="quiet" onClick={() => chat.regenerate({ messageId: last!.id })}>
+          /^(done|aborted)$/.test(status) && (
+            <button className="quiet" onClick={chat.askAgain}>
               ↻ Ask again
             </button>
           )
         )}
       </main>
-      <Composer isReady={chat.hasLoaded} isIdle={isIdle} send={chat.sendMessage} stop={chat.stop} />
-    </>
+      <Composer
+        draft={draft}
+        setDraft={setDraft}
+        isReady={chat.hasLoaded}
+        isIdle={isIdle}
+        send={chat.send}
+        stop={chat.stop}
+      />
+    </div>
   );
 }

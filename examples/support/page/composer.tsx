@@ -1,37 +1,65 @@
-import { convertFileListToFileUIParts, type FileUIPart } from "ai";
-import { useState } from "react";
+import type { FileUIPart } from "ai";
+import { useState, useTransition } from "react";
+import { attachmentFrom } from "./attachment.js";
+
+export interface Draft {
+  text: string;
+  files: FileUIPart[];
+  /** The message that it replaces. */
+  messageId?: string;
+}
+
+export const EMPTY: Draft = { text: "", files: [] };
+/** Just below the server's `maxBodyBytes`. */
+const MAX_BYTES = 3_900_000;
 
 interface Props {
+  draft: Draft;
+  setDraft(change: Draft | ((draft: Draft) => Draft)): void;
   isReady: boolean;
   isIdle: boolean;
-  send(message: { text: string; files: FileUIPart[] }): unknown;
+  send(draft: Draft): unknown;
   stop(): unknown;
 }
 
-export function Composer({ isReady, isIdle, send, stop }: Props) {
-  const [text, setText] = useState("");
-  const [files, setFiles] = useState<FileUIPart[]>([]);
-  const canSend = isReady && isIdle && (text.trim() !== "" || files.length > 0);
+export function Composer({ draft, setDraft, isReady, isIdle, send, stop }: Props) {
+  const { text, files, messageId } = draft;
+  const [isReading, whileReading] = useTransition();
+  const [isUnreadable, setIsUnreadable] = useState(false);
+  const isTooLarge = files.reduce((sum, { url }) => sum + url.length, new Blob([text]).size) > MAX_BYTES;
+  const canSend = isReady && isIdle && !isReading && !isTooLarge && (text.trim() !== "" || files.length > 0);
+
+  async function attach(file: File): Promise<void> {
+    const part = await attachmentFrom(file).catch(() => undefined);
+    setIsUnreadable(!part);
+    if (part) setDraft((now) => ({ ...now, files: [...now.files, part] }));
+  }
 
   return (
     <footer>
-      {files.map((file, index) => (
+      {isUnreadable && <p role="alert">That file could not be read.</p>}
+      {isTooLarge && <p role="alert">That is too much for one message. Files can have about 3 MB together.</p>}
+      {messageId && (
+        <button className="file" onClick={() => setDraft(EMPTY)}>
+          Cancel the edit
+        </button>
+      )}
+      {files.map(({ filename = "Attachment" }, index) => (
         <button
           key={index}
           className="file"
-          aria-label={`Remove ${file.filename}`}
-          onClick={() => setFiles(files.toSpliced(index, 1))}
+          aria-label={`Remove ${filename}`}
+          onClick={() => setDraft({ ...draft, files: files.toSpliced(index, 1) })}
         >
-          {file.filename} ×
+          {filename} ×
         </button>
       ))}
       <form
         onSubmit={(event) => {
           event.preventDefault();
           if (!canSend) return;
-          send({ text, files });
-          setText("");
-          setFiles([]);
+          send(draft);
+          setDraft(EMPTY);
         }}
       >
         <label className="attach" title="Attach a file">
@@ -40,27 +68,27 @@ export function Composer({ isReady, isIdle, send, stop }: Props) {
             type="file"
             aria-label="Attach a file"
             accept="image/png,image/jpeg,image/gif,image/webp,application/pdf,text/plain"
-            onChange={async ({ target }) => {
-              setFiles([...files, ...(await convertFileListToFileUIParts(target.files ?? undefined))]);
+            onChange={({ target }) => {
+              for (const file of target.files ?? []) whileReading(() => attach(file));
               target.value = "";
             }}
           />
         </label>
         <input
+          id="message"
           aria-label="Message"
           placeholder="Write a message"
           value={text}
-          onChange={({ target }) => setText(target.value)}
+          onChange={({ target }) => setDraft({ ...draft, text: target.value })}
         />
-        {isIdle ? (
-          <button key="send" className="primary" disabled={!canSend}>
-            Send
-          </button>
-        ) : (
-          <button key="stop" type="button" onClick={stop}>
+        {!isIdle && (
+          <button type="button" onClick={stop}>
             Stop
           </button>
         )}
+        <button className="primary" disabled={!canSend}>
+          Send
+        </button>
       </form>
     </footer>
   );

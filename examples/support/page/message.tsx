@@ -22,7 +22,7 @@ const isDiscarded = (part: Part): boolean =>
       : {}
   )?.fuseloop?.discarded === true;
 
-export function MessageView({ message, decide }: { message: Message; decide?: Decide }) {
+export function MessageView({ message, decide, edit }: { message: Message; decide?: Decide; edit?: () => void }) {
   const { metadata } = message;
   const ending = metadata && (metadata.reason ?? ENDINGS[metadata.status]);
 
@@ -64,6 +64,11 @@ export function MessageView({ message, decide }: { message: Message; decide?: De
     <article className={message.role} aria-label={message.role === "user" ? "You" : "Assistant"}>
       {message.parts.map(view)}
       {ending && <small className={metadata.status}>{ending}</small>}
+      {edit && (
+        <button className="quiet" onClick={edit}>
+          Edit
+        </button>
+      )}
     </article>
   );
 }

@@ -2,7 +2,8 @@
 import { useChat } from "@ai-sdk/react";
 import { DefaultChatTransport, isToolUIPart, type UIMessage } from "ai";
 import type { ChatMetadata } from "fuseloop/ui";
-import { useEffect, useState } from "react";
+import { useEffect, useRef, useState } from "react";
+import type { Draft } from "./composer.js";
 import { hasReplies } from "./has-replies.js";
 
 export type Message = UIMessage<ChatMetadata>;
@@ -17,7 +18,19 @@ const transport = new DefaultChatTransport<Message>({
 });
 
 export function useSupportChat(id: string) {
-  const chat = useChat<Message>({ id, transport, sendAutomaticallyWhen: hasReplies });
+  /** Why a guardrail kept the last message out of the log. */
+  const [denial, setDenial] = useState<string>();
+  const chat = useChat<Message>({
+    id,
+    transport,
+    sendAutomaticallyWhen: hasReplies,
+    // Without that message, the page is as the log has it, and what waited before it still waits.
+    onFinish({ message }) {
+      if (!message.id.startsWith("unsent-")) return;
+      setDenial(message.metadata?.reason ?? "Your message was not sent.");
+      void load();
+    },
+  });
   const [hasLoaded, setHasLoaded] = useState(false);
   const [loadError, setLoadError] = useState<Error>();
   const last = chat.messages.at(-1);
@@ -41,7 +54,8 @@ export function useSupportChat(id: string) {
   useEffect(() => void load(), [id]);
 
   // Staff decide in a run of their own. A run may also end between the history and the attempt to attach.
-  const isBehind = last?.metadata?.status === "running" || Boolean(last?.metadata?.waitingForOthers.length);
+  const isBehind =
+    last?.metadata?.status === "running" || chat.messages.some(({ metadata }) => metadata?.waitingForOthers.length);
   useEffect(() => {
     if (!isBehind || chat.status !== "ready") return;
     const outdated = new AbortController();
@@ -59,8 +73,33 @@ export function useSupportChat(id: string) {
     void chat.addToolOutput({ tool: "get_time_zone", toolCallId: question.toolCallId, output: { timeZone } });
   }, [question?.toolCallId, chat.status]);
 
+  // An edit takes back the later messages, so the server wants to know which of them this tab has seen.
+  const lastSeen = useRef<string>(undefined);
+  function send(draft: Draft): Promise<void> {
+    setDenial(undefined);
+    lastSeen.current = draft.messageId && chat.messages.findLast(({ role }) => role === "assistant")?.id;
+    return chat.sendMessage(draft, { body: { lastSeen: lastSeen.current } });
+  }
+  function askAgain(): Promise<void> {
+    lastSeen.current = last!.id;
+    return chat.regenerate({ messageId: last!.id });
+  }
+  const askAgainAnyway = (): Promise<void> =>
+    chat.regenerate({ body: { lastSeen: lastSeen.current, repeatSideEffects: true } });
+
   // The stock `stop` would only drop the connection. This ends the run, and the stream then ends by itself.
   const stop = (): Promise<unknown> => fetch(`/api/chat/${id}/stream`, { method: "DELETE" }).catch(setLoadError);
 
-  return { ...chat, error: chat.error ?? loadError, hasLoaded, isIdle, load, stop };
+  return {
+    ...chat,
+    error: chat.error ?? loadError,
+    denial,
+    hasLoaded,
+    isIdle,
+    load,
+    send,
+    askAgain,
+    askAgainAnyway,
+    stop,
+  };
 }
