@@ -110,20 +110,31 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
     await expect.poll(() => shown.evaluate((image) => image.naturalWidth)).toBe(1568);
   });
 
-  test("a file that is too large keeps the typed text, and a corrupt image adds no words", async () => {
+  test.each([
+    ["scan.pdf", "application/pdf", Buffer.alloc(5_000_000, "%PDF-")],
+    ["broken.png", "image/png", Buffer.from("not an image")],
+  ])("%s is refused in plain words, and the typed text stays", async (name, ...file) => {
     const tab = await (await start()).open();
-    await tab.page.getByLabel("Message").fill("Here it is");
-    await attach(tab, "scan.pdf", "application/pdf", Buffer.alloc(5_000_000, "%PDF-"));
-    await tab.sees("too much for one message");
-    await tab.page.getByLabel("Message").press("Enter");
-    await tab.click("Remove scan.pdf");
-    await attach(tab, "broken.png", "image/png", Buffer.from("not an image"));
-    await tab.sees("broken.png");
+    await attach(tab, name, ...file);
+    await tab.sees(name);
+    await tab.say("Here it is");
+    await tab.click(`Remove ${name}`);
+    expect(await tab.page.getByRole("alert").first().innerText()).not.toMatch(/maxBodyBytes|transport|`/);
     await tab.click("Send");
     await tab.sees("↻ Ask again");
     await tab.page.reload();
-    await tab.sees("could not be read");
-    expect(await tab.page.locator(".user p").allInnerTexts()).toEqual(["Here it is"]);
+    await expect.poll(() => tab.page.locator(".user p").allInnerTexts()).toEqual(["Here it is"]);
+  });
+
+  test("a confirmation is declined by a no, and withdrawn by a new message", async () => {
+    const tab = await (await start()).open();
+    await tab.say("Cancel order 1043");
+    await tab.click("Keep it");
+    await tab.sees("↻ Ask again");
+    await tab.say("Cancel order 1043");
+    await tab.sees("This cannot be undone.");
+    await tab.say("Thanks!");
+    await expect.poll(tab.text).toMatch(/Declined.*Withdrawn/s);
   });
 
   test("a refund waits through a denied message, and asking again says that it was paid", async () => {
@@ -180,6 +191,7 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
     await tab.page.reload();
     await tab.click("Try again");
     await tab.sees("Yours are 1041");
+    expect(await tab.text()).not.toContain("failed");
   });
 
   test("Try again goes on after a cut connection, with no text twice", async () => {

@@ -5,8 +5,9 @@ const MAX_PIXELS = 1568;
 
 export async function attachmentFrom(file: File): Promise<FileUIPart> {
   // What is not an image goes as it is, for the server to judge.
-  const image = file.size > 500_000 && (await createImageBitmap(file).catch(() => undefined));
-  const blob = image ? await shrink(image) : file;
+  const image = await createImageBitmap(file).catch(() => undefined);
+  const isLarge = image && (file.size > 500_000 || Math.max(image.width, image.height) > MAX_PIXELS);
+  const blob = isLarge ? await shrink(image) : file;
   const url = await new Promise<string>((resolve, reject) => {
     const reader = new FileReader();
     reader.addEventListener("load", () => resolve(reader.result as string));

@@ -1,11 +1,12 @@
 import { getToolName, type DynamicToolUIPart, type ToolUIPart } from "ai";
+import type { ChatMetadata } from "fuseloop/ui";
 import type { Order } from "../shop.js";
 
 export type Decide = (decision: { id: string; approved: boolean }) => unknown;
 
 interface Props {
   part: ToolUIPart | DynamicToolUIPart;
-  waitsForStaff: boolean;
+  metadata?: ChatMetadata;
   /** Left out of all but the last message. */
   decide?: Decide;
 }
@@ -17,14 +18,16 @@ const TITLES: Record<string, string> = {
   get_time_zone: "Your time zone",
 };
 
-function stateOf({ part, waitsForStaff }: Props): [look: string, text: string] {
+function stateOf({ part, metadata }: Props): [look: string, text: string] {
+  if (metadata?.withdrawn?.includes(part.toolCallId)) return ["off", "Withdrawn"];
   if (part.state === "output-error") return ["off", part.errorText];
   if (part.state === "output-denied") return ["off", "Declined"];
   const output = part.output as Partial<Order & { step: string; timeZone: string }> | undefined;
   if (part.state === "output-available" && !part.preliminary)
     return ["done", output?.item ? `${output.item} · $${output.usd} · ${output.status}` : (output?.timeZone ?? "Done")];
-  if (waitsForStaff) return ["ask", "Waiting for our team."];
+  if (metadata?.waitingForOthers.includes(part.toolCallId)) return ["ask", "Waiting for our team."];
   if (part.state === "approval-requested") return ["ask", "This cannot be undone."];
+  if (metadata && /aborted|failed|interrupted/.test(metadata.status)) return ["off", "Not finished"];
   return ["busy", output?.step ?? "Working"];
 }
 

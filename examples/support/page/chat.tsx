@@ -1,5 +1,5 @@
-import { useEffect, useRef, useState, type MouseEvent } from "react";
-import { Composer, EMPTY } from "./composer.js";
+import { useEffect, useRef, type MouseEvent } from "react";
+import { Composer } from "./composer.js";
 import { MessageView } from "./message.js";
 import { useSupportChat, type Message } from "./use-support-chat.js";
 
@@ -11,15 +11,6 @@ const SUGGESTIONS = [
   "Read me the returns policy",
   "My card is 4242 4242 4242 4242",
 ];
-
-/** The client puts the body of a refusal in the error's message. */
-function refusalIn(error: Error): { error?: string; message: string } {
-  try {
-    return JSON.parse(error.message);
-  } catch {
-    return { message: error instanceof TypeError ? "The connection was lost." : error.message };
-  }
-}
 
 /** A button here goes away once it is used. Its second click must not hit the next one, nor the focus fall to the page. */
 function onAnyClick(event: MouseEvent): void {
@@ -33,11 +24,9 @@ function onAnyClick(event: MouseEvent): void {
 
 export function Chat({ id }: { id: string }) {
   const chat = useSupportChat(id);
-  const { messages, isIdle } = chat;
-  const refusal = chat.error && refusalIn(chat.error);
+  const { messages, isIdle, refusal, draft, setDraft } = chat;
   const last = messages.at(-1);
   const status = last?.metadata?.status ?? "";
-  const [draft, setDraft] = useState(EMPTY);
   const edit = ({ id: messageId, parts }: Message): void =>
     setDraft({
       messageId,
@@ -102,12 +91,12 @@ export function Chat({ id }: { id: string }) {
           <div className="card problem" role="alert">
             <p>{refusal.message}</p>
             <div className="actions">
-              {last && <button onClick={() => chat.sendMessage()}>Try again</button>}
+              {last && <button onClick={chat.tryAgain}>Try again</button>}
               <button onClick={() => chat.load()}>Reload the chat</button>
             </div>
           </div>
         ) : isIdle && /^(failed|interrupted)$/.test(status) ? (
-          <button onClick={() => chat.sendMessage()}>Try again</button>
+          <button onClick={chat.tryAgain}>Try again</button>
         ) : (
           isIdle &&
           /^(done|aborted)$/.test(status) && (

@@ -1,17 +1,6 @@
-import type { FileUIPart } from "ai";
 import { useState, useTransition } from "react";
 import { attachmentFrom } from "./attachment.js";
-
-export interface Draft {
-  text: string;
-  files: FileUIPart[];
-  /** The message that it replaces. */
-  messageId?: string;
-}
-
-export const EMPTY: Draft = { text: "", files: [] };
-/** Just below the server's `maxBodyBytes`. */
-const MAX_BYTES = 3_900_000;
+import { EMPTY, type Draft } from "./use-support-chat.js";
 
 interface Props {
   draft: Draft;
@@ -26,8 +15,7 @@ export function Composer({ draft, setDraft, isReady, isIdle, send, stop }: Props
   const { text, files, messageId } = draft;
   const [isReading, whileReading] = useTransition();
   const [isUnreadable, setIsUnreadable] = useState(false);
-  const isTooLarge = files.reduce((sum, { url }) => sum + url.length, new Blob([text]).size) > MAX_BYTES;
-  const canSend = isReady && isIdle && !isReading && !isTooLarge && (text.trim() !== "" || files.length > 0);
+  const canSend = isReady && isIdle && !isReading && (text.trim() !== "" || files.length > 0);
 
   async function attach(file: File): Promise<void> {
     const part = await attachmentFrom(file).catch(() => undefined);
@@ -38,7 +26,6 @@ export function Composer({ draft, setDraft, isReady, isIdle, send, stop }: Props
   return (
     <footer>
       {isUnreadable && <p role="alert">That file could not be read.</p>}
-      {isTooLarge && <p role="alert">That is too much for one message. Files can have about 3 MB together.</p>}
       {messageId && (
         <button className="file" onClick={() => setDraft(EMPTY)}>
           Cancel the edit
@@ -58,8 +45,8 @@ export function Composer({ draft, setDraft, isReady, isIdle, send, stop }: Props
         onSubmit={(event) => {
           event.preventDefault();
           if (!canSend) return;
-          send(draft);
           setDraft(EMPTY);
+          send(draft);
         }}
       >
         <label className="attach" title="Attach a file">
@@ -86,7 +73,7 @@ export function Composer({ draft, setDraft, isReady, isIdle, send, stop }: Props
             Stop
           </button>
         )}
-        <button className="primary" disabled={!canSend}>
+        <button className="primary" aria-disabled={!canSend}>
           Send
         </button>
       </form>

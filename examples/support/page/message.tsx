@@ -28,10 +28,7 @@ export function MessageView({ message, decide, edit }: { message: Message; decid
 
   function view(part: Part, key: number) {
     if (isDiscarded(part)) return null;
-    if (isToolUIPart(part)) {
-      const waitsForStaff = metadata?.waitingForOthers.includes(part.toolCallId) ?? false;
-      return <CallCard key={key} part={part} waitsForStaff={waitsForStaff} decide={decide} />;
-    }
+    if (isToolUIPart(part)) return <CallCard key={key} part={part} metadata={metadata} decide={decide} />;
     switch (part.type) {
       case "text":
         return part.text.trim() && <p key={key}>{part.text}</p>;

@@ -1,13 +1,20 @@
 // The stock `useChat`, and all that the page has to know about the server.
 import { useChat } from "@ai-sdk/react";
-import { DefaultChatTransport, isToolUIPart, type UIMessage } from "ai";
+import { DefaultChatTransport, isToolUIPart, type FileUIPart, type UIMessage } from "ai";
 import type { ChatMetadata } from "fuseloop/ui";
 import { useEffect, useRef, useState } from "react";
-import type { Draft } from "./composer.js";
 import { hasReplies } from "./has-replies.js";
 
 export type Message = UIMessage<ChatMetadata>;
 
+export interface Draft {
+  text: string;
+  files: FileUIPart[];
+  /** The message that it replaces. */
+  messageId?: string;
+}
+
+export const EMPTY: Draft = { text: "", files: [] };
 const STAFF_POLL_MS = 1500;
 
 // The server has the history, so one message is enough.
@@ -17,18 +24,30 @@ const transport = new DefaultChatTransport<Message>({
   }),
 });
 
+/** The client puts the body of a refusal in the error's message. */
+function refusalIn(error: Error): { error?: string; message: string } {
+  try {
+    return JSON.parse(error.message);
+  } catch {
+    return { message: error instanceof TypeError ? "The connection was lost." : error.message };
+  }
+}
+
 export function useSupportChat(id: string) {
-  /** Why a guardrail kept the last message out of the log. */
+  const [draft, setDraft] = useState(EMPTY);
+  const sent = useRef(EMPTY);
+  /** Why the last message was not stored. */
   const [denial, setDenial] = useState<string>();
   const chat = useChat<Message>({
     id,
     transport,
     sendAutomaticallyWhen: hasReplies,
-    // Without that message, the page is as the log has it, and what waited before it still waits.
     onFinish({ message }) {
-      if (!message.id.startsWith("unsent-")) return;
-      setDenial(message.metadata?.reason ?? "Your message was not sent.");
-      void load();
+      if (message.id.startsWith("unsent-")) takeBack(message.metadata?.reason ?? "Your message was not sent.");
+    },
+    onError(error) {
+      const refusal = refusalIn(error);
+      if (refusal.error === "too_large" || refusal.error === "unsupported") takeBack(refusal.message);
     },
   });
   const [hasLoaded, setHasLoaded] = useState(false);
@@ -53,9 +72,19 @@ export function useSupportChat(id: string) {
   }
   useEffect(() => void load(), [id]);
 
-  // Staff decide in a run of their own. A run may also end between the history and the attempt to attach.
-  const isBehind =
-    last?.metadata?.status === "running" || chat.messages.some(({ metadata }) => metadata?.waitingForOthers.length);
+  /** A message that was not stored leaves the chat, and goes back into the box unless that holds a newer one. */
+  function takeBack(why: string): void {
+    setDenial(why);
+    setDraft((now) => (now === EMPTY ? sent.current : now));
+    void load();
+  }
+
+  // Staff decide in a run of their own, and a new message can withdraw a call of an earlier one. A run may also end
+  // between the history and the attempt to attach.
+  const isBehind = chat.messages.some(
+    ({ id, metadata }) =>
+      metadata?.waitingForOthers.length || metadata?.status === (id === last!.id ? "running" : "paused"),
+  );
   useEffect(() => {
     if (!isBehind || chat.status !== "ready") return;
     const outdated = new AbortController();
@@ -75,31 +104,25 @@ export function useSupportChat(id: string) {
 
   // An edit takes back the later messages, so the server wants to know which of them this tab has seen.
   const lastSeen = useRef<string>(undefined);
-  function send(draft: Draft): Promise<void> {
+  function send(message: Draft): Promise<void> {
     setDenial(undefined);
-    lastSeen.current = draft.messageId && chat.messages.findLast(({ role }) => role === "assistant")?.id;
-    return chat.sendMessage(draft, { body: { lastSeen: lastSeen.current } });
+    sent.current = message;
+    lastSeen.current = message.messageId && chat.messages.findLast(({ role }) => role === "assistant")?.id;
+    return chat.sendMessage(message, { body: { lastSeen: lastSeen.current } });
   }
   function askAgain(): Promise<void> {
     lastSeen.current = last!.id;
     return chat.regenerate({ messageId: last!.id });
   }
+  const tryAgain = (): Promise<void> =>
+    chat.regenerate({ messageId: last!.id, body: { lastSeen: lastSeen.current, resume: true } });
   const askAgainAnyway = (): Promise<void> =>
     chat.regenerate({ body: { lastSeen: lastSeen.current, repeatSideEffects: true } });
 
   // The stock `stop` would only drop the connection. This ends the run, and the stream then ends by itself.
   const stop = (): Promise<unknown> => fetch(`/api/chat/${id}/stream`, { method: "DELETE" }).catch(setLoadError);
 
-  return {
-    ...chat,
-    error: chat.error ?? loadError,
-    denial,
-    hasLoaded,
-    isIdle,
-    load,
-    send,
-    askAgain,
-    askAgainAnyway,
-    stop,
-  };
+  const error = chat.error ?? loadError;
+  const state = { refusal: error && refusalIn(error), denial, draft, hasLoaded, isIdle };
+  return { ...chat, ...state, setDraft, load, send, askAgain, askAgainAnyway, tryAgain, stop };
 }
