@@ -66,7 +66,7 @@ export function Chat({ id }: { id: string }) {
             <MessageView
               key={message.id}
               message={message}
-              edit={isIdle && message.role === "user" ? () => edit(message) : undefined}
+              edit={message.role === "user" ? () => edit(message) : undefined}
               decide={message === last ? chat.addToolApprovalResponse : undefined}
             />
           ))}
