@@ -172,7 +172,11 @@ async function exit(agent: Agent, outcome: Outcome, hasStarted: boolean): Promis
     ],
   };
   if (error) throw Object.assign(error, { result: { status: "failed", reason: error.message, ...work } });
-  return { ...ending, ...(ending.status === "done" && { output }), ...work } as RunResult<unknown>;
+  return {
+    ...ending,
+    ...((ending.status === "done" || output !== undefined) && { output }),
+    ...work,
+  } as RunResult<unknown>;
 }
 
 /** A fault in the caller's code or the store fails every agent of the run. An API error fails only the one that met it. */

@@ -15,7 +15,7 @@ import { conversationOf, pendingCalls } from "../log/fold.js";
 import type { Log } from "../log/log.js";
 import { asTheyRan, isSideEffectList } from "../log/traces.js";
 import { notice } from "../messages/authors.js";
-import { textOf, type Block, type Message } from "../messages/messages.js";
+import { isResult, textOf, type Block, type Message } from "../messages/messages.js";
 import { normalizeHistory, normalizePrompt, type UserMessage } from "../messages/normalize.js";
 import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/refused.js";
 import { isAnswer } from "../messages/server-work.js";
@@ -177,8 +177,12 @@ function dropRefusedContent(agent: Agent, saidSince: readonly Block[]): Promise<
   const all = asTheyRan(agent.conversation);
   const isNotice = noticeTest(agent.conversation);
   const said = new Set(saidSince);
-  const messages = withoutUnanswered(all, (block) => said.has(block) || (isNotice(block) && isSideEffectList(block)));
-  return agent.rewrite({ cause: "refusal", messages, withheld: unansweredResultIds(all) }, [
+  // What stands in for the result of an open call is the loop's own, and a stub would say that the call had succeeded.
+  const isOpen = (id: string): boolean => agent.conversation.calls.has(id);
+  const stays = (block: Block): boolean =>
+    isResult(block) ? isOpen(block.tool_use_id) : said.has(block) || (isNotice(block) && isSideEffectList(block));
+  const withheld = unansweredResultIds(all).filter((id) => !isOpen(id));
+  return agent.rewrite({ cause: "refusal", messages: withoutUnanswered(all, stays), withheld }, [
     "refused_content_dropped",
     "The API refused what followed the last reply, so the new prompt goes out without it.",
   ]);
@@ -197,7 +201,7 @@ async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outco
   const { conversation, warnings } = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : now;
   const { ended } = conversation;
   // A run that ends on money has spent its whole limit, so a limit above that spend has been raised since.
-  const hasMoreMoney =
+  const hasMoreMoney = ({ ended }: Conversation): boolean =>
     ended?.status === "limit" &&
     isBudgetLimit(ended.limit) &&
     agent.config.limits[ended.limit] >
@@ -206,7 +210,9 @@ async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outco
     firstTry === undefined
       ? !prompt && !compact && isDone(conversation)
       : FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
-  if (!((isFinal && !hasMoreMoney) || isOvertaken) || agent.inbox.hasSteering) return undefined;
+  // Messages that came later and met the same cap have not taken over.
+  if (hasMoreMoney(conversation) && hasMoreMoney(agent.conversation)) return undefined;
+  if (!(isFinal || isOvertaken) || agent.inbox.hasSteering) return undefined;
 
   agent.inbox.close();
   if (!ended || !isFinal)

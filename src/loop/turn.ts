@@ -6,7 +6,7 @@ import { holdsUpReply, type Call } from "../log/calls.js";
 import { finishedTasks, isDone, openCalls, type Conversation, type Exchange } from "../log/conversation.js";
 import { pendingCalls } from "../log/fold.js";
 import { isAnswer, openServerCalls } from "../messages/server-work.js";
-import { parseOutput } from "../tools/output.js";
+import { finalCall, parseOutput } from "../tools/output.js";
 import { abortable } from "../util/signals.js";
 import type { Ending } from "../util/work.js";
 import type { Agent } from "./agent.js";
@@ -83,18 +83,20 @@ export async function takeTurns(agent: Agent, { wasLeftUnanswered = false }: Sta
   if (outcome !== PAUSED) return outcome;
   // Tasks that are still at work finish first, and may come to wait for something themselves.
   await abortable(signal, () => dispatcher.tasksSettled());
-  return { status: "paused", pending: pendingCalls(agent.run.log.fold, agent.path) };
+  const call = openCalls(agent.conversation).every(({ isKept }) => isKept) && finalCall(agent);
+  const output = call ? await parseOutput(agent, call.sent) : undefined;
+  return { status: "paused", pending: pendingCalls(agent.run.log.fold, agent.path), output };
 }
 
 /** It only reads: the fold, the inbox and the fuses. */
 function nextStep(agent: Agent): Step {
-  const { conversation, config } = agent;
+  const { conversation } = agent;
   const { exchange } = conversation;
   if (exchange?.open) return { do: "calls", exchange };
   if (!exchange) return isAnswered(conversation) ? { do: "compact" } : afterResults(agent);
-  const { stopReason, text, calls } = exchange;
+  const { stopReason, text } = exchange;
   if (asksForTools(exchange)) {
-    const call = calls.find(({ name, result }) => config.tools.get(name)?.final && result?.outcome === "ok");
+    const call = finalCall(agent);
     return call ? (beforeAnswer(agent) ?? { do: "answer", text, call }) : afterResults(agent);
   }
   if (!["end_turn", "stop_sequence", "tool_use"].includes(stopReason)) return afterUnfinishedReply(agent, exchange);

@@ -20,11 +20,11 @@ export function withResultLeftOut({ content, ...result }: ResultBlock): ResultBl
   return { ...result, content: `[${how} Its result was left out because the API did not accept it.]` };
 }
 
-/** Results become stubs, because their calls stay. Other blocks go, unless `stays` picks them. */
+/** Unless `stays` picks them, results become stubs, because their calls stay, and other blocks go. */
 export function withoutUnanswered(messages: readonly Message[], stays?: (block: Block) => boolean): Message[] {
   const start = afterLastReply(messages);
   const rest = mapBlocks(messages.slice(start), (block) =>
-    isResult(block) ? withResultLeftOut(block) : stays?.(block) ? block : undefined,
+    stays?.(block) ? block : isResult(block) ? withResultLeftOut(block) : undefined,
   );
   return [...messages.slice(0, start), ...rest];
 }

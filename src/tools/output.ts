@@ -1,6 +1,7 @@
 // Turns the `output` option into the final tool, which the model calls to give its answer.
 import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { runUserCode } from "../guards/stop.js";
+import type { Call } from "../log/calls.js";
 import type { Agent } from "../loop/agent.js";
 import { misuse } from "../util/errors.js";
 import { ANY, BOOLEAN, checkShape, TEXT } from "../util/shapes.js";
@@ -69,3 +70,7 @@ export async function parseOutput(agent: Agent, input: unknown): Promise<unknown
   if (parsed.problem !== undefined) throw misuse(`The model's answer no longer fits \`output\`: ${parsed.problem}`);
   return parsed.value;
 }
+
+/** The latest reply's accepted call of the final tool. */
+export const finalCall = ({ conversation, config }: Agent): Call | undefined =>
+  conversation.exchange?.calls.find(({ name, result }) => config.tools.get(name)?.final && result?.outcome === "ok");

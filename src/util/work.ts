@@ -87,4 +87,10 @@ export type Ending =
 export type RunResult<Output = undefined> = Work & {
   /** The request had been answered before, and this is that result. Its cost was spent then, so do not bill it again. */
   fromLog?: true;
-} & ({ status: "done"; output: Output } | Exclude<Ending, { status: "done" }>);
+} & (
+    | { status: "done"; output: Output }
+    | (Extract<Ending, { status: "paused" }> & {
+        /** Set if the model has answered while calls are kept waiting. */ output?: Output;
+      })
+    | Exclude<Ending, { status: "done" | "paused" }>
+  );

@@ -41,6 +41,13 @@ describe("a notification", () => {
     }
   });
 
+  test("that meets a cap does not take over from a prompt that met it", async () => {
+    const session = newSession();
+    const ask = { prompt: "Hi.", promptId: "hi" };
+    for (const words of [ask, { notification: "Tick." }]) await resume(session, [], { ...words, limits: { usd: 0 } });
+    expect((await resume(session, ["Hello."], ask)).result).toMatchObject({ status: "done", text: "Hello." });
+  });
+
   test("leaves an approval open", async () => {
     const { go, paid } = await paused();
     expect(pendingIds(await go([SILENCE], { notification: "Tick." }))).toEqual(["r1"]);
@@ -87,6 +94,20 @@ describe("a kept call", () => {
       "Not run",
     ]);
     expect(mailed).not.toHaveBeenCalled();
+  });
+
+  test("is still said to wait after the API has refused the message that kept it", async () => {
+    const { go } = await paused();
+    await go([{ stopReason: "refusal" }], KEEP);
+    const { result } = await go(["Hello."], KEEP);
+    expect(blocks(result, "tool_result")).toMatchObject([{ content: expect.stringMatching(/^Still waiting/) }]);
+  });
+
+  test("does not cost a run its output", async () => {
+    const { go } = await paused();
+    const options = { notification: "Tick.", output: z.object({ n: z.number() }) };
+    const { result } = await go([calls({ name: "final_answer", input: { n: 1 } })], options);
+    expect(result).toMatchObject({ status: "paused", output: { n: 1 } });
   });
 
   test("does not wait twice", async () => {
