@@ -9,24 +9,10 @@ const QUIET_MS = 200;
 const CTRL_C = "\x03";
 
 /** Undefined at the end of the input. */
-type ReadLine = (prompt: string) => Promise<string | undefined>;
-
-/** Runs that share a keyboard take turns. */
-const lastTurns = new WeakMap<object, Promise<unknown>>();
+export type ReadLine = (prompt: string) => Promise<string | undefined>;
 
 /** `ask` gets only what is typed after it has started. Gives undefined after Ctrl-C, and rejects if the signal fires. */
-export function withKeyboard<T>(
-  input: NodeJS.ReadableStream,
-  output: NodeJS.WritableStream,
-  signal: AbortSignal,
-  ask: (readLine: ReadLine) => Promise<T>,
-): Promise<T | undefined> {
-  const turn = Promise.resolve(lastTurns.get(input)).then(() => borrow(input as ReadStream, output, signal, ask));
-  lastTurns.set(input, Promise.allSettled([turn]));
-  return turn;
-}
-
-async function borrow<T>(
+export async function withKeyboard<T>(
   input: ReadStream,
   output: NodeJS.WritableStream,
   signal: AbortSignal,

@@ -1,14 +1,15 @@
 // `terminalApprovals()`: shows a call to the person at the terminal, and asks whether it may run.
 import { readFile, stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import type { WriteStream } from "node:tty";
+import type { ReadStream, WriteStream } from "node:tty";
 import type { Decision } from "../tools/approvals.js";
 import type { RunContext } from "../tools/tool.js";
 import { checkOptions } from "../util/errors.js";
 import { isObject } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
 import { allowPrefixes, prefixesOf } from "./permissions/prefixes.js";
-import { withKeyboard } from "./keyboard.js";
+import { withKeyboard, type ReadLine } from "./keyboard.js";
+import { inTurn } from "./queue.js";
 import { painterFor, quoteIfOdd, write, type Style } from "./terminal.js";
 
 /** A diff's cost grows with the square of its changes. Past this many, both texts are shown whole. */
@@ -59,13 +60,15 @@ export function terminalApprovals(options: TerminalApprovalsOptions = {}): (ques
       shown.push(`That was ${shown.length} lines. Scroll up for all.`);
     shown.push(`y: yes   a: always ${visible(always)}   n: no   or say what to do instead`);
 
-    const answer = await withKeyboard(input, output, signal, async (readLine) => {
+    const ask = async (readLine: ReadLine): Promise<string | undefined> => {
       await write(output, `\n${shown.join("\n")}\n`);
       let line;
       do line = (await readLine("Allow? "))?.trim();
       while (line === "");
       return line;
-    });
+    };
+    // Runs that share a keyboard take turns.
+    const answer = await inTurn(input, () => withKeyboard(input as ReadStream, output, signal, ask));
     if (answer === undefined) return nobodyAnswered("the user left the question unanswered.");
     if (/^(y|yes)$/i.test(answer)) return true;
     if (!/^(a|always)$/i.test(answer)) return /^(n|no)$/i.test(answer) ? false : { deny: answer };

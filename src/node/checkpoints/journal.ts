@@ -1,13 +1,13 @@
 // Records which snapshot belongs to which call, in one file for each run. A fork shares the runs that it copied.
-import { createHash } from "node:crypto";
 import { appendFile, mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { MAIN_AGENT, type Entry } from "../../log/entries.js";
 import type { Session } from "../../sessions/session.js";
 import type { AgentError } from "../../util/errors.js";
 import { attempt } from "../../util/text.js";
-import { OWNER_ONLY, replaceFile, unlessMissing } from "../files.js";
-import { JOURNALS, type ShadowGit } from "./shadow-git.js";
+import { hashOf, OWNER_ONLY, replaceFile, unlessMissing } from "../files.js";
+import { JOURNALS } from "../store/own-files.js";
+import type { ShadowGit } from "./shadow-git.js";
 
 export interface Mark {
   snapshot: string;
@@ -37,7 +37,7 @@ export class Journal {
 
   constructor({ directory, gitDir }: ShadowGit) {
     // One git directory may serve several directories. The name holds if a project is moved with its git directory.
-    const name = createHash("sha256").update(relative(gitDir, directory)).digest("hex").slice(0, 16);
+    const name = hashOf(relative(gitDir, directory)).slice(0, 16);
     this.#folder = join(gitDir, JOURNALS, name);
     this.runs = join(gitDir, "runs", name);
   }

@@ -13,10 +13,7 @@ const canLock = (path: string): Promise<boolean> =>
   );
 
 export async function whileLockedIfAble<T>(path: string, work: () => Promise<T>): Promise<T> {
-  if (!(await canLock(path))) return work();
-  let result!: T;
-  await whileLocked(path, async () => void (result = await work()));
-  return result;
+  return (await canLock(path)) ? whileLocked(path, work) : work();
 }
 
 /** A drop must not remove an object that a snapshot has stored, and has yet to name in its journal. */

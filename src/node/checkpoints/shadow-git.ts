@@ -4,13 +4,12 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { chmod, mkdir, readdir, realpath, rm, stat, writeFile } from "node:fs/promises";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { delimiter, isAbsolute, join } from "node:path";
 import { misuse } from "../../util/errors.js";
-import { replaceFile, unlessMissing } from "../files.js";
+import { replaceFile, topOfRepository, unlessMissing } from "../files.js";
+import { JOURNALS } from "../store/own-files.js";
 import { bytes } from "./byte-paths.js";
 
-/** The folder for journals. Its presence also shows that a git directory was made by `checkpoints`. */
-export const JOURNALS = "fuseloop-journals";
 /** No ref reaches a snapshot, so without this `git gc` and `git prune` would discard them. */
 const CONFIG = "[core]\nrepositoryformatversion = 1\n[extensions]\npreciousObjects = true\n";
 const BATCH_BYTES = 32 * 1024 * 1024;
@@ -49,8 +48,8 @@ export class ShadowGit {
 
   /** The top of the repository around the directory, whose ignore rules count too, unless they cover all that is in it. */
   async topOfRules(): Promise<string | undefined> {
-    let top = await realpath(this.directory);
-    for (; !existsSync(join(top, ".git")); top = dirname(top)) if (top === dirname(top)) return undefined;
+    const top = topOfRepository(await realpath(this.directory));
+    if (!top) return undefined;
     const anyName = "fuseloop-any-name";
     return (await this.ignored([anyName], top)).has(anyName) ? undefined : top;
   }

@@ -9,7 +9,7 @@ import { Journal, type Mark } from "./journal.js";
 import { readable } from "./byte-paths.js";
 import { announceRun, hasRun, whileAlone, whileNoDrop } from "./locks.js";
 import { positionReader, type Position } from "./position.js";
-import { inTurn } from "./queue.js";
+import { inTurn } from "../queue.js";
 import { restore } from "./restore.js";
 import { ShadowGit } from "./shadow-git.js";
 import { AS_IT_IS, keptChanges, readMarks, snapshotAt } from "./snapshot-at.js";

@@ -3,9 +3,8 @@ import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import pLimit from "p-limit";
 import { AgentError, messageOf } from "../../util/errors.js";
-import { replaceFile } from "../files.js";
+import { readText, replaceFile } from "../files.js";
 import { whileLockedIfAble } from "../checkpoints/locks.js";
-import { readText } from "../text-file.js";
 
 export const PROGRESS = "progress.md";
 export const FEATURES = "features.json";

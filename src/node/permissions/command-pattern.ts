@@ -1,5 +1,6 @@
 // The pattern of a `Bash(...)` rule, and how it is matched against the words of one command.
 import { basename, resolve } from "node:path";
+import { isOption } from "./harmless.js";
 import { withoutVariables } from "./named-files.js";
 import type { Word } from "./script.js";
 import { matchesWildcards } from "./wildcards.js";
@@ -123,8 +124,6 @@ export class CommandPattern {
     return (words.at(-1) === "*" ? [words, words.slice(0, -1)] : [words]).map((form) => form.join(separator));
   }
 }
-
-const isOption = (word: string): boolean => word.startsWith("-");
 
 /** `-rf` is `-r` and `-f`. A longer word, such as `-delete`, is likelier to be one option. */
 const singleOptions = (word: string): string[] =>

@@ -67,4 +67,4 @@ export const readsItsOperands = ([program]: readonly Word[]): boolean => READERS
 
 export const opensNoFile = ([program]: readonly Word[]): boolean => OPEN_NO_FILE.test(program!.value);
 
-const isOption = (value: string): boolean => value.startsWith("-");
+export const isOption = (value: string): boolean => value.startsWith("-");

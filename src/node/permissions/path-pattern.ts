@@ -1,8 +1,9 @@
 // The pattern of a `Read(...)` or `Edit(...)` rule, which is in the syntax of .gitignore, and the paths that it meets.
 import { readlink, realpath } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from "node:path";
+import { basename, dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
 import type { Ignore } from "ignore";
+import { wayDown } from "../files.js";
 import { once } from "./named-files.js";
 
 const MAX_LINKS = 40;
@@ -49,12 +50,6 @@ async function followLinks(path: string, links = 0): Promise<string> {
   if (target === undefined) return here;
   if (links >= MAX_LINKS) throw new Error("The path has a loop of links.");
   return followLinks(isAbsolute(target) ? target : parent + sep + target, links + 1);
-}
-
-/** The path as seen from `directory`, or undefined if it is outside. */
-function wayDown(directory: string, path: string): string | undefined {
-  const way = relative(directory, path);
-  return way === ".." || way.startsWith(`..${sep}`) || isAbsolute(way) ? undefined : way.replaceAll(sep, "/");
 }
 
 export class PathPattern {

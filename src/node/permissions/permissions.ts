@@ -1,9 +1,9 @@
 // `permissions()`: a plugin that allows, asks about or denies each call, by rules.
-import { createHash } from "node:crypto";
 import type { Plugin } from "../../options/options.js";
 import { resultText } from "../../tools/clip.js";
 import type { RunContext, ToolInfo } from "../../tools/tool.js";
 import { checkOptions } from "../../util/errors.js";
+import { hashOf } from "../files.js";
 import { commandOf, isSearch, Judge, pathOf, rootOf, type Objection } from "./judge.js";
 import { locate } from "./path-pattern.js";
 import { allowedPrefixes } from "./prefixes.js";
@@ -123,6 +123,5 @@ async function memoryKey(tool: ToolInfo, input: unknown): Promise<string | undef
   const subject = path === undefined ? commandOf(tool, input) : (await locate(rootOf(tool), path)).real;
   if (subject === undefined) return undefined;
   const action = tool.name.toLowerCase().replace(/^write$/, "edit");
-  const hash = createHash("sha256").update(JSON.stringify([action, rootOf(tool), subject]));
-  return `permissions.remembered.${hash.digest("hex").slice(0, 32)}`;
+  return `permissions.remembered.${hashOf(JSON.stringify([action, rootOf(tool), subject])).slice(0, 32)}`;
 }

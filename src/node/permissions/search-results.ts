@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { RunContext } from "../../tools/tool.js";
 import { hideFromSearch } from "../workspace/search.js";
-import { exists } from "./named-files.js";
+import { exists, once } from "./named-files.js";
 import { locate } from "./path-pattern.js";
 import type { Rule } from "./rules.js";
 
@@ -53,11 +53,10 @@ export async function withoutGuardedFiles(
 ): Promise<string | undefined> {
   const isGuarded = await guardFor(searched, rules);
   if (!isGuarded) return undefined;
-  const verdicts = new Map<string, "guarded" | "open" | "missing">();
-  async function verdictOn(file: string): Promise<"guarded" | "open" | "missing"> {
+  const verdictOn = once(async (file): Promise<"guarded" | "open" | "missing"> => {
     if (!file || !(await exists(resolve(searched.root, file)))) return "missing";
-    return (await isGuarded!(file)) ? "guarded" : "open";
-  }
+    return (await isGuarded(file)) ? "guarded" : "open";
+  });
 
   const kept: string[] = [];
   const remarks: string[] = [];
@@ -65,8 +64,7 @@ export async function withoutGuardedFiles(
     // A name ends at a colon, or in a line of context at "-12-". It may hold either itself.
     const ends = [...line.matchAll(/:|-(?=\d+-)/g)].slice(0, MAX_READINGS).map(({ index }) => index);
     const files = [...ends.map((end) => line.slice(0, end)), line];
-    for (const file of files) if (!verdicts.has(file)) verdicts.set(file, await verdictOn(file));
-    const found = files.map((file) => verdicts.get(file));
+    const found = await Promise.all(files.map(verdictOn));
     if (found.includes("guarded")) continue;
     // A line whose file cannot be told is left out, unless it is the tool's own remark.
     const [, opening, list, closing] = ON_LEFT_OUT.exec(line) ?? [];

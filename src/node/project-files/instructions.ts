@@ -3,9 +3,10 @@ import { lstat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { expand as expandBraces } from "brace-expansion";
 import ignore from "ignore";
+import { isDirectory, wayDown } from "../files.js";
 import { findImports, withoutComments, type Mention } from "./find-imports.js";
 import { parseOptionalFrontMatter } from "./front-matter.js";
-import { isDirectory, isWithin, type ProjectReader } from "./reader.js";
+import type { ProjectReader } from "./reader.js";
 
 const MAX_HOPS = 4;
 const MAX_GLOBS = 1000;
@@ -119,10 +120,10 @@ class ImportExpander {
   async #locate({ paths }: Mention, importer: string): Promise<string | undefined> {
     const { root } = this.#reader;
     const isOutside = (path: string): boolean =>
-      path.startsWith("~/") || !isWithin(root, resolve(dirname(importer), path));
+      path.startsWith("~/") || wayDown(root, resolve(dirname(importer), path)) === undefined;
     for (const path of paths.filter((one) => !isOutside(one))) {
       const target = resolve(dirname(importer), path);
-      if (await isDirectory(target)) return undefined;
+      if (isDirectory(target)) return undefined;
       if (await lstat(target).catch(() => undefined)) return target;
     }
     const path = paths.at(-1)!;

@@ -1,13 +1,14 @@
 // Gives the model a subfolder's instructions, and the rules with `paths`, once it works on a file that they cover.
 import { realpath } from "node:fs/promises";
-import { join, relative, resolve, sep } from "node:path";
+import { join, resolve } from "node:path";
 import { notice } from "../../messages/authors.js";
 import { afterLastReply, blocksOf, isText, textOf, type Message } from "../../messages/messages.js";
 import type { Hooks } from "../../tools/hooks.js";
 import type { RunContext } from "../../tools/tool.js";
 import { isObject } from "../../util/text.js";
+import { wayDown } from "../files.js";
 import { loadInstructions, type Instructions } from "./instructions.js";
-import { isWithin, ProjectReader } from "./reader.js";
+import { ProjectReader } from "./reader.js";
 
 /** A longer text could not stay in the context, and would be added and compacted away again and again. */
 const MAX_CHARS = 100_000;
@@ -85,9 +86,8 @@ class Finder {
     if (known) return known;
     const [realRoot, real] = await Promise.all([this.root, path].map((one) => realpath(one).catch(() => one)));
     const texts: string[] = [];
-    for (const [root, file] of [[this.root, path] as const, [realRoot!, real!] as const])
-      if (isWithin(root, file) && root !== file)
-        texts.push(...(await this.#along(relative(root, file).split(sep), run)));
+    for (const way of [wayDown(this.root, path), wayDown(realRoot!, real!)])
+      if (way) texts.push(...(await this.#along(way.split("/"), run)));
     this.#files.set(path, texts);
     return texts;
   }

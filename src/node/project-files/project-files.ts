@@ -4,13 +4,14 @@ import type { Plugin } from "../../options/options.js";
 import type { RunContext, Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
+import { isDirectory } from "../files.js";
 import type { ProjectFilesOptions } from "./agent-file.js";
 import { loadAgents } from "./agents.js";
 import { expandCommand, loadCommands } from "./commands.js";
 import { loadInstructions } from "./instructions.js";
 import { nestedInstructions } from "./nested-instructions.js";
 import { chooseStyle, loadOutputStyles } from "./output-styles.js";
-import { isDirectory, ProjectReader } from "./reader.js";
+import { ProjectReader } from "./reader.js";
 import { loadRestrictions } from "./settings.js";
 import { loadSkills, skillTool } from "./skills.js";
 
@@ -51,7 +52,7 @@ export async function projectFiles<Context = unknown>(
   directory: string,
   options: ProjectFilesOptions<Context> = {},
 ): Promise<ProjectFiles<Context>> {
-  const reader = new ProjectReader(await checkArguments(directory, options));
+  const reader = new ProjectReader(checkArguments(directory, options));
   const rules = await loadInstructions(reader);
   const nested = nestedInstructions(reader.root, rules);
   const { subagents, names } = await loadAgents(reader, options, { instructions: rules.text, hooks: nested });
@@ -97,7 +98,7 @@ function warnOfSkipped(reader: ProjectReader): (run: RunContext) => void {
   };
 }
 
-async function checkArguments(directory: string, options: ProjectFilesOptions<never>): Promise<string> {
+function checkArguments(directory: string, options: ProjectFilesOptions<never>): string {
   if (typeof directory !== "string" || !directory) throw misuse('projectFiles needs a directory, such as ".".');
   checkOptions("projectFiles", options, ["tools", "models", "outputStyle"]);
   const { tools = [], models = {}, outputStyle = "" } = options;
@@ -106,6 +107,6 @@ async function checkArguments(directory: string, options: ProjectFilesOptions<ne
     throw misuse("projectFiles: `models` must map names to model ids.");
   if (typeof outputStyle !== "string") throw misuse("projectFiles: `outputStyle` must be a name.");
   const root = resolve(directory);
-  if (!(await isDirectory(root))) throw misuse(`projectFiles found no directory at ${root}.`);
+  if (!isDirectory(root)) throw misuse(`projectFiles found no directory at ${root}.`);
   return root;
 }

@@ -1,8 +1,8 @@
 // Reads files from within a project, and lists those that were used and those that could not be.
 import { readdir, realpath, stat } from "node:fs/promises";
-import { basename, isAbsolute, join, relative, sep } from "node:path";
+import { basename, join, relative, sep } from "node:path";
 import { messageOf } from "../../util/errors.js";
-import { readText } from "../text-file.js";
+import { isDirectory, readText, wayDown } from "../files.js";
 
 export interface Skipped {
   /** The absolute path of the file or folder. */
@@ -48,7 +48,7 @@ export class ProjectReader {
 
   /** Sorted, because the order of tools is part of the cached prompt. A folder that is not there is empty. */
   async list(folder: string, pattern: RegExp): Promise<string[]> {
-    if (!(await isDirectory(folder))) return [];
+    if (!isDirectory(folder)) return [];
     const names = (await this.#orSkip(folder, async () => readdir(await this.#resolve(folder)))) ?? [];
     return names
       .filter((name) => pattern.test(name))
@@ -67,7 +67,7 @@ export class ProjectReader {
       for (const path of await this.list(folder, /^[^.]/)) {
         if (MARKDOWN.test(relative(folder, path))) paths.push(path);
         else if (depth < MAX_FOLDER_DEPTH) paths.push(...(await walk(path, depth + 1)));
-        else if (await isDirectory(path)) this.skip(path, `it is more than ${MAX_FOLDER_DEPTH} folders deep`);
+        else if (isDirectory(path)) this.skip(path, `it is more than ${MAX_FOLDER_DEPTH} folders deep`);
       }
       return paths;
     };
@@ -77,8 +77,9 @@ export class ProjectReader {
   /** A link or an import in a cloned repository could otherwise send any file of this machine to the model. */
   async #resolve(path: string): Promise<string> {
     const [root, real] = await Promise.all([realpath(this.root), realpath(path)]);
-    if (!isWithin(root, real)) throw new Error("it is a link that leads out of the project");
-    if (PRIVATE.test(relative(root, real).replaceAll(sep, "/"))) throw new Error("it may hold secrets");
+    const way = wayDown(root, real);
+    if (way === undefined) throw new Error("it is a link that leads out of the project");
+    if (PRIVATE.test(way)) throw new Error("it may hold secrets");
     return real;
   }
 
@@ -97,17 +98,6 @@ const REASONS: Record<string, string> = {
   EACCES: "there is no permission to read it",
   ERR_ENCODING_INVALID_ENCODED_DATA: "it is not UTF-8 text",
 };
-
-export function isWithin(root: string, path: string): boolean {
-  const steps = relative(root, path);
-  return steps.split(sep)[0] !== ".." && !isAbsolute(steps);
-}
-
-export const isDirectory = (path: string): Promise<boolean> =>
-  stat(path).then(
-    (stats) => stats.isDirectory(),
-    () => false,
-  );
 
 /** The name of a Markdown file, without its ".md". */
 export const stem = (path: string): string => basename(path).slice(0, -".md".length);

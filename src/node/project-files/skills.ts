@@ -3,16 +3,17 @@ import { lstat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { tool, ToolError, type AnyTool } from "../../tools/tool.js";
+import { isDirectory } from "../files.js";
 import { fillIn } from "./fill-in.js";
 import { parsePromptFile, type Command, type PromptFile } from "./prompt-file.js";
-import { isDirectory, type ProjectReader } from "./reader.js";
+import type { ProjectReader } from "./reader.js";
 
 export async function loadSkills(reader: ProjectReader): Promise<PromptFile[]> {
   const skills = new Map<string, PromptFile>();
   for (const folder of await reader.list(join(reader.root, ".claude", "skills"), /^(?!\.|readme\.md$)/i)) {
     const [path] = await reader.list(folder, /^skill\.md$/i);
     if (!path) {
-      const mayBeMeant = /\.md$/i.test(folder) || (await isDirectory(folder)) || (await lstat(folder)).isSymbolicLink();
+      const mayBeMeant = /\.md$/i.test(folder) || isDirectory(folder) || (await lstat(folder)).isSymbolicLink();
       if (mayBeMeant && !reader.skipped.some((one) => one.path === folder))
         reader.skip(folder, "a skill must be a folder with a SKILL.md in it");
       continue;

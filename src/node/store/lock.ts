@@ -3,6 +3,7 @@ import { constants, open, type FileHandle } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import { AgentError } from "../../util/errors.js";
 import { OWNER_ONLY, unlessMissing } from "../files.js";
+import { inTurn } from "../queue.js";
 
 type Locks = typeof import("fs-native-extensions");
 
@@ -11,9 +12,6 @@ const RANGE: [offset: number, length: number] = process.platform === "darwin" ? 
 const POLL_MS = 5;
 /** A process that asks holds its shared lock for an instant, unless it is frozen just then. */
 const MAX_WAITS_FOR_ASKERS = 1000;
-
-/** For each lock, the last of this process's callers that wait for it. */
-const queues = new Map<string, Promise<unknown>>();
 
 /** The lock is the operating system's, so it ends the moment that its process does, and never before. */
 export async function lockFile(path: string): Promise<FileHandle | undefined> {
@@ -65,19 +63,16 @@ export async function unlockFile(handle: FileHandle): Promise<void> {
  * Waits for a lock that is only ever held briefly. It polls, because a blocking wait would use up Node's I/O threads.
  * The callers of one process queue, so that only the first of them polls.
  */
-export function whileLocked(path: string, work: () => Promise<void>): Promise<void> {
-  const done = Promise.resolve(queues.get(path)).then(async () => {
+export function whileLocked<T>(path: string, work: () => Promise<T>): Promise<T> {
+  return inTurn(path, async () => {
     let lock;
     while (!(lock = await lockFile(path))) await setTimeout(POLL_MS);
     try {
-      await work();
+      return await work();
     } finally {
       await unlockFile(lock);
     }
   });
-  const last: Promise<unknown> = done.catch(() => {}).then(() => queues.get(path) === last && queues.delete(path));
-  queues.set(path, last);
-  return done;
 }
 
 async function loadLocks(): Promise<Locks> {

@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { attempt } from "../../util/text.js";
 import { OWNER_ONLY } from "../files.js";
 
 const HEADER = "# The files of a fuseloop store, which hold whole conversations.";
@@ -13,11 +14,8 @@ export const literally = (name: string): string => name.replaceAll(/[\\*?[\] ]/g
 const repositories = new Map<string, { exclude: string; prefix: string } | undefined>();
 
 export function keepOutOfGit(folder: string, patterns: readonly string[]): void {
-  try {
-    writeRules(folder, patterns);
-  } catch {
-    // A store on a full or read-only disk must still be read, and its sessions deleted. A later use tries again.
-  }
+  // A store on a full or read-only disk must still be read, and its sessions deleted. A later use tries again.
+  attempt(() => writeRules(folder, patterns));
 }
 
 /**
@@ -46,13 +44,10 @@ function addRules(file: string, text: string, rules: string[]): void {
 }
 
 function repositoryOf(folder: string): { exclude: string; prefix: string } | undefined {
-  try {
-    const args = ["rev-parse", "--git-path", "info/exclude", "--show-prefix"];
-    // Inside a git hook, the environment names another repository.
-    const env = { PATH: process.env.PATH };
-    const [exclude, prefix] = String(execFileSync("git", args, { cwd: folder, env, stdio: "pipe" })).split("\n");
-    return { exclude: resolve(folder, exclude!), prefix: prefix! };
-  } catch {
-    return undefined;
-  }
+  const args = ["rev-parse", "--git-path", "info/exclude", "--show-prefix"];
+  // Inside a git hook, the environment names another repository.
+  const env = { PATH: process.env.PATH };
+  const output = attempt(() => execFileSync("git", args, { cwd: folder, env, stdio: "pipe" }));
+  const [exclude, prefix] = String(output).split("\n");
+  return output && { exclude: resolve(folder, exclude!), prefix: prefix! };
 }

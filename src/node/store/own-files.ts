@@ -8,8 +8,8 @@ const OF_FILE_STORE = /^([a-z0-9-]*_[0-9a-f]{32}\.(jsonl|stop|labels\.json(\.\d+
 const SQLITE_SUFFIX = /-(wal|shm|journal|lock-\d+)$/i;
 /** Every database of ours has a file with this suffix beside it. */
 export const FIRST_SLOT = "-lock-0";
-/** Every git directory of `checkpoints` has this folder. */
-const JOURNALS = "fuseloop-journals";
+/** The folder for journals. Its presence also shows that a git directory was made by `checkpoints`. */
+export const JOURNALS = "fuseloop-journals";
 
 /**
  * Whether this is a file of a file store or a SQLite store, or is or lies in the `gitDir` of checkpoints. It need not

@@ -33,9 +33,7 @@ export const readablePart = (id: string): string =>
 export const fileName = (id: string): string =>
   `${readablePart(id)}_${createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 32)}`;
 
-const suffixOf = (name: string): string => (BASE_NAME.test(name) ? name.replace(BASE_NAME, "") : "");
-
-export const isLogFile = (name: string): boolean => suffixOf(name) === LOG;
+export const isLogFile = (name: string): boolean => BASE_NAME.test(name) && name.replace(BASE_NAME, "") === LOG;
 
 /** `base`, here and below, is the path of a session's files without their suffix. */
 export async function readLast(base: string): Promise<Entry | undefined> {

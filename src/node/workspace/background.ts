@@ -11,7 +11,12 @@ export class BackgroundCommand {
   #knowsOfEnd = false;
   #stoppedBecause: string | undefined;
 
-  constructor(id: string, command: Command, timeoutMs?: number) {
+  constructor(
+    id: string,
+    readonly starter: string,
+    command: Command,
+    timeoutMs?: number,
+  ) {
     this.#id = id;
     this.#command = command;
     this.#readUpTo = command.output.length;

@@ -3,9 +3,10 @@ import { isUtf8 } from "node:buffer";
 import { access, constants, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
+import { hashOf } from "../files.js";
 import { confineFile, type Target } from "./off-limits.js";
 import { encodingOf, isCrOnly, openToRead } from "./read.js";
-import { hashOf, seenOf, setSeen } from "./seen.js";
+import { seenOf, setSeen } from "./seen.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
 /** A longer name leaves no room for the ending of a temporary file. */

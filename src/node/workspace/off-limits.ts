@@ -1,8 +1,9 @@
 // Keeps the file tools inside the workspace, and away from the files of our stores. Nothing here opens a file.
 import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { ToolError } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
+import { wayDown } from "../files.js";
 import { isStoreFile } from "../store/own-files.js";
 
 const MAX_LINKS = 40;
@@ -23,15 +24,15 @@ export function confine(directory: string, path: string): Target {
   if (path.includes("\0")) throw new ToolError("A path cannot contain a NUL character.");
   const root = realpathSync.native(directory);
   const real = followLinks(resolve(directory, path));
-  const way = relative(root, real);
-  if (way.split(sep)[0] === ".." || isAbsolute(way))
+  const name = wayDown(root, real);
+  if (name === undefined)
     throw new ToolError(`${path} leads outside the workspace, which the file tools cannot leave.`);
   if (isOffLimits(directory, path))
     throw new ToolError("That path belongs to the store of sessions or checkpoints, which the file tools leave alone.");
   const stats = lstatSync(real, { throwIfNoEntry: false });
   if (stats && !stats.isFile() && !stats.isDirectory())
     throw new ToolError(`${path} is no regular file or folder, but a pipe, a socket, a device or a loop of links.`);
-  return { root, real, name: way.replaceAll(sep, "/"), stats };
+  return { root, real, name, stats };
 }
 
 /** The same for a path that must be a file. */

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { constants } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
+import { hashOf } from "../files.js";
 import { confineFile, type Target } from "./off-limits.js";
 import { seenOf, setSeen, without, type Lines } from "./seen.js";
 
@@ -59,7 +60,7 @@ export async function read(directory: string, input: ReadInput, call: ToolContex
     const bytes = await file.readFile();
     if (type === "document" && !bytes.includes("%%EOF"))
       throw new ToolError(`${target.name} is a PDF that is cut short, so it cannot be read.`);
-    setSeen(call, target.real, { hash: createHash("sha256").update(bytes).digest("hex"), unread: [] });
+    setSeen(call, target.real, { hash: hashOf(bytes), unread: [] });
     const block = { type, source: { type: "base64", media_type, data: bytes.toString("base64") } };
     const wantsPart = input.pages ?? input.offset ?? input.limit ?? input.view_range?.[0];
     return wantsPart

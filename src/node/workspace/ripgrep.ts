@@ -11,6 +11,7 @@ import type { Target } from "./off-limits.js";
 const ALWAYS = ["--no-config", "--no-mmap", "--null", "--path-separator=/"];
 const IGNORING = ["parent", "global", "exclude", "dot", "messages"].map((source) => `--no-ignore-${source}`);
 const WALK = ["--hidden", "--no-require-git", "--glob=!.git", ...IGNORING];
+export const LEFT_OUT = ["ignored", "links", "unreadable"] as const;
 /** Only `--debug` tells what a walk passed over. Its wording is why the package's version is pinned. */
 const PASSED_OVER = {
   ignored: /^rg: DEBUG\|.*?: ignoring (?:\.[/\\])?(.+): Ignore\(IgnoreMatch\(Gitignore/gm,
@@ -39,7 +40,7 @@ export async function* ripgrep(
   try {
     yield* child.stdout.setEncoding("utf8");
     const [code] = (await closed) as [number | null];
-    for (const kind of ["ignored", "links", "unreadable"] as const)
+    for (const kind of LEFT_OUT)
       for (const [, path] of log.matchAll(PASSED_OVER[kind])) passedOver[kind].push(path!.replaceAll(sep, "/"));
     if (code === 0 || code === 1 || (code === 2 && passedOver.unreadable.length > 0)) return;
     const reason = log.slice(Math.max(0, log.search(/^rg: (?!DEBUG\|)/m))).replaceAll(/^rg: (DEBUG\|.*\n)?/gm, "");

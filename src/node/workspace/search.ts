@@ -1,17 +1,17 @@
 // The work of `glob` and `grep`. Ripgrep lists the files, and only as many of them are looked at as the result has room for.
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join, posix } from "node:path";
 import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
+import { isDirectory } from "../files.js";
 import { confine, isOffLimits, type Target } from "./off-limits.js";
 import { isCrOnly } from "./read.js";
-import { linksBelow, ripgrep, walk, type PassedOver } from "./ripgrep.js";
+import { LEFT_OUT, linksBelow, ripgrep, walk, type PassedOver } from "./ripgrep.js";
 
 export const DEFAULT_RESULTS = 250;
 export const MAX_SEARCH_CHARS = 30_000;
 const MAX_LINE_CHARS = 500;
 const MAX_NAMES = 5;
-const LEFT_OUT = ["ignored", "links", "unreadable"] as const;
 const REASONS = { ignored: "listed in .gitignore", links: "links", unreadable: "unreadable" };
 
 export interface GlobInput {
@@ -112,7 +112,7 @@ class Search {
   }
 }
 
-const isFolder = ({ root }: Target, path: string): boolean => !!attempt(() => statSync(join(root, path)).isDirectory());
+const isFolder = ({ root }: Target, path: string): boolean => isDirectory(join(root, path));
 
 /** Picomatch takes parentheses for a group, but with no "|" or extglob they are a name's, as in app/(shop)/page.tsx. */
 const withPlainParentheses = (pattern: string): string =>

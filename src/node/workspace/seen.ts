@@ -1,7 +1,7 @@
 // Remembers which content of a file an agent has seen, so that `write` replaces nothing unseen. It is kept in `state`,
 // which survives a resume. Every change logs its key's whole value, so the files are spread over 256 short lists.
-import { createHash } from "node:crypto";
 import type { RunContext } from "../../tools/tool.js";
+import { hashOf } from "../files.js";
 
 /** A file that drops out of its list has to be read again. */
 const FILES_PER_LIST = 8;
@@ -15,8 +15,6 @@ export interface Seen {
   /** The lines of that content which the agent has not been shown. */
   unread: Lines[];
 }
-
-export const hashOf = (content: string | Buffer): string => createHash("sha256").update(content).digest("hex");
 
 function placeOf({ state, agent }: RunContext, path: string): { key: string; id: string; list: [string, Seen][] } {
   const id = hashOf(JSON.stringify([agent, path])).slice(0, 16);

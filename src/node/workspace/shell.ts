@@ -29,12 +29,10 @@ export interface ShellSettings {
 interface RunProcesses {
   reaper: Reaper;
   background: Map<string, BackgroundCommand>;
-  /** The agent that started each of those, by its id. */
-  starters: Map<string, string>;
   /** The agents that have ended their turn, and so may have no next one to be given news in. */
   finished: Set<string>;
-  /** By call id: what `afterTool` does for that call. */
-  followUps: Map<string, (wasCutOff: boolean) => void>;
+  /** By call id: marks the output that the call returned as read. */
+  reads: Map<string, () => void>;
   allStopped?: Promise<void>;
 }
 
@@ -153,9 +151,9 @@ export class Shell {
         for (const command of this.#startedBy(stop)) stop.notify(command.takeNewsOfEnd() ?? "");
       },
       afterTool: ({ runSignal, callId, outcome }) => {
-        const followUps = this.#runs.get(runSignal)?.followUps;
-        followUps?.get(callId)?.(outcome !== "ok");
-        followUps?.delete(callId);
+        const reads = this.#runs.get(runSignal)?.reads;
+        if (outcome === "ok") reads?.get(callId)?.();
+        reads?.delete(callId);
       },
       afterRun: async ({ runSignal, result, signal }) => {
         const allStopped = this.#runs.get(runSignal)?.allStopped;
@@ -216,9 +214,8 @@ export class Shell {
     const processes: RunProcesses = {
       reaper: new Reaper(),
       background: new Map(),
-      starters: new Map(),
       finished: new Set(),
-      followUps: new Map(),
+      reads: new Map(),
     };
     this.#runs.set(runSignal, processes);
     onAbort(runSignal, () => (processes.allStopped = processes.reaper.stopAll()));
@@ -227,18 +224,16 @@ export class Shell {
 
   #leaveRunning(command: Command, call: ToolContext, timeoutMs: number | undefined): void {
     const { agent, callId, runId, runSignal, state } = call;
-    const { background, starters, finished } = this.#processesOf(call);
-    const left = new BackgroundCommand(callId, command, timeoutMs);
+    const { background, finished } = this.#processesOf(call);
+    const left = new BackgroundCommand(callId, agent, command, timeoutMs);
     background.set(callId, left);
-    starters.set(callId, agent);
     // What a finished subagent is told goes to the agent above it.
     void command.ended.then(() => finished.has(agent) && !runSignal.aborted && call.notify(left.takeNewsOfEnd() ?? ""));
     state.set(STARTED_KEY, { ...state.get<object>(STARTED_KEY), [callId]: runId });
   }
 
   #startedBy({ runSignal, agent }: RunContext): BackgroundCommand[] {
-    const { background = [], starters } = this.#runs.get(runSignal) ?? {};
-    return [...background].flatMap(([id, command]) => (starters?.get(id) === agent ? command : []));
+    return [...(this.#runs.get(runSignal)?.background.values() ?? [])].filter(({ starter }) => starter === agent);
   }
 
   #find(id: string, { runSignal }: RunContext): BackgroundCommand {
@@ -251,7 +246,7 @@ export class Shell {
 
   #read(command: BackgroundCommand, call: ToolContext): string {
     const { text, markRead } = command.peek();
-    this.#processesOf(call).followUps.set(call.callId, (wasCutOff) => void (wasCutOff || markRead()));
+    this.#processesOf(call).reads.set(call.callId, markRead);
     return text;
   }
 

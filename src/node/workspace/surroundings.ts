@@ -1,10 +1,9 @@
 // Tells the model the platform, the date and whether it works in a git repository. A notice is appended to the
 // conversation, so it leaves the cache warm, which a date in the system prompt would not.
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { looksLikeNotice } from "../../messages/authors.js";
 import { textOf, type Block, type Message } from "../../messages/messages.js";
 import type { Hooks } from "../../tools/hooks.js";
+import { topOfRepository } from "../files.js";
 
 const FACTS = /Platform: \w+\. Today's date: [\d-]+\. The workspace is (not )?in a git repository\./;
 
@@ -33,12 +32,9 @@ export function withSurroundings(directory: string, hooks: Hooks): Hooks {
 function factsOf(directory: string): string {
   const now = new Date();
   const date = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
-  const not = isInRepository(directory) ? "" : "not ";
+  const not = topOfRepository(directory) ? "" : "not ";
   return `Platform: ${process.platform}. Today's date: ${date}. The workspace is ${not}in a git repository.`;
 }
-
-const isInRepository = (folder: string): boolean =>
-  existsSync(join(folder, ".git")) || (folder !== dirname(folder) && isInRepository(dirname(folder)));
 
 const lastTold = (messages: readonly Message[]): string | undefined =>
   messages

@@ -1,9 +1,9 @@
 // `workspace()`: a plugin that gives an agent the files of one directory, and a shell.
-import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Plugin } from "../../options/options.js";
 import { checkOptions, misuse } from "../../util/errors.js";
-import { attempt, isObject } from "../../util/text.js";
+import { isObject } from "../../util/text.js";
+import { isDirectory } from "../files.js";
 import { fileTools } from "./file-tools.js";
 import { Shell } from "./shell.js";
 import { withSurroundings } from "./surroundings.js";
@@ -34,7 +34,7 @@ export interface WorkspaceOptions {
  */
 export function workspace(directory: string, options: WorkspaceOptions = {}): Plugin & Required<Pick<Plugin, "tools">> {
   if (typeof directory !== "string" || !directory) throw misuse("workspace() needs the path of a directory.");
-  if (!attempt(() => statSync(directory).isDirectory())) throw misuse(`workspace(): ${directory} is no directory.`);
+  if (!isDirectory(directory)) throw misuse(`workspace(): ${directory} is no directory.`);
   checkOptions("workspace()", options, ["env", "wrap"]);
   const { env = {}, wrap = (argv) => argv } = options;
   if (!isObject(env) || Object.values(env).some((value) => value !== undefined && typeof value !== "string"))
