@@ -1,8 +1,7 @@
 // The root entry: the loop, tools, subagents, the compactor and sessions in memory. It needs no `node:` module.
 export { compactor } from "./compactor/compactor.js";
 export { AgentError } from "./util/errors.js";
-export { memoryStore } from "./sessions/store.js";
-export { createStore } from "./sessions/store.js";
+export { createStore, memoryStore } from "./sessions/store.js";
 export { runAgent } from "./run-agent.js";
 export { subagent } from "./tools/subagent.js";
 export { isCallOf } from "./tools/hooks.js";
@@ -17,20 +16,18 @@ export type {
   StoredSession,
   UnreadableSession,
 } from "./sessions/backend.js";
-export type { Entry, ToolOutcome } from "./log/entries.js";
+export type { CompactionTrigger, Entry, ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./util/errors.js";
 export type { Block, Message, ResultContent } from "./messages/messages.js";
 export type { PromptsOptions, SessionPrompt } from "./sessions/prompts.js";
 export type { SideEffectCall } from "./sessions/rewind.js";
 export type { State } from "./log/state.js";
 export type { LogWriter } from "./log/log.js";
-export type { PendingCall, RunResult } from "./util/work.js";
-export type { SessionInfo } from "./sessions/session.js";
-export type { Session } from "./sessions/session.js";
+export type { Session, SessionInfo } from "./sessions/session.js";
 export type { SessionPage, Store } from "./sessions/store.js";
 export type { AgentEvent } from "./log/events.js";
 export type { AgentOptions, FallbackModel, Plugin, Prompt } from "./options/options.js";
-export type { Hooks } from "./tools/hooks.js";
+export type { CallContext, HookResult, Hooks } from "./tools/hooks.js";
 export type { AgentRun } from "./loop/run.js";
 export type { SubagentOptions } from "./tools/subagent.js";
 export type { Client } from "./model/call.js";
@@ -48,4 +45,4 @@ export type {
   ToolInfo,
   ToolsetInput,
 } from "./tools/tool.js";
-export type { Cost, LimitName, Usage, Warning } from "./util/work.js";
+export type { Cost, LimitName, PendingCall, RunResult, Usage, Warning } from "./util/work.js";

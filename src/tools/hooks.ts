@@ -16,7 +16,8 @@ import type { AnsweredTool, RunContext, SdkTool, Tool } from "./tool.js";
 /** A hook may be async, and may return nothing. */
 export type HookResult<T> = T | void | Promise<T | void>;
 
-interface CallContext<Context> extends RunContext<Context> {
+/** What `beforeTool` is given. `afterTool` is given this and the result. */
+export interface CallContext<Context = unknown> extends RunContext<Context> {
   name: string;
   input: unknown;
   callId: string;

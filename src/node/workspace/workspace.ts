@@ -1,6 +1,7 @@
 // `workspace()`: a plugin that gives an agent the files of one directory, and a shell.
 import { resolve } from "node:path";
 import type { Plugin } from "../../options/options.js";
+import type { Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
 import { isDirectory } from "../files.js";
@@ -32,7 +33,10 @@ export interface WorkspaceOptions {
  * await runAgent({ model, prompt: "Fix the build.", plugins: [workspace(".")] });
  * ```
  */
-export function workspace(directory: string, options: WorkspaceOptions = {}): Plugin & Required<Pick<Plugin, "tools">> {
+export function workspace(
+  directory: string,
+  options: WorkspaceOptions = {},
+): Omit<Plugin, "tools"> & { tools: Tool[] } {
   if (typeof directory !== "string" || !directory) throw misuse("workspace() needs the path of a directory.");
   if (!isDirectory(directory)) throw misuse(`workspace(): ${directory} is no directory.`);
   checkOptions("workspace()", options, ["env", "wrap"]);
