@@ -6,7 +6,7 @@ import { printableJson, quoteIfOdd } from "../node/terminal.js";
 import { logReader, rewoundBy, type Reading } from "../sessions/rewind.js";
 import type { Session } from "../sessions/session.js";
 import { messageOf } from "../util/errors.js";
-import { dollars } from "../util/text.js";
+import { dollars, plural } from "../util/text.js";
 import type { Invocation } from "./flags.js";
 import { describeBill, Ledger } from "./ledger.js";
 import type { Output } from "./output.js";
@@ -36,6 +36,8 @@ async function showJson(session: Session, output: Output): Promise<void> {
 async function showText(session: Session, output: Output, uncut = false): Promise<void> {
   const formatter = new EntryFormatter({ uncut });
   const turns = new Map<string, number>();
+  /** The seq of each agent's first entry. */
+  const starts = new Map<string, number>();
   const ledger = new Ledger();
   /** The agents whose latest run has no ending so far. An ending would have told its cost. */
   const unfinished = new Set<string>();
@@ -50,13 +52,14 @@ async function showText(session: Session, output: Output, uncut = false): Promis
     if (conversationOf(fold, agent).runSeq === undefined) unfinished.delete(agent);
     else unfinished.add(agent);
     ledger.add(entry);
+    if (!starts.has(agent)) starts.set(agent, seq);
 
     const lines = [
       ...before,
       ...turnHeading(entry, turns),
       ...unlessDamaged(entry, () => [
         ...warningsOf(entry).map(warningLine),
-        ...formatter.lines(entry, calls),
+        ...formatter.lines(entry, calls, fold),
         ...formatter.state(entry),
       ]),
     ];
@@ -69,12 +72,21 @@ async function showText(session: Session, output: Output, uncut = false): Promis
 
     const rows = lines.map(({ text, style }, index) => {
       const number = (index === before.length ? String(seq) : "").padStart(SEQ_WIDTH);
-      return `${output.paint(number, "dim")}  ${formatter.margin(agent)}${output.paint(text, style)}\n`;
+      const gutter = `${number}  ${isTakenBack ? "(rewound) " : ""}`;
+      return `${output.paint(gutter, "dim")}${formatter.margin(agent)}${output.paint(text, style)}\n`;
     });
     if (rows.length > 0) await output.write(rows.join(""));
   }
-  if (unfinished.has(MAIN_AGENT))
-    await output.write(`${" ".repeat(SEQ_WIDTH)}  ${unfinishedLine(MAIN_AGENT, "is live, crashed,")}\n`);
+  const { total, runs } = ledger.of(MAIN_AGENT);
+  const subagents = [...starts].filter(([agent]) => agent !== MAIN_AGENT);
+  const [costliest] = subagents.sort(([a], [b]) => ledger.of(b).total.usd - ledger.of(a).total.usd);
+  const closing = [
+    unfinished.has(MAIN_AGENT) && unfinishedLine(MAIN_AGENT, "is live, crashed,"),
+    `Session: ${describeBill(total, dollars)} over ${plural(runs, "run")}.`,
+    costliest &&
+      `Costliest subagent: ${describeBill(ledger.of(costliest[0]).total, dollars)}, from entry ${costliest[1]}.`,
+  ];
+  for (const text of closing) if (text) await output.write(`${" ".repeat(SEQ_WIDTH)}  ${text}\n`);
 }
 
 /** It reads the log twice, since a rewind comes after what it takes back. The second reading reports any damage. */

@@ -127,14 +127,14 @@ describe("show", () => {
     const { stdout } = await cli("show", "a");
     expect(stdout).toMatch(/\d {2}Turn 1\n +: I should look\.\n +\| Looking\.\n +> look: {"at":1}\n/);
     expect(stdout).toMatch(
-      /< look ok: x{99}…\n +\d {2}Turn 2\n +\| Seen\.\n +\d {2}Ended: done, 2 turns, \$0\.\d+\.\n$/,
+      /< look ok: x{99}…\n +\d {2}Turn 2\n +\| Seen\.\n +\d {2}Ended: done, 2 turns, \$0\.\d+\.\n +Session: .*\n$/,
     );
     expect(await json("show", "a")).toEqual({ id: "a", entries: await store.session("a").read() });
     expect(files()).toEqual(before);
 
     const seq = /(\d+) +< look ok/.exec(stdout)[1];
     expect(await json("fork", "a", "b", "--at", seq)).toMatchObject({ id: "b", status: "unfinished" });
-    expect((await cli("show", "b")).stdout).toMatch(/< look ok.*\n +Unfinished: .*\n$/);
+    expect((await cli("show", "b")).stdout).toMatch(/< look ok.*\n +Unfinished: .*\n +Session: .*\n$/);
   });
 
   test("--full gives even what the model did not see, behind a bar", async () => {
@@ -178,7 +178,10 @@ describe("show", () => {
     await add("a");
     writeFileSync(fileOf("a", ".labels.json"), "{");
     const { code, stdout, stderr } = await cli("show", "a");
-    expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/Ended: done.*\n.*labels\.json cannot be read/)]);
+    expect([code, stdout + stderr]).toEqual([
+      1,
+      expect.stringMatching(/Ended: done.*\n.*\n.*labels\.json cannot be read/),
+    ]);
   });
 
   test("names an entry that lacks a field", async () => {

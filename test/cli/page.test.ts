@@ -225,12 +225,12 @@ describe("text stays text", () => {
   });
 });
 
-test("a subagent's call that a new prompt declined shows as denied", async () => {
+test("a subagent's call that a new prompt declined shows as withdrawn", async () => {
   const pay = { ...anyTool("pay", () => "Paid."), needsApproval: true };
   const tools = [subagent({ name: "clerk", description: "Pays.", tools: [pay] })];
   const paused = [[turn(call("clerk", { prompt: "Pay." })), turn(call("pay"))], { tools }];
   const page = await render(await logOf(paused, [["Dropped."], { tools, prompt: "Never mind." }]));
-  expect(page.texts(".subagent .call .badge")).toEqual(["denied"]);
+  expect(page.texts(".subagent .call .badge")).toEqual(["withdrawn"]);
 });
 
 describe("where the money went", () => {
@@ -338,8 +338,8 @@ test("a compaction counts and links only the messages that left, once", async ()
     "1 message dropped",
     "1 message dropped",
   ]);
-  expect(page.all(".compaction a").map((link) => page.target(link).textContent.slice(0, 10))).toEqual([
-    "Turn 1One.",
-    "Turn 2Two.",
+  expect(page.all(".compaction a").map((link) => page.target(link).textContent.slice(0, 18))).toEqual([
+    "Turn 1 droppedOne.",
+    "Turn 2 droppedTwo.",
   ]);
 });

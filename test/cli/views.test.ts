@@ -138,7 +138,7 @@ test("a denied prompt shows its state, and leaves a paused session paused", asyn
   const hooks = { beforePrompt: ({ state }) => (state.set("strikes", 1), { deny: "Be kind." }) };
   const { live, shown, page } = await views([[calls("ask")], { tools: [ask] }], [[], { tools: [ask], hooks }]);
   expect(live).toMatch(/Ended: refused, 0 turns.*Be kind\.\n$/);
-  expect(shown).toMatch(/Prompt denied: .*\n.*Be kind\.\n.*\* State strikes: 1\n$/);
+  expect(shown).toMatch(/Prompt denied: .*\n.*Be kind\.\n.*\* State strikes: 1\n +Session/);
   expect(page(".verdict h2")).toEqual(["Paused"]);
   expect(page(".step").at(-1)).toMatch(/^PromptDenied, and not storedBe kind.*State: strikes/);
   expect(live).not.toContain("Prompt denied");
@@ -195,7 +195,7 @@ test("a rewind leaves a call that ended in its range standing, with its subagent
   await add("s", asks, { tools });
   await add("s", () => "Done.", { tools, approvals: { p: true }, promptId: "m2" });
   await store.session("s").rewind({ before: "m2" });
-  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before .*\n +! Kept: clerk \(entry \d+\).*\n$/);
+  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before .*\n +! Kept: clerk \(entry \d+\).*\n +Session/);
   const page = await pageOf(await store.session("s").read());
   expect(page("#transcript > .turn > .who").slice(0, 3)).toEqual(["Turn 1", "Turn 2", "Turn 3 rewound"]);
   expect(page(".subagent .turn > .who")).toEqual(["Turn 1", "Turn 2"]);
@@ -231,7 +231,7 @@ test("a rewind is no crash, and marks what it took back", async () => {
   await add("s", ["One."]);
   await add("s", [calls("ask")], { promptId: "p", tools: [ask] });
   await session.rewind({ before: "p" });
-  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before the prompt "p".*\n$/);
+  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before the prompt "p".*\n +Session/);
   const rewound = await pageOf(await session.read());
   expect(rewound(".verdict h2, .leads a")).toEqual(["Rewound", "The last step"]);
 
@@ -280,4 +280,109 @@ test("a subagent that was cut off and resumed shows its whole cost, and the cras
   expect(page(".landmarks li").slice(0, 2).join()).toMatch(/^Run 1Unfinished\$0\.50.*Run 2Done\$0\.00/);
   expect(page("#transcript > .note")).toEqual([expect.stringMatching(/^Resumedhelper, turn 1 ok \$0\.50/)]);
   expect(page("#transcript > .run")[1]).toMatch(/The run before this one \(\$0\.50/);
+});
+
+test.each([
+  ["is denied", { hooks: { beforeTool: ({ input }) => (input.usd === 5 ? { deny: "Too little." } : undefined) } }, []],
+  ["waits", {}, [{ name: "pay", id: "first" }]],
+])("a person's input is shown as theirs, also if the call then %s", async (_, options, before) => {
+  const agent = { tools: [spyTool("pay", { needsApproval: true, parallel: true })], ...options };
+  const approvals = { p: { allow: true, by: "ann", input: { usd: 5 } } };
+  const { both, entries } = await views(
+    [[calls(...before, { name: "pay", id: "p", input: { usd: 90 } })], agent],
+    [["Fine."], { ...agent, prompt: undefined, approvals }],
+  );
+  for (const text of both) expect(text).toMatch(/approved by ann\n.*= With the input: {"usd":5}/);
+  const decided = entries.findIndex(({ type }) => type === "approval_decided");
+  const page = await pageOf(entries.slice(0, before.length > 0 ? decided + 1 : undefined));
+  expect(page(".call > summary").at(-1)).toMatch(/"usd":5.*input changed by ann.*(denied|not started)/);
+  expect(page(".call .inside").at(-1)).toMatch(/model sent it[^]*90[^]*as ann replaced it[^]*5/);
+});
+
+test("a call that ran on a remembered approval says so", async () => {
+  const options = { tools: [spyTool("pay", { needsApproval: true }), spyTool("work")] };
+  const onApproval = () => ({ allow: true, remember: true });
+  const { both, page } = await views([[calls("pay"), calls("work"), calls("pay"), "Ok."], { ...options, onApproval }]);
+  for (const text of both) expect(text.match(/\w+ approved earlier/g)).toEqual(["pay approved earlier"]);
+  expect(page(".call .badge")).toEqual(["approved", "ok", "ok", "approved earlier", "ok"]);
+  expect(page(".landmarks summary")).toEqual(["Approvals 2"]);
+});
+
+test("a compaction lists a turn that lost its text and kept its call", async () => {
+  const { entries } = await views([
+    [{ text: "I will look.", ...calls("look") }, "Seen."],
+    { tools: [spyTool("look")] },
+  ]);
+  const { seq, v, at, agent } = entries.at(-1);
+  const { content } = entries.find(({ type }) => type === "reply_received");
+  const messages = [{ role: "assistant", content: content.slice(1) }];
+  const about = { trigger: "manual", tokensBefore: 9, tokensAfter: 1, dropped: { messages: 2, results: [] }, messages };
+  const page = await pageOf([...entries, { v, at, agent, seq: seq + 1, type: "context_compacted", ...about }]);
+  expect(page(".compaction li").slice(1)).toEqual(["Turn 1in partI will look.", "Turn 2Seen."]);
+  expect(page(".turn > .who")).toEqual(["Turn 1 partly dropped", "Turn 2 dropped"]);
+});
+
+test("a failure that was rewound is marked", async () => {
+  const { store, add, cli } = newStore();
+  const tools = [spyTool("work", {}, () => Promise.reject(new Error("Broken.")))];
+  for (const promptId of ["a", "b"]) await add("s", [calls("work"), "No."], { tools, promptId });
+  await store.session("s").rewind({ before: "b" });
+  expect((await cli("show", "s")).stdout.match(/(\(rewound\) +)?< work/g)).toEqual(["< work", "(rewound)   < work"]);
+  const rows = (await pageOf(await store.session("s").read()))(".landmarks li").filter((row) => row.includes("Broken"));
+  expect(rows.map((row) => row.includes("rewound"))).toEqual([false, true]);
+});
+
+test("repeats that span pauses lead to their first round, and to the warning", async () => {
+  const { store, add } = newStore();
+  const tools = [spyTool("pay", { needsApproval: true })];
+  let result = await add("s", () => calls("pay"), { tools });
+  while (result.status === "paused")
+    result = await add("s", () => calls("pay"), {
+      tools,
+      prompt: undefined,
+      approvals: { [result.pending[0].callId]: true },
+    });
+  const page = await pageOf(await store.session("s").read());
+  expect(page(".leads a").slice(0, 2)).toEqual(["The repeats begin: pay, turn 1", "The notice that it ignored"]);
+});
+
+test("the costliest subagent comes first, and a session has a total", async () => {
+  const tools = [subagent({ name: "scout", description: "Scouts.", system: "You scout." })];
+  const scouts = calls(...["near", "far", "here"].map((prompt) => ({ name: "scout", input: { prompt } })));
+  const seen = (output_tokens) => ({ text: "Seen.", usage: { output_tokens } });
+  const script = [scouts, seen(1), seen(50_000), seen(10_000), "Done."];
+  const { shown, page, entries } = await views([script, { tools }], [[seen(10_000)], { tools }]);
+  expect(
+    page(".landmarks li")
+      .join()
+      .match(/near|far|here/g),
+  ).toEqual(["far", "here", "near"]);
+  const { seq } = entries.filter(({ type }) => type === "run_started")[2];
+  expect(shown).toMatch(/Session: \$0\.7\d+ over 2 runs\.\n +Costliest subagent: \$0\.50\d+, from entry \d+\.\n$/);
+  expect(shown).toContain(`from entry ${seq}.`);
+});
+
+const gated = { tools: [spyTool("pay", { needsApproval: true })] };
+const asksToPay = [[calls({ name: "pay", id: "p" })], gated];
+
+test("a notification is no prompt, and the call that it keeps is not in the background", async () => {
+  const { shown, page } = await views(
+    asksToPay,
+    [["Noted."], { ...gated, prompt: undefined, notification: "It is 07:00." }],
+    [() => "Paid.", { ...gated, prompt: undefined, approvals: { p: true } }],
+  );
+  expect(shown).toMatch(/pay still waits[^]*Notification: It is 07:00/);
+  expect(page(".who")).toEqual(expect.arrayContaining(["Notification", "Kept call"]));
+  expect(page(".call .badge")).toEqual(["approved", "kept", "ok"]);
+  expect(shown + page("main")).not.toMatch(/in the background|Background/);
+});
+
+test.each([
+  ["a new prompt", ["Fine."], {}],
+  ["the model", [calls({ name: "stop_task", input: { id: "p" } }), "Fine.", "Fine."], { whenPaused: "keep" }],
+])("a call that %s withdrew was not denied, and has not failed", async (_, script, options) => {
+  const { shown, page } = await views(asksToPay, [script, { ...gated, ...options }]);
+  expect(shown).toContain("< pay withdrawn");
+  expect(page(".call .badge")).toContain("withdrawn");
+  expect(page(".landmarks summary").join()).not.toContain("Failed");
 });

@@ -1,8 +1,10 @@
 // Renders one call: its input, approvals and result.
 import stringify from "fast-json-stable-stringify";
 import type { ApprovalDecided, Stamp, ToolOutcome } from "../../log/entries.js";
+import { isWithdrawn } from "../../node/progress/wording.js";
 import { shorten } from "../../util/text.js";
 import { code, content, collapsible, longText, preview, resultPreview, stateWrites } from "./blocks.js";
+import { fateOf } from "./dropped.js";
 import { billed, count, date, joinWithDots, duration, json } from "./format.js";
 import { el, type Html } from "./html.js";
 import { hasFailed, type Call } from "./trace.js";
@@ -10,17 +12,23 @@ import { hasFailed, type Call } from "./trace.js";
 const MAX_NAME_CHARS = 30;
 const OUTCOMES: Partial<Record<ToolOutcome, string>> = { unknown: "outcome unknown", not_run: "not run" };
 
-export function stateOf({ record: { phase, waitsFor, decision, standIn, result }, step }: Call): string {
+export function stateOf({ record, step }: Call): string {
+  const { phase, waitsFor, decision, standIn, isKept, result } = record;
+  if (isWithdrawn(record)) return "withdrawn";
   if (decision?.allowed === false) return "denied";
   if (result) return OUTCOMES[result.outcome] ?? result.outcome;
   if (step.isRewound) return "never finished";
   if (waitsFor) return waitsFor === "answer" ? "awaits an answer" : "awaits approval";
-  if (standIn !== undefined) return "still in the background";
+  if (standIn !== undefined) return isKept ? "kept open" : "still in the background";
   return phase === "running" ? "no result yet" : "not started";
 }
 
 export function outcomeBadge(call: Call): Html {
-  return el(`span.badge.${!call.record.result ? "warn" : hasFailed(call) ? "bad" : "ok"}`, {}, stateOf(call));
+  return el(
+    `span.badge.${hasFailed(call) ? "bad" : call.record.result?.outcome === "ok" ? "ok" : "warn"}`,
+    {},
+    stateOf(call),
+  );
 }
 
 export const costBadge = ({ subagent }: Call): Html => subagent && el("span.badge", {}, billed(subagent.account.total));
@@ -36,31 +44,36 @@ function changesInput({ events, record }: Call, decision: Stamp & ApprovalDecide
 
 /** Who put another input in place of the model's, in order. */
 function changers(call: Call): string[] {
-  const { sent, decision, hasStarted } = call.record;
+  const { sent, decision } = call.record;
   const first = call.events[0];
   return [
     ...(first && "replacement" in first && isChanged(first.replacement, sent) ? ["a guard"] : []),
-    ...(decision && hasStarted && changesInput(call, decision) ? [decision.by ?? "its approval"] : []),
+    ...(decision && changesInput(call, decision) ? [decision.by ?? "its approval"] : []),
   ];
 }
 
+/** An approval's input is the record's own only once the call has started, which it may never do. */
+const latestInput = ({ record: { input, decision, hasStarted } }: Call): unknown =>
+  hasStarted || decision?.input === undefined ? input : decision.input;
+
 export function callView(call: Call): Html {
   const { record, finished, round, events } = call;
-  const { id, name, sent, input, decision, standIn, malformed, result } = record;
+  const { id, name, sent, decision, standIn, isKept, malformed, result } = record;
   const by = decision?.by && ` by ${shorten(decision.by, MAX_NAME_CHARS)}`;
   const changedBy = changers(call)
     .map((name) => shorten(name, MAX_NAME_CHARS))
     .join(" and ");
   const summary = [
-    el("span.what", {}, el("b", {}, name), preview(JSON.stringify(input) ?? "")),
+    el("span.what", {}, el("b", {}, name), preview(JSON.stringify(latestInput(call)) ?? "")),
     el(
       "span.state",
       {},
       round !== undefined && el("span.badge.bad", {}, `repeat, round ${round}`),
       changedBy && el("span.badge.warn", {}, `input changed by ${changedBy}`),
       decision && (decision.allowed || by) && el("span.badge", {}, decision.allowed ? "approved" : "declined", by),
+      call.isRemembered && el("span.badge", {}, "approved earlier"),
       costBadge(call),
-      standIn !== undefined && result && el("span.badge", {}, "background"),
+      standIn !== undefined && result && el("span.badge", {}, isKept ? "kept" : "background"),
       finished?.full !== undefined && el("span.badge", {}, "clipped"),
       outcomeBadge(call),
       el(
@@ -73,7 +86,7 @@ export function callView(call: Call): Html {
   ];
   return el(
     `details.call${round ? ".repeat" : ""}${round || hasFailed(call) || !result ? ".problem" : ""}`,
-    {},
+    { "data-fate": call.isResultCut && !fateOf(call.step) && "result dropped or shortened" },
     el("summary", { id: call.anchor }, summary),
     el(
       "div.inside",
@@ -96,13 +109,14 @@ export function callView(call: Call): Html {
 function history(call: Call): Html {
   const { events, finished, record } = call;
   const starts = events.filter((event) => event.type === "tool_started");
+  const detached = record.isKept ? "Kept open while the conversation went on" : "Went on in the background";
   const lines = events.map((event) => {
     if (event.type === "tool_started") return event !== starts[0] && joinWithDots("Started again", date(event.at));
     if (event.type === "approval_requested") return joinWithDots("Approval requested", date(event.at), event.reason);
     if (event.type === "answer_requested") return joinWithDots("Answer requested", date(event.at));
     if (event.type !== "approval_decided")
-      return event !== finished && joinWithDots("Went on in the background", finished && `ended ${date(finished.at)}`);
-    const verdict = `${event.allowed ? "Approved" : "Denied"}${event.by ? ` by ${event.by}` : ""}`;
+      return event !== finished && joinWithDots(detached, finished && `ended ${date(finished.at)}`);
+    const verdict = `${event.allowed ? "Approved" : event.withdrawn ? "Withdrawn" : "Denied"}${event.by ? ` by ${event.by}` : ""}`;
     return joinWithDots(
       verdict,
       date(event.at),
@@ -114,7 +128,7 @@ function history(call: Call): Html {
   const changer = changers(call).at(-1);
   const label = changer ? `Input as ${changer} replaced it` : "Input after validation";
   return [
-    json(record.input) !== json(record.sent) && [el("span.label", {}, label), code(record.input)],
+    json(latestInput(call)) !== json(record.sent) && [el("span.label", {}, label), code(latestInput(call))],
     lines.map((line) => line && el("p", {}, line)),
   ];
 }

@@ -58,10 +58,7 @@ function causes({ main }: Trace, last: Step): Html[] {
   const { entry } = last;
   if (entry.type === "session_rewound") return [];
   const steps = main.steps.filter(({ run }) => run === last.run);
-  const repeat = callsOf(main).find(
-    ({ round, events }) => round && events.some(({ seq }) => seq > steps[0]!.entry.seq),
-  );
-  const notice = steps.find(({ isIgnoredNotice }) => isIgnoredNotice);
+  const { call: repeat, notice } = last.stuckOn ?? {};
   const request = steps.findLast(
     (step) => step.entry.type === "reply_received" || step.entry.type === "reply_discarded",
   );
@@ -139,6 +136,11 @@ function costliest({ steps }: AgentTrace): Html {
 const placeOf = ({ entry, turn }: Step): string =>
   "stopReason" in entry ? `turn ${integer(turn)}` : `before turn ${integer(turn + 1)}`;
 
+const rewoundBadge = ({ isRewound }: Pick<Step, "isRewound">): Html =>
+  isRewound && el("span.badge.warn", {}, "rewound");
+
+const costOf = ({ subagent }: Call): number => subagent?.account.total.usd ?? 0;
+
 /** Lists of links to whatever is rare enough to be hard to find by scrolling. */
 export function landmarks({ main, agents }: Trace): Html {
   const all = [...agents.values()];
@@ -160,6 +162,7 @@ export function landmarks({ main, agents }: Trace): Html {
         .filter(({ entry }) => entry.type === type)
         .map(({ entry, ...step }) => [
           link(step.anchor, placeOf({ entry, ...step })),
+          rewoundBadge(step),
           entry.type === "reply_discarded" && preview(entry.reason),
           entry.type === "context_rewritten" && preview(REWRITE_CAUSES[entry.cause] ?? entry.cause),
           entry.type === "context_compacted" &&
@@ -170,10 +173,13 @@ export function landmarks({ main, agents }: Trace): Html {
     inAgents((agent) =>
       callsOf(agent)
         .filter(wanted)
+        .sort((a, b) => costOf(b) - costOf(a))
         .map((call) => [
           callLink(call),
           outcomeBadge(call),
+          rewoundBadge(call.step),
           costBadge(call),
+          call.subagent && preview(JSON.stringify(call.record.input)),
           resultPreview(call.record.result?.content),
         ]),
     );
@@ -184,9 +190,12 @@ export function landmarks({ main, agents }: Trace): Html {
     Runs: main.account.runs > 1 ? runs(main) : [],
     "Failed calls": callLinks(hasFailed),
     "Discarded replies": stepLinks("reply_discarded"),
-    Approvals: callLinks(({ events }) => events.some(({ type }) => type === "approval_requested")),
+    Approvals: callLinks(
+      ({ events, isRemembered }) => isRemembered || events.some(({ type }) => type === "approval_requested"),
+    ),
     Questions: callLinks(({ events }) => events.some(({ type }) => type === "answer_requested")),
-    "Background tasks": callLinks(({ record }) => record.standIn !== undefined),
+    "Background tasks": callLinks(({ record }) => record.standIn !== undefined && !record.isKept),
+    "Kept calls": callLinks(({ record }) => record.isKept),
     Subagents: callLinks(({ subagent }) => subagent),
     "Cache misses": inAgents(({ steps }) =>
       steps.flatMap((step) => (step.cacheMiss ? [[link(step.anchor, placeOf(step)), preview(step.cacheMiss)]] : [])),
@@ -220,7 +229,7 @@ function runs(agent: AgentTrace): Html[] {
       return [
         link(anchor, `Run ${run}`),
         el(`span.badge.${tone}`, {}, title),
-        isRewound && el("span.badge.warn", {}, "rewound"),
+        rewoundBadge({ isRewound }),
         el("span.badge", {}, billed(runBill)),
         preview(date(entry.at)),
       ];

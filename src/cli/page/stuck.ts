@@ -23,8 +23,13 @@ function mark(steps: Step[]): void {
   for (const [index, call] of cycle.entries()) call.round = Math.floor(index / round.length) + 1;
   const after = ((cycle[0] ?? calls.at(-1))?.step ?? steps[0]!).entry.seq;
   for (const step of steps) step.isIgnoredNotice = isLoopsOwn(step.entry) && step.entry.seq > after;
+  steps.at(-1)!.stuckOn = { call: cycle[0], notice: steps.find(({ isIgnoredNotice }) => isIgnoredNotice) };
 }
 
-/** Notifications, the results of tasks and changes of the active tools ask nothing of the model. */
-const isLoopsOwn = (entry: Step["entry"]): boolean =>
-  entry.type === "message_added" && entry.from === undefined && entry.activeTools === undefined;
+/** Notifications, the results of tasks, the time and changes of the active tools ask nothing of the model. */
+export const isLoopsOwn = (entry: Step["entry"]): boolean =>
+  entry.type === "message_added" &&
+  entry.source === "loop" &&
+  !entry.from &&
+  !entry.tellsTime &&
+  entry.activeTools === undefined;

@@ -3,7 +3,8 @@ import { findRepeat, type Repeat } from "../../guards/repeats.js";
 import { newCall, type Call as CallRecord } from "../../log/calls.js";
 import { childPath, endsCall, MAIN_AGENT, warningsOf, type Entry } from "../../log/entries.js";
 import { conversationOf } from "../../log/fold.js";
-import { blocksOf, callIn, isCall } from "../../messages/messages.js";
+import { blocksOf, callIn, isCall, type Block } from "../../messages/messages.js";
+import { isWithdrawn, startsAsRemembered } from "../../node/progress/wording.js";
 import { readEntries, type Reading } from "../../sessions/rewind.js";
 import { Ledger, type Account, type Bill } from "../ledger.js";
 import { markDropped } from "./dropped.js";
@@ -29,6 +30,10 @@ export interface Call {
   warnings: PlacedWarning[];
   /** Set if it is part of the cycle that made its run stuck. */
   round?: number;
+  /** Whether it started on the approval of an earlier call. */
+  isRemembered?: boolean;
+  /** Whether a compaction that still stands dropped or shortened its result. */
+  isResultCut?: boolean;
 }
 
 /** An entry that has a place of its own in the transcript. */
@@ -55,16 +60,26 @@ export interface Step {
   isRewound: boolean;
   /** Of an ending: the cycle that the last turn went round, if it did. */
   repeat?: Repeat;
+  /** Of a `stuck` ending: the first call of that cycle, and the first notice that was ignored, in whichever run. */
+  stuckOn?: { call?: Call; notice?: Step };
   /** What its run spent in the end, subagents included. */
   runBill: Bill;
   /** Of an ending: what the agent had spent by then, over all its runs. */
   billSoFar?: Bill;
   /** Why the request did not find its conversation in the cache. Set only if it did not. */
   cacheMiss?: string;
-  /** The compaction or rewrite that took it out of the context. */
-  droppedBy?: Step;
-  /** Of a compaction or a rewrite: the steps that it took out of the context. */
-  dropped?: Step[];
+  /** What compactions and rewrites took of it out of the context. */
+  losses: Loss[];
+  /** Of a compaction or a rewrite: what it took of earlier steps. */
+  dropped?: Loss[];
+}
+
+export interface Loss {
+  of: Step;
+  by: Step;
+  blocks: Block[];
+  /** Some of the step is left, as a `keep` call is when the text around it goes. */
+  isPartial: boolean;
 }
 
 export class AgentTrace {
@@ -79,6 +94,7 @@ export class AgentTrace {
   turns = 0;
   #lastAt: number | undefined;
   #repeat: Repeat | undefined;
+  readonly #remembered = new Set<CallRecord>();
 
   /** `names` are the subagent tools that lead from the main agent to this one. */
   constructor(
@@ -87,8 +103,10 @@ export class AgentTrace {
   ) {}
 
   add(reading: Reading): void {
-    const { entry, fold } = reading;
+    const { entry, calls, fold } = reading;
     const call = "callId" in entry ? this.calls.get(entry.callId) : undefined;
+    if (startsAsRemembered(entry, calls, fold)) this.#remembered.add(calls[0]!);
+    if (call) call.isRemembered = this.#remembered.has(call.record);
     const warnings = warningsOf(entry).map((warning, index) => ({ ...warning, anchor: `w${entry.seq}-${index}` }));
     this.warnings.push(...warnings);
     // Of an imported history, the page shows the calls only as blocks.
@@ -123,12 +141,15 @@ export class AgentTrace {
       calls: [],
       discardedStarts: [],
       keepAlives: [],
+      losses: [],
       warnings: this.unplacedWarnings.splice(0),
       runBill: this.account.latestRun,
     };
     if (entry.type === "run_ended") Object.assign(step, { billSoFar: { ...this.account.total }, repeat: this.#repeat });
     if ((entry.type === "context_compacted" || entry.type === "context_rewritten") && entry.messages)
       markDropped(this.steps, step, entry.messages);
+    for (const id of entry.type === "context_compacted" && !isTakenBack ? entry.dropped.results : [])
+      if (this.calls.has(id)) this.calls.get(id)!.isResultCut = true;
     const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
     for (const block of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
       const record = calls.find(({ id }) => id === block.id) ?? newCall(entry.agent, callIn(block));
@@ -181,4 +202,5 @@ export const workSteps = (steps: Step[]): Step[] => steps.filter(({ entry }) => 
 export const callsOf = ({ calls }: AgentTrace): Call[] =>
   [...calls.values()].filter(({ step }) => step.entry.type === "reply_received");
 
-export const hasFailed = ({ record: { result } }: Call): boolean => result !== undefined && result.outcome !== "ok";
+export const hasFailed = ({ record }: Call): boolean =>
+  !!record.result && record.result.outcome !== "ok" && !isWithdrawn(record);

@@ -7,10 +7,12 @@ import { blockView, code, content, collapsible, joinText, longText, preview, sta
 import { callView, costBadge, outcomeBadge } from "./calls.js";
 import { billOf, sumBills } from "../ledger.js";
 import { billOfStep } from "./costs.js";
+import { fateOf } from "./dropped.js";
 import { endingLabel } from "./endings.js";
 import { billed, compact, count, date, joinWithDots, duration, json, price, integer } from "./format.js";
 import { el, link, type Html } from "./html.js";
-import type { Call, EntryOf, PlacedWarning, Step, AgentTrace } from "./trace.js";
+import { isLoopsOwn } from "./stuck.js";
+import type { Call, EntryOf, Loss, PlacedWarning, Step, AgentTrace } from "./trace.js";
 
 const SPEAKERS: Record<MessageAdded["source"], string> = { prompt: "Prompt", steer: "Steering", loop: "Loop notice" };
 
@@ -44,11 +46,12 @@ function warningView({ code, message, anchor }: PlacedWarning): Html {
 
 function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Html {
   const { entry } = step;
+  const fate = fateOf(step);
   const row = (classes: string, who: string, ...body: Html[]): Html =>
     el(
       `div.step.${classes}`,
-      { id: step.anchor },
-      el("div.who", { title: date(entry.at) }, who, step.isRewound && [" ", el("span.badge.warn", {}, "rewound")]),
+      { id: step.anchor, "data-fate": fate },
+      el("div.who", { title: date(entry.at) }, who, fate && [" ", el("span.badge.warn", {}, fate)]),
       el("div.body", {}, body, earlyStarts(step.discardedStarts), !("callId" in entry) && stateWrites(entry)),
     );
   switch (entry.type) {
@@ -85,9 +88,14 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
       if (step.isIgnoredNotice) return row("card.warn.problem", "Ignored notice", words);
       if (entry.from === "task") {
         const task = agent.calls.get(entry.taskId ?? "");
-        return row("card", speakerOf(entry), task && callLine(task), collapsible("As the model was told it", words));
+        return row(
+          "card",
+          task?.record.isKept ? "Kept call" : speakerOf(entry),
+          task && callLine(task),
+          collapsible("As the model was told it", words),
+        );
       }
-      const isNotice = entry.source === "loop" && !entry.from && entry.activeTools === undefined;
+      const isNotice = isLoopsOwn(entry);
       return row(isNotice ? "card.warn" : "card", speakerOf(entry), words);
     }
     case "reply_received":
@@ -250,7 +258,7 @@ function compaction(entry: EntryOf<"context_compacted">, { dropped: steps = [] }
   ];
 }
 
-function droppedLink({ anchor, entry, turn, calls }: Step): Html {
+function droppedLink({ of: { anchor, entry, turn }, blocks, isPartial }: Loss): Html {
   const name =
     entry.type === "message_added"
       ? speakerOf(entry)
@@ -258,13 +266,16 @@ function droppedLink({ anchor, entry, turn, calls }: Step): Html {
         ? "History"
         : `Turn ${integer(turn)}`;
   const words =
-    entry.type === "message_added" || entry.type === "reply_received"
-      ? textOf(entry.content.map(withoutNoticeTags))
-      : "";
-  return el("li", {}, link(anchor, name), preview(words || calls.map((call) => call.record.name).join(", ")));
+    textOf(blocks.map(withoutNoticeTags)) ||
+    blocks
+      .filter(isCall)
+      .map((call) => call.name)
+      .join(", ");
+  return el("li", {}, link(anchor, name), isPartial && el("span.badge", {}, "in part"), preview(words));
 }
 
-function speakerOf({ source, from, activeTools }: MessageAdded): string {
+function speakerOf({ source, from, activeTools, notification }: MessageAdded): string {
+  if (notification) return "Notification";
   if (from) return from === "task" ? "Task result" : `From ${from === "host" ? "the host" : `a ${from}`}`;
   return activeTools === undefined ? SPEAKERS[source] : "Active tools";
 }

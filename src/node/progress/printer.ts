@@ -53,7 +53,7 @@ export class ProgressPrinter {
     if (event.type === "reply_discarded" && event.text !== undefined) this.#interrupted.add(event.agent);
     this.releaseFailure();
     if (event.type === "reply_discarded" && event.agent === MAIN_AGENT && isUnused(event.usage)) {
-      const lines = this.#formatter.lines(event, calls, { streamed: true });
+      const lines = this.#formatter.lines(event, calls, this.#fold, { streamed: true });
       const timer = setTimeout(() => this.releaseFailure(), HOLD_FAILURE_MS);
       this.#heldFailure = { reason: event.reason, lines, timer };
       return;
@@ -71,7 +71,7 @@ export class ProgressPrinter {
       case "tool_progress":
         return this.#showProgress(event);
       case "run_started":
-        return void this.#formatter.lines(event);
+        return void this.#formatter.lines(event, calls, this.#fold);
       // A call's input is printed once it is whole.
       case "tool_input_streamed":
       case "setup_changed":
@@ -80,7 +80,7 @@ export class ProgressPrinter {
         return;
       default: {
         if ("outcome" in event) this.#progressShownAt.delete(event.callId);
-        const lines = this.#formatter.lines(event, calls, { streamed: true });
+        const lines = this.#formatter.lines(event, calls, this.#fold, { streamed: true });
         if ("error" in event && event.outcome === "error") lines.push(...whereThrown(event.error));
         // A call that starts early must not break the sentence that is streaming.
         if (lines.length > 0 || event.type !== "tool_started") this.print(event.agent, lines);

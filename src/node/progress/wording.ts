@@ -1,6 +1,7 @@
 // Formats log entries as terminal lines, for `printProgress` and `fuseloop show`.
 // Each line starts with a fixed prefix, so that text from a model or a tool cannot pass for a line of its own.
 import { allInputTokens } from "../../guards/budget.js";
+import { callKey } from "../../guards/repeats.js";
 import type { Call } from "../../log/calls.js";
 import type {
   CacheWarmed,
@@ -13,6 +14,7 @@ import type {
   TaskFinished,
   ToolFinished,
 } from "../../log/entries.js";
+import type { Fold } from "../../log/fold.js";
 import { isCall, type Block, type ResultContent } from "../../messages/messages.js";
 import { isReference } from "../../messages/tool-references.js";
 import { RUNAWAY } from "../../model/reply.js";
@@ -58,6 +60,14 @@ export function discardLabel({ refused, stopReason, usage, text, trial }: ReplyD
   if (allInputTokens(usage) + usage.outputTokens === 0) return "Request failed";
   return trial ? "Unseen trial reply discarded" : "Reply discarded";
 }
+
+/** Nobody said no to it: a new prompt declined it, or the model took it back while it was kept. */
+export const isWithdrawn = ({ decision, isKept, result }: Call): boolean =>
+  Boolean(decision ? decision.withdrawn : isKept && result?.outcome === "not_run");
+
+/** For an entry that has just been folded: whether it starts its call on the approval of an earlier one. */
+export const startsAsRemembered = (entry: Entry, [call]: readonly Call[], { remembered }: Fold): boolean =>
+  "input" in entry && !!call?.hasStarted && !call.decision && remembered.has(callKey(call.name, call.input));
 
 export const turnLine = (turn: number): Line => ({ text: `Turn ${turn}`, style: "bold" });
 
@@ -112,10 +122,16 @@ export class EntryFormatter {
   }
 
   /**
-   * Takes an entry, and the records of the calls that it names. A reply's text and thinking are left out if they were
-   * `streamed`. An entry's warnings are left to the caller.
+   * Takes an entry, the records of the calls that it names, and their fold. A reply's text and thinking are left out if
+   * they were `streamed`. An entry's warnings are left to the caller.
    */
-  lines(entry: Entry, [call]: readonly Call[] = [], { streamed = false } = {}): Line[] {
+  lines(entry: Entry, calls: readonly Call[], fold: Fold, { streamed = false } = {}): Line[] {
+    const lines = this.#lines(entry, calls[0], streamed);
+    if (!("callId" in entry) || !startsAsRemembered(entry, calls, fold)) return lines;
+    return [{ text: `  = ${this.#name(entry)} approved earlier, and remembered` }, ...lines];
+  }
+
+  #lines(entry: Entry, call: Call | undefined, streamed: boolean): Line[] {
     switch (entry.type) {
       case "prompt_denied":
         return [
@@ -161,7 +177,9 @@ export class EntryFormatter {
         if (entry.withdrawn) return this.#quote(`  = ${this.#name(entry)} withdrawn`, entry.reason);
         const by = entry.by ? ` by ${quoteIfOdd(entry.by)}` : "";
         const verdict = `${entry.allowed ? "approved" : "denied"}${by}${entry.remember ? ", to be remembered" : ""}`;
-        return this.#quote(`  = ${this.#name(entry)} ${verdict}`, entry.reason);
+        const head = `  = ${this.#name(entry)} ${verdict}`;
+        const input = entry.input === undefined ? [] : this.#quote("  = With the input", printableJson(entry.input));
+        return [...this.#quote(head, entry.reason), ...input];
       }
       case "answer_requested":
         return this.#quote(`  ? ${this.#name(entry)} needs an answer`, printableJson(entry.input), "yellow");
@@ -172,7 +190,7 @@ export class EntryFormatter {
       }
       case "tool_finished":
       case "task_finished":
-        return this.#result(entry);
+        return this.#result(entry, call && isWithdrawn(call) ? "withdrawn" : entry.outcome);
       case "context_rewritten":
         return [remark(`History rewritten: ${REWRITE_CAUSES[entry.cause] ?? entry.cause}`)];
       case "cache_warmed":
@@ -263,11 +281,11 @@ export class EntryFormatter {
     });
   }
 
-  #result(entry: ToolFinished | TaskFinished): Line[] {
+  #result(entry: ToolFinished | TaskFinished, outcome: string): Line[] {
     if ("kept" in entry) return [{ text: `  ? ${this.#name(entry)} still waits`, style: "yellow" }];
     if ("background" in entry) return [{ text: `  & ${this.#name(entry)} goes on in the background`, style: "cyan" }];
     const whole = this.#uncut ? entry.full : undefined;
-    const head = `  < ${this.#name(entry)} ${quoteIfOdd(entry.outcome)}${whole ? " (clipped for the model)" : ""}`;
+    const head = `  < ${this.#name(entry)} ${quoteIfOdd(outcome)}${whole ? " (clipped for the model)" : ""}`;
     if (entry.type === "tool_finished") this.#callNames.delete(entry.callId);
     const text = whole ?? plainText(entry.content);
     return this.#quote(
