@@ -1,8 +1,8 @@
 // How the SQL stores keep ids, labels and entries as text, and read them back.
 import { entryProblem } from "../log/check-entry.js";
 import type { Entry } from "../log/entries.js";
-import type { StoredSession } from "../sessions/backend.js";
-import { corruptAt } from "../util/errors.js";
+import type { SessionQuery, StoredSession, UnreadableSession } from "../sessions/backend.js";
+import { corruptAt, messageOf } from "../util/errors.js";
 
 /** A session, with the `body` of its last entry. */
 export interface SessionRow {
@@ -28,6 +28,30 @@ export function toSession({ length, title, tags, body, ...row }: SessionRow): St
   const problem = entryProblem(last, length - 1);
   if (problem) throw corruptAt(id, length - 1, problem);
   return { id, ...(title !== null && { title: unescape(title) }), tags: tags.map(unescape), last };
+}
+
+/** A page of sessions from the rows that `select` finds. Later rows take the places of those that cannot be read. */
+export async function listSessions(
+  select: (query: SessionQuery) => Promise<SessionRow[]>,
+  query: SessionQuery,
+  skip: (session: UnreadableSession) => void,
+): Promise<StoredSession[]> {
+  const rows = await select(query);
+  const sessions = rows.flatMap((row) => {
+    try {
+      return toSession(row);
+    } catch (error) {
+      skip({ id: unescape(row.id), reason: messageOf(error) });
+      return [];
+    }
+  });
+  if (rows.length < query.limit || sessions.length === query.limit) return sessions;
+  // A short page would pass for the last one.
+  const after = { at: Number(rows.at(-1)!.updated_at), id: unescape(rows.at(-1)!.id) };
+  return [
+    ...sessions,
+    ...(await listSessions(select, { ...query, limit: query.limit - sessions.length, after }, skip)),
+  ];
 }
 
 export function parseBody(id: string, seq: number, body: string | null): Entry {

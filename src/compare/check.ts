@@ -1,25 +1,26 @@
 // Checks the options of `compare`.
 import { isPrompt } from "../options/check-options.js";
-import { checkLimit, checkOptions, misuse } from "../util/errors.js";
+import { misuse } from "../util/errors.js";
+import { ANY, checkShape, hasMethod, isFunction, limit, shape, SIGNAL, wholeNumber } from "../util/shapes.js";
 import { isObject } from "../util/text.js";
 import type { CompareOptions, Task } from "./types.js";
 
-const KEYS: (keyof CompareOptions)[] = [
-  "tasks",
-  "runners",
-  "trials",
-  "concurrency",
-  "keepFailed",
-  "scripted",
-  "usd",
-  "trialMs",
-  "progress",
-  "signal",
-];
+const SHAPES = {
+  tasks: ANY,
+  runners: ANY,
+  trials: wholeNumber(1),
+  concurrency: wholeNumber(1),
+  keepFailed: shape('a store, such as fileStore(".fuseloop")', (value) => hasMethod(value, "session")),
+  scripted: ANY,
+  usd: limit(),
+  trialMs: limit(),
+  progress: shape("a function, or false", (value) => !value || isFunction(value)),
+  signal: SIGNAL,
+} satisfies Record<keyof CompareOptions, unknown>;
 
 export function checkCompareOptions(options: CompareOptions): void {
-  checkOptions("compare", options, KEYS);
-  const { tasks, runners, keepFailed, scripted, usd, trialMs, progress, signal } = options;
+  checkShape("compare", options, SHAPES);
+  const { tasks, runners, scripted, usd } = options;
 
   if (!Array.isArray(tasks) || tasks.length === 0) throw misuse("`tasks` must be a list of at least one task.");
   tasks.forEach(checkTask);
@@ -27,19 +28,6 @@ export function checkCompareOptions(options: CompareOptions): void {
   if (functions.length === 0 || functions.some((runner) => typeof runner !== "function")) {
     throw misuse("`runners` must be an object of functions by name, such as { fuseloop: runAgent }.");
   }
-  for (const key of ["trials", "concurrency"] as const) {
-    const value = options[key];
-    if (value !== undefined && !(Number.isInteger(value) && value >= 1)) {
-      throw misuse(`\`${key}\` must be a whole number from 1.`);
-    }
-  }
-  if (keepFailed !== undefined && typeof keepFailed?.session !== "function") {
-    throw misuse('`keepFailed` must be a store, such as fileStore(".fuseloop").');
-  }
-  if (progress && typeof progress !== "function") throw misuse("`progress` must be a function, or false.");
-  if (signal && typeof signal.addEventListener !== "function") throw misuse("`signal` must be an AbortSignal.");
-  checkLimit("`usd`", usd);
-  checkLimit("`trialMs`", trialMs);
   if (scripted !== true && usd === undefined) {
     throw misuse(
       "A live comparison needs a total budget: pass `usd`. If the model is scripted, pass `scripted: true`.",

@@ -3,7 +3,8 @@ import type { AgentOptions } from "../options/options.js";
 import type { Session } from "../sessions/session.js";
 import type { OutputOption } from "../tools/output.js";
 import { subagentOptionsOf } from "../tools/subagent.js";
-import { checkLimit, checkOptions, misuse } from "../util/errors.js";
+import { misuse } from "../util/errors.js";
+import { checkShape, FUNCTION, limit, shape } from "../util/shapes.js";
 import type { PendingCall } from "../util/work.js";
 
 export interface ChatRequest {
@@ -49,12 +50,9 @@ export interface Chat {
 }
 
 export function settingsFrom(options: ChatHandlerOptions): Settings {
-  const callbacks = ["mayDecide", "mayAnswer", "waitUntil", "onError"] as const;
-  checkOptions("chatHandler", options, [...callbacks, "aiSdk", "maxBodyBytes"]);
-  for (const name of callbacks)
-    if (options[name] !== undefined && typeof options[name] !== "function")
-      throw misuse(`chatHandler: \`${name}\` must be a function.`);
-  checkLimit("chatHandler: `maxBodyBytes`", options.maxBodyBytes, 1);
+  const callbacks = { mayDecide: FUNCTION, mayAnswer: FUNCTION, waitUntil: FUNCTION, onError: FUNCTION };
+  const version = shape("6 or 7", (value) => value === 6 || value === 7);
+  checkShape("chatHandler", options, { ...callbacks, aiSdk: version, maxBodyBytes: limit(1) });
   const {
     mayDecide = () => false,
     mayAnswer,
@@ -63,7 +61,6 @@ export function settingsFrom(options: ChatHandlerOptions): Settings {
     waitUntil = () => {},
     onError = (error) => console.error(error),
   } = options;
-  if (aiSdk !== 6 && aiSdk !== 7) throw misuse("chatHandler: `aiSdk` must be 6 or 7.");
   async function report(error: unknown): Promise<void> {
     try {
       await onError(error);

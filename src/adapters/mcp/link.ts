@@ -33,9 +33,10 @@ const CLIENT_INFO = { name: "fuseloop", version: "1" };
 const PROBE_MS = 3000;
 const MAX_LISTEN_DELAY_MS = 60_000;
 
-/** Connects in the newest protocol that the server and the SDK share. */
+/** Connects in the newest protocol that the server and the SDK share. A handshake that is cut short leaves no process. */
 export function openLink(sdk: ClientSdk, create: (client: Client) => NewLink, parent: AbortSignal): Promise<Link> {
-  return connectWithin(parent, async (signal, created) => {
+  const created: Link[] = [];
+  return withTimeout(parent, SETUP_MS, ({ signal }) => {
     async function attempt(versionNegotiation: ClientOptions["versionNegotiation"]): Promise<Link> {
       signal.throwIfAborted();
       const link = create(new sdk.Client(CLIENT_INFO, { versionNegotiation }));
@@ -59,21 +60,10 @@ export function openLink(sdk: ClientSdk, create: (client: Client) => NewLink, pa
           throw error;
         })
     );
-  });
-}
-
-/** Bounds a handshake, and leaves no process behind if it is cut short. */
-async function connectWithin(
-  parent: AbortSignal,
-  connect: (signal: AbortSignal, created: Link[]) => Promise<Link>,
-): Promise<Link> {
-  const created: Link[] = [];
-  try {
-    return await withTimeout(parent, SETUP_MS, ({ signal }) => connect(signal, created));
-  } catch (error) {
+  }).catch(async (error: unknown) => {
     await Promise.all(created.map((link) => link.close()));
     throw withCause(error, created.at(-1));
-  }
+  });
 }
 
 /** Whether the client speaks the protocol of 2026-07-28 or later. Version 1 of the SDK lacks the method. */

@@ -4,6 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import spawn from "cross-spawn";
 import pidtree from "pidtree";
 import { onExit } from "signal-exit";
+import { attempt } from "../../util/text.js";
 
 const GRACE_MS = 2000;
 const POLL_MS = 10;
@@ -49,13 +50,7 @@ export class ProcessTree {
 }
 
 /** Gives false if there is no such process. */
-function send(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(pid, signal);
-  } catch {
-    return false;
-  }
-}
+const send = (pid: number, signal: NodeJS.Signals | 0): boolean => attempt(() => process.kill(pid, signal)) ?? false;
 
 async function waitUntil(isDone: () => boolean): Promise<void> {
   for (let waited = 0; waited < GRACE_MS && !isDone(); waited += POLL_MS) await setTimeout(POLL_MS);

@@ -40,16 +40,6 @@ export const answerList = ({ tools }: ToolServerOptions): { tools: McpTool[] } =
   tools: [...tools.values()].map(describe),
 });
 
-export async function answerCall(
-  options: ToolServerOptions,
-  params: { name: string; arguments?: unknown; _meta?: Meta },
-  request: Omit<ToolRequest, "meta">,
-): Promise<CallToolResult> {
-  const tool = options.tools.get(params.name);
-  if (!tool) return failure(`There is no tool named "${params.name}".`);
-  return call(tool, params.arguments ?? {}, options.contextOf({ ...request, meta: params._meta ?? {} }), options);
-}
-
 function describe({ name, definition, readOnly, idempotent }: PreparedTool): McpTool {
   const { description, input_schema } = definition as BetaTool;
   const inputSchema = input_schema as McpTool["inputSchema"];
@@ -57,21 +47,23 @@ function describe({ name, definition, readOnly, idempotent }: PreparedTool): Mcp
   return { name, description, inputSchema, ...((readOnly || idempotent) && { annotations }) };
 }
 
-async function call(
-  tool: PreparedTool,
-  input: unknown,
-  context: ToolContext,
-  { formatError, resultMeta }: ToolServerOptions,
+export async function answerCall(
+  options: ToolServerOptions,
+  params: { name: string; arguments?: unknown; _meta?: Meta },
+  request: Omit<ToolRequest, "meta">,
 ): Promise<CallToolResult> {
+  const tool = options.tools.get(params.name);
+  if (!tool) return failure(`There is no tool named "${params.name}".`);
+  const context = options.contextOf({ ...request, meta: params._meta ?? {} });
   try {
-    const parsed = await tool.parse(input);
+    const parsed = await tool.parse(params.arguments ?? {});
     if (parsed.problem !== undefined) return failure(`Invalid input for ${tool.name}:\n${parsed.problem}`);
     context.signal.throwIfAborted();
     const content = toContent(render(await tool.run(parsed.value, context)), false);
-    const meta = resultMeta?.(tool, parsed.value, context);
+    const meta = options.resultMeta?.(tool, parsed.value, context);
     return { content, ...(meta && { _meta: meta }) };
   } catch (error) {
-    return failure(isToolError(error) ? render(error.content) : formatError(error));
+    return failure(isToolError(error) ? render(error.content) : options.formatError(error));
   }
 }
 

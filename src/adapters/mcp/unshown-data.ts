@@ -1,6 +1,6 @@
 // Finds what a result's `structuredContent` holds beyond its content blocks, so that nothing is sent twice.
 import stringify from "fast-json-stable-stringify";
-import { isObject } from "../../util/text.js";
+import { attempt, isObject } from "../../util/text.js";
 
 const PLACEHOLDER = "[as above]";
 /** A shorter value stays among the other fields, where it is clearer than the placeholder. */
@@ -21,7 +21,7 @@ export function unshownData(data: unknown, blocks: readonly unknown[]): unknown 
     ...parts,
     ...media,
     ...texts,
-    ...texts.flatMap(parseJson),
+    ...texts.flatMap((text) => attempt(() => [JSON.parse(text)]) ?? []),
     ...(texts.length > 1 ? [allText] : []),
   ];
   const shown = new Set(values.map(keyOf));
@@ -55,11 +55,3 @@ export function unshownData(data: unknown, blocks: readonly unknown[]): unknown 
 }
 
 const keyOf = (value: unknown): string => stringify(value) ?? "";
-
-function parseJson(text: string): unknown[] {
-  try {
-    return [JSON.parse(text)];
-  } catch {
-    return [];
-  }
-}

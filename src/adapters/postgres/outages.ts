@@ -1,5 +1,6 @@
 // Retries a query while the database is unreachable for a short time.
 import { setTimeout as sleep } from "node:timers/promises";
+import { Timeout, withTimeout } from "../../guards/stop.js";
 import type { Pool } from "./database.js";
 
 const RETRY_MS = 200;
@@ -15,22 +16,13 @@ function isRetryable(error: unknown): boolean {
 }
 
 /** By default a `pg` pool waits for ever, both for a connection and for an answer. */
-export function withTimeout(pool: Pool, ms: number): Pool {
-  return {
-    async query(text, values) {
-      let timer: NodeJS.Timeout | undefined;
-      const late = new Promise<never>((_, reject) => {
-        const fail = (): void =>
-          reject(Object.assign(new Error(`PostgreSQL did not answer in ${ms} ms.`), { code: "ETIMEDOUT" }));
-        timer = setTimeout(fail, ms);
-      });
-      try {
-        return await Promise.race([pool.query(text, values), late]);
-      } finally {
-        clearTimeout(timer);
-      }
-    },
-  };
+export function boundedPool(pool: Pool, ms: number): Pool {
+  const never = new AbortController().signal;
+  function inOurWords(error: unknown): never {
+    if (!(error instanceof Timeout)) throw error;
+    throw Object.assign(new Error(`PostgreSQL did not answer in ${ms} ms.`), { code: "ETIMEDOUT" });
+  }
+  return { query: (text, values) => withTimeout(never, ms, () => pool.query(text, values)).catch(inOurWords) };
 }
 
 /** Tries for `ms` from the first failure on. Each try is told whether an earlier one may have taken effect. */

@@ -1,8 +1,7 @@
 // Reads entries and lists sessions from the tables.
 import type { Entry } from "../../log/entries.js";
-import type { SessionQuery, StoredSession, UnreadableSession } from "../../sessions/backend.js";
-import { messageOf } from "../../util/errors.js";
-import { escape, parseBody, toSession, unescape, type SessionRow } from "../sql-text.js";
+import type { SessionQuery, StoredSession } from "../../sessions/backend.js";
+import { escape, parseBody, toSession, type SessionRow } from "../sql-text.js";
 import { keyOf, type Database } from "./database.js";
 import { INDEXED_CHARS } from "./schema.js";
 
@@ -32,30 +31,14 @@ export async function getSession(db: Database, id: string): Promise<StoredSessio
   return row && toSession(row);
 }
 
-export async function listSessions(
-  db: Database,
-  { limit, prefix, tag, after }: SessionQuery,
-  skip: (session: UnreadableSession) => void,
-): Promise<StoredSession[]> {
-  const rows = await select(
+export function listRows(db: Database, { limit, prefix, tag, after }: SessionQuery): Promise<SessionRow[]> {
+  return select(
     db,
     `starts_with(left(id, ${INDEXED_CHARS}), left($1, ${INDEXED_CHARS})) AND starts_with(id, $1)
      AND ($2::text IS NULL OR $2 = ANY (tags)) AND ($3::float8 IS NULL OR (updated_at, key) < ($3, $4::bytea))
      ORDER BY updated_at DESC, key DESC LIMIT $5`,
     [escape(prefix), tag === undefined ? null : escape(tag), after?.at, after && keyOf(after.id), limit],
   );
-  const sessions = rows.flatMap((row) => {
-    try {
-      return toSession(row);
-    } catch (error) {
-      skip({ id: unescape(row.id), reason: messageOf(error) });
-      return [];
-    }
-  });
-  if (rows.length < limit || sessions.length === limit) return sessions;
-  // A short page would pass for the last one.
-  const last = { at: Number(rows.at(-1)!.updated_at), id: unescape(rows.at(-1)!.id) };
-  return [...sessions, ...(await listSessions(db, { limit: limit - sessions.length, prefix, tag, after: last }, skip))];
 }
 
 function select(db: Database, which: string, values: unknown[]): Promise<SessionRow[]> {

@@ -2,12 +2,12 @@
 import { MAX_TIMER_MS } from "../../guards/stop.js";
 import { createStore, type Store } from "../../sessions/store.js";
 import { busy, checkOptions, misuse } from "../../util/errors.js";
-import { escape } from "../sql-text.js";
+import { escape, listSessions } from "../sql-text.js";
 import { DURABLY, keyOf, type Database, type Pool } from "./database.js";
 import { Leases } from "./leases.js";
 import { liveMethods } from "./live.js";
-import { retryDuringOutage, withTimeout } from "./outages.js";
-import { getSession, listSessions, readEntries } from "./read.js";
+import { boundedPool, retryDuringOutage } from "./outages.js";
+import { getSession, listRows, readEntries } from "./read.js";
 import { openDatabase } from "./schema.js";
 import { leasedWriter } from "./writer.js";
 
@@ -39,7 +39,7 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
   if (!Number.isInteger(leaseMs) || leaseMs < MIN_LEASE_MS || leaseMs > MAX_TIMER_MS)
     throw misuse(`postgresStore: \`leaseMs\` must be a whole number from ${MIN_LEASE_MS} to ${MAX_TIMER_MS}.`);
 
-  const db = openDatabase(withTimeout(pool, Math.max(leaseMs, MIN_TIMEOUT_MS)), schema);
+  const db = openDatabase(boundedPool(pool, Math.max(leaseMs, MIN_TIMEOUT_MS)), schema);
   const leases = new Leases(db, leaseMs);
   const retryingDb: Database = {
     ...db,
@@ -55,7 +55,7 @@ export function postgresStore(pool: Pool, options: PostgresStoreOptions = {}): S
     // A live run reads too, for `recall`.
     read: (id, from) => readEntries(leases.of(id) ? retryingDb : db, id, from),
     get: (id) => getSession(db, id),
-    list: (query, skip) => listSessions(db, query, skip),
+    list: (query, skip) => listSessions((page) => listRows(db, page), query, skip),
     async update(id, { title, tags }) {
       await db.query(
         `UPDATE ${db.schema}.sessions SET title = coalesce($2, title), tags = coalesce($3, tags)

@@ -6,6 +6,7 @@ import { OWNER_ONLY } from "../../node/files.js";
 import { keepOutOfGit, literally } from "../../node/store/out-of-git.js";
 import { FIRST_SLOT } from "../../node/store/own-files.js";
 import { AgentError, messageOf } from "../../util/errors.js";
+import { attempt } from "../../util/text.js";
 import { isDamage, isLockedOut, type Driver, type Handle, type Statement, type Value } from "./driver.js";
 import { setUp } from "./schema.js";
 import { Slots } from "./slots.js";
@@ -168,11 +169,8 @@ function commitOrRollBack<T>(db: Connection, work: () => T): T {
   } catch (error) {
     // The rows of the slot's last holder are back, and must not pass for ours.
     if (!hadSlot) db.slots.release();
-    try {
-      db.query("ROLLBACK");
-    } catch {
-      // After some errors, such as a full disk, SQLite has rolled back already.
-    }
+    // After some errors, such as a full disk, SQLite has rolled back already.
+    attempt(() => db.query("ROLLBACK"));
     throw error;
   }
 }

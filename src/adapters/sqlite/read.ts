@@ -1,8 +1,7 @@
 // Reads entries and lists sessions from the tables.
 import type { Entry } from "../../log/entries.js";
-import type { SessionQuery, StoredSession, UnreadableSession } from "../../sessions/backend.js";
-import { messageOf } from "../../util/errors.js";
-import { escape, parseBody, toSession, unescape, type SessionRow } from "../sql-text.js";
+import type { SessionQuery, StoredSession } from "../../sessions/backend.js";
+import { escape, parseBody, toSession, type SessionRow } from "../sql-text.js";
 import type { Connection, Database } from "./database.js";
 import type { Value } from "./driver.js";
 
@@ -44,30 +43,14 @@ export function getSession(db: Connection, id: string): StoredSession | undefine
   return row && toSession(row);
 }
 
-export function listSessions(
-  db: Connection,
-  { limit, prefix, tag, after }: SessionQuery,
-  skip: (session: UnreadableSession) => void,
-): StoredSession[] {
+export function listRows(db: Connection, { limit, prefix, tag, after }: SessionQuery): SessionRow[] {
   // Only the conditions in use are in the query, so that SQLite picks the index that fits them.
   const conditions: [string, ...Value[]][] = [["length > 0"]];
   if (prefix) conditions.push(["id >= ? AND id < ?", escape(prefix), escape(prefix) + LAST_CHAR]);
   if (tag !== undefined) conditions.push(["key IN (SELECT key FROM tags WHERE tag = ?)", escape(tag)]);
   if (after) conditions.push(["(updated_at, id) < (?, ?)", after.at, escape(after.id)]);
   const values = conditions.flatMap(([, ...given]) => given);
-  const rows = select(db, conditions.map(([sql]) => sql).join(" AND "), values, limit);
-  const sessions = rows.flatMap((row) => {
-    try {
-      return toSession(row);
-    } catch (error) {
-      skip({ id: unescape(row.id), reason: messageOf(error) });
-      return [];
-    }
-  });
-  if (rows.length < limit || sessions.length === limit) return sessions;
-  // A short page would pass for the last one.
-  const last = { at: Number(rows.at(-1)!.updated_at), id: unescape(rows.at(-1)!.id) };
-  return [...sessions, ...listSessions(db, { limit: limit - sessions.length, prefix, tag, after: last }, skip)];
+  return select(db, conditions.map(([sql]) => sql).join(" AND "), values, limit);
 }
 
 function select(db: Connection, which: string, values: Value[], limit: number): SessionRow[] {

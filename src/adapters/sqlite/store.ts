@@ -5,10 +5,10 @@ import type { SessionLabels } from "../../sessions/backend.js";
 import { Poller, type Marks } from "../../sessions/poller.js";
 import { createStore, type Store } from "../../sessions/store.js";
 import { misuse } from "../../util/errors.js";
-import { escape, unescape } from "../sql-text.js";
+import { escape, listSessions, unescape } from "../sql-text.js";
 import { Database, type Connection } from "./database.js";
 import { loadDriver } from "./driver.js";
-import { getSession, listSessions, readEntries } from "./read.js";
+import { getSession, listRows, readEntries } from "./read.js";
 import { Writers } from "./writers.js";
 
 /**
@@ -35,7 +35,7 @@ export function sqliteStore(path: string): Store {
     open: (id) => writers.open(id),
     read: (id, from) => readEntries(database, id, from),
     get: (id) => database.use((db) => getSession(db, id)),
-    list: (query, skip) => database.use((db) => listSessions(db, query, skip)),
+    list: (query, skip) => listSessions((page) => database.use((db) => listRows(db, page)), query, skip),
     update: (id, labels) => database.write((db) => updateLabels(db, id, labels)),
     delete: (id) => writers.delete(id),
     watch: (id, onChange) => followers.add(id, onChange),

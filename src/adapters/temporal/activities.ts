@@ -8,7 +8,8 @@ import type { AgentOptions } from "../../options/options.js";
 import { loadFeatures } from "../../run-agent.js";
 import type { Store } from "../../sessions/store.js";
 import type { OutputOption } from "../../tools/output.js";
-import { AgentError, checkOptions, misuse, type AgentErrorCode } from "../../util/errors.js";
+import { AgentError, misuse, type AgentErrorCode } from "../../util/errors.js";
+import { ANY, checkShape, FUNCTION } from "../../util/shapes.js";
 import { abortable } from "../../util/signals.js";
 import { shorten } from "../../util/text.js";
 import { untilHandover } from "./handover.js";
@@ -54,11 +55,9 @@ export interface AgentActivitiesOptions<Data = unknown, Output extends OutputOpt
 export function agentActivities<Data = undefined, Output extends OutputOption | undefined = undefined>(
   options: AgentActivitiesOptions<Data, Output>,
 ): AgentActivities {
-  checkOptions("agentActivities", options, ["store", "agent", "onEvent"]);
+  checkShape("agentActivities", options, { store: ANY, agent: ANY, onEvent: FUNCTION });
   if (typeof options.store?.session !== "function") throw misuse("agentActivities needs a `store`.");
   if (typeof options.agent !== "function") throw misuse("agentActivities: `agent` must be a function of a session id.");
-  if (options.onEvent !== undefined && typeof options.onEvent !== "function")
-    throw misuse("agentActivities: `onEvent` must be a function.");
 
   return {
     async fuseloopRun(sessionId, request, isStopped) {

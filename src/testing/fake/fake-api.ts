@@ -1,5 +1,6 @@
 // `fakeApi()`: a scripted Messages API for tests.
-import { checkOptions, messageOf, misuse } from "../../util/errors.js";
+import { messageOf, misuse } from "../../util/errors.js";
+import { ANY, checkShape, isFunction, shape } from "../../util/shapes.js";
 import { abortable } from "../../util/signals.js";
 import { assemble, parseSse } from "../wire/assemble.js";
 import type { WireMessage } from "../wire/blocks.js";
@@ -19,14 +20,8 @@ import { replyFrom } from "./script.js";
 import { Threads } from "./threads.js";
 import type { FakeApi, FakeApiOptions, FakeRequest, FakeScript } from "./types.js";
 
-const OPTIONS: (keyof FakeApiOptions)[] = [
-  "window",
-  "countTokens",
-  "thinkingBinding",
-  "minCacheTokens",
-  "keepRequests",
-  "now",
-];
+const OPTIONS = { window: ANY, countTokens: ANY, thinkingBinding: ANY, minCacheTokens: ANY, keepRequests: ANY };
+const CLOCK = shape("a function that returns milliseconds", isFunction);
 
 /**
  * A Messages API that plays a script, and refuses the requests that the real one would refuse.
@@ -42,10 +37,9 @@ export function fakeApi(script: FakeScript, options: FakeApiOptions = {}): FakeA
   if (typeof script !== "function" && !Array.isArray(script)) {
     throw misuse("fakeApi: the script must be a list of replies or a function of the request.");
   }
-  checkOptions("fakeApi", options, OPTIONS);
+  checkShape("fakeApi", options, { ...OPTIONS, now: CLOCK });
   // `Date` is looked up at each request, since a test may install its fake timers later.
   const { now = () => Date.now() } = options;
-  if (typeof now !== "function") throw misuse("fakeApi: `now` must be a function that returns milliseconds.");
   const requests: FakeRequest[] = [];
   const keepAlives: FakeRequest[] = [];
   const rejections: string[] = [];

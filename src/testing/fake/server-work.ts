@@ -5,7 +5,7 @@ import type { InputUsage } from "./cache.js";
 import type { Meter } from "./meter.js";
 import { type LocatedBlock, type ParsedRequest, rejectRequest } from "./request.js";
 
-const isByCode = ({ type, caller }: Block): boolean =>
+export const isByCode = ({ type, caller }: Block): boolean =>
   type === "tool_use" && isObject(caller) && String(caller.type).startsWith("code_execution");
 
 const isSummary = ({ type, content }: Block): boolean => type === "compaction" && Boolean(content);

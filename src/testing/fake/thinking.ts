@@ -1,6 +1,6 @@
 // Signs thinking blocks, and checks that a request sends them back in the conversation that they came from.
 import { type Block, isBlank, isThinking } from "../wire/blocks.js";
-import { digest, type Fields, isObject } from "../wire/json.js";
+import { digest, fieldsOf } from "../wire/json.js";
 import { HIDDEN_TOKENS, type Meter } from "./meter.js";
 import { showsThinkingByDefault } from "./models.js";
 import { type ParsedRequest, type LocatedBlock, rejectRequest } from "./request.js";
@@ -24,7 +24,7 @@ export function sign(thinking: unknown, { prefix, previous, depth }: Binding): s
 
 /** Newer models send only the signature, unless the request asks for the text. */
 export function showsThinking({ params, model }: ParsedRequest): boolean {
-  const { display } = Object(params.thinking) as Fields;
+  const { display } = fieldsOf(params.thinking);
   return display ? display !== "omitted" : showsThinkingByDefault(model);
 }
 
@@ -59,12 +59,14 @@ export function checkThinking(
   found: [LocatedBlock, Binding][],
   scripted: (block: Block) => boolean,
 ): void {
+  const dropsStaleBlocks =
+    fieldsOf(fieldsOf(request.params.thinking).block_binding).prefix_mismatch_behavior === "drop_block";
   for (const [{ block, path }, here] of found) {
     const made = verifiedBinding(block);
     if (!made && scripted(block)) continue;
     const invalid = `${path}: Invalid \`${block.type === "thinking" ? "signature" : "data"}\` in \`${block.type}\` block`;
     if (!made) rejectRequest(invalid);
-    if (isStillValid(made, here) || dropsStaleBlocks(request)) continue;
+    if (isStillValid(made, here) || dropsStaleBlocks) continue;
     rejectRequest(
       `${invalid}. The block is bound to a different conversation. Remove the block, or set ` +
         '`thinking.block_binding.prefix_mismatch_behavior` to "drop_block".',
@@ -83,9 +85,4 @@ function verifiedBinding(block: Block): Binding | undefined {
   const [, prefix = "", previous = "", depth] = SIGNATURE.exec(signature) ?? [];
   const binding = { prefix, previous, depth: Number(depth) };
   return sign(block.thinking, binding) === signature ? binding : undefined;
-}
-
-function dropsStaleBlocks({ params: { thinking } }: ParsedRequest): boolean {
-  const binding = isObject(thinking) ? thinking.block_binding : undefined;
-  return isObject(binding) && binding.prefix_mismatch_behavior === "drop_block";
 }

@@ -1,7 +1,7 @@
 // Parses server-sent events, and assembles them into a message.
 import { createParser } from "eventsource-parser";
 import type { Block, WireMessage } from "./blocks.js";
-import { type Fields, isObject, parseJson } from "./json.js";
+import { type Fields, fieldsOf, isObject, parseJson } from "./json.js";
 import type { StreamEvent } from "./events.js";
 
 export interface Assembly {
@@ -82,8 +82,4 @@ function applyEnding(message: WireMessage, { type, delta, usage, context_managem
   Object.assign(message, ending, { usage: { ...fieldsOf(message.usage), ...Object.fromEntries(counts) } });
   if (context_management !== undefined) message.context_management = context_management;
   return content === undefined && Object.keys(rest).length === 0;
-}
-
-function fieldsOf(value: unknown): Fields {
-  return isObject(value) ? value : {};
 }

@@ -1,12 +1,13 @@
 // Parses and hashes JSON values.
 import { hash } from "node:crypto";
 import stringify from "fast-json-stable-stringify";
+import { attempt, isObject } from "../../util/text.js";
+
+export { isObject };
 
 export type Fields = Record<string, unknown>;
 
-export function isObject(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
+export const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : {});
 
 export function digest(text: string): string {
   return hash("sha1", text, "base64url");
@@ -17,10 +18,4 @@ export function fingerprint(value: unknown): string {
   return digest(stringify(value) ?? "");
 }
 
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
+export const parseJson = (text: string): unknown => attempt(() => JSON.parse(text));

@@ -1,4 +1,5 @@
 // Builds HTTP responses like the API's: errors, and streamed bodies.
+import { onAbort } from "../../util/signals.js";
 
 /** Makes a body piece by piece. `signal` fires when the reader has gone. */
 export type BodySource = (signal: AbortSignal) => AsyncGenerator<string>;
@@ -43,9 +44,8 @@ export function nonRetryableError(message: string, status = 400, code?: string):
 export function streamedResponse(source: BodySource, signal: AbortSignal, type = "text/event-stream"): Response {
   const disconnected = new AbortController();
   const stop = (): void => disconnected.abort(signal.reason);
-  const release = (): void => signal.removeEventListener("abort", stop);
   signal.throwIfAborted();
-  signal.addEventListener("abort", stop, { once: true });
+  const release = onAbort(signal, stop);
   const pieces = source(disconnected.signal);
 
   async function pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
