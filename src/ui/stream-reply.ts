@@ -1,4 +1,5 @@
 // Streams a round's reply: first what the log holds, then what a run adds, in this process or in another.
+import { controllerBelow } from "../guards/stop.js";
 import { endsRun, MAIN_AGENT } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import type { Session } from "../sessions/session.js";
@@ -81,13 +82,10 @@ async function* follow(
   gone: AbortSignal,
 ): AsyncGenerator<AgentEvent, void> {
   if (gone.aborted || (await hasDied(session, logLength))) return;
-  const over = new AbortController();
-  const leave = (): void => over.abort();
-  gone.addEventListener("abort", leave);
-  if (gone.aborted) leave();
+  const over = controllerBelow(gone);
   let next = logLength;
   // A store that stays down fails the follower's own read, or the run.
-  const check = (): unknown => hasDied(session, next).then((isDead) => isDead && leave(), noop);
+  const check = (): unknown => hasDied(session, next).then((isDead) => isDead && over.abort(), noop);
   const timer = setInterval(check, LIVENESS_MS);
   // The follow starts at the last reply, since the deltas that come before that entry are of a reply that is complete.
   const lastReply = round.entries.findLast(

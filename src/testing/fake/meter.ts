@@ -22,24 +22,15 @@ export function createMeter(countTokens: (text: string) => number = estimateToke
   const byText = new Map<string, Measure>();
   // Several checks ask about the same block of one request, and even serializing it again adds up.
   const byObject = new WeakMap<Fields, Measure>();
-  const measure = (plain: Fields): Measure => ({
-    id: fingerprint(plain),
-    tokens: Math.ceil(tokensOf(plain, countTokens)),
-  });
-  return (part) =>
-    memoized(byObject, part, () =>
-      memoized(byText, digest(JSON.stringify(part)), () => measure(withoutCacheMarkers(part))),
-    );
-}
-
-function memoized<Key>(
-  known: { get(key: Key): Measure | undefined; set(key: Key, measure: Measure): unknown },
-  key: Key,
-  compute: () => Measure,
-): Measure {
-  const measure = known.get(key) ?? compute();
-  known.set(key, measure);
-  return measure;
+  return (part) => {
+    if (byObject.has(part)) return byObject.get(part)!;
+    const key = digest(JSON.stringify(part));
+    const plain = withoutCacheMarkers(part);
+    const measure = byText.get(key) ?? { id: fingerprint(plain), tokens: Math.ceil(tokensOf(plain, countTokens)) };
+    byText.set(key, measure);
+    byObject.set(part, measure);
+    return measure;
+  };
 }
 
 function tokensOf(part: Fields, count: (text: string) => number): number {

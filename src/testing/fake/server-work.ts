@@ -41,14 +41,8 @@ function checkResult(result: Block, call: Block, path: string): void {
 
 /** The blocks that the model reads: none before the server's latest summary, and no call by code or its result. */
 export function blocksInContext(blocks: LocatedBlock[]): Set<Block> {
-  const since = blocks
-    .slice(
-      Math.max(
-        0,
-        blocks.findLastIndex(({ block }) => isSummary(block)),
-      ),
-    )
-    .map(({ block }) => block);
+  const all = blocks.map(({ block }) => block);
+  const since = all.slice(Math.max(0, all.findLastIndex(isSummary)));
   const byCode = new Set<unknown>(since.filter(isByCode).map(({ id }) => id));
   return new Set(since.filter((block) => !isByCode(block) && !byCode.has(block.tool_use_id)));
 }
