@@ -6,9 +6,18 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { tracePage } from "../../src/cli/page/index.js";
 import { tempFolder } from "../support.js";
 import { launch } from "./chromium.js";
-import { costly, eventful, HOSTILE, hostile, incident, long } from "./sessions.js";
+import { costly, eventful, HOSTILE, hostile, incident, long, pictures } from "./sessions.js";
 
-const LOGS = { costly, incident, eventful, hostile, long: () => long(2000), empty: () => [] };
+const LOGS = {
+  costly,
+  incident,
+  eventful,
+  hostile,
+  pictures,
+  longPictures: () => pictures(120),
+  long: () => long(2000),
+  empty: () => [],
+};
 const folder = tempFolder({}, { removeAt: afterAll });
 let browser;
 
@@ -119,7 +128,7 @@ describe("search", () => {
     await page.fill("#query", "(.*[\\");
     await expect.poll(counter(page)).toBe("No matches");
     await page.fill("#query", "+  poolSize");
-    await expect.poll(counter(page)).toBe("1 of 1");
+    await expect.poll(counter(page)).toBe("1 of 1 · dropped");
     await page.fill("#query", "");
     await expect.poll(counter(page)).toBe("");
   });
@@ -295,4 +304,29 @@ describe("on a phone", () => {
 test("a transparent image has a backing of its own in the dark", async () => {
   const { page } = await open("costly", { colorScheme: "dark" });
   expect(await page.locator("img").evaluate((image) => getComputedStyle(image).backgroundImage)).toContain("gradient");
+});
+
+test("the address follows a search and a click on a row, and a hit says that its turn was dropped", async () => {
+  const { page } = await open("incident", { hash: "#e1", viewport: { width: 320, height: 600 } });
+  const named = () => page.evaluate(() => document.querySelector(location.hash).textContent);
+  await page.fill("#query", "request 7003");
+  await expect.poll(named).toMatch(/^readLogs.*checkout/);
+  expect(await counter(page)()).toMatch(/^1 of \d+ · dropped$/);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(320);
+  await page.locator(".call > summary", { hasText: "round 2" }).click();
+  expect(await named()).toContain("round 2");
+  await page.locator(".compaction > .who").first().click();
+  expect(await named()).toMatch(/^Compaction/);
+});
+
+test.each(["pictures", "longPictures"])("in %s, a link to a call below an image opens on the screen", async (id) => {
+  const { page } = await open(id);
+  await page.getByText("Failed calls").click();
+  await page.getByRole("link", { name: "below, turn" }).click();
+  for (const one of [page, (await open(id, { hash: new URL(page.url()).hash })).page]) {
+    await one.bringToFront();
+    await expect.poll(() => one.evaluate(() => document.images[1].naturalHeight)).toBe(900);
+    await one.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+    expect(await focused(one)()).toMatch(/^below/);
+  }
 });

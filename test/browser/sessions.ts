@@ -180,3 +180,15 @@ export function costly() {
   const agent = { tools, hooks, system: "Be careful. ".repeat(1500), onApproval: () => ({ allow: true, by: "dana" }) };
   return logOf([script, agent], [script, { ...agent, system: "Be brief. ".repeat(1500) }]);
 }
+
+/** Tall images in a prompt, with calls above and below them. */
+export function pictures(turnsBefore = 1) {
+  const data = "R0lGODlhZACEA4AAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"; // 100 by 900 pixels
+  const image = { type: "image", source: { type: "base64", media_type: "image/gif", data } };
+  const tools = [anyTool("run", () => "Ran."), anyTool("below", () => Promise.reject(new Error("No.")))];
+  const turns = (length) => [...Array.from({ length }, (_, n) => ({ calls: [call("run", { n })] })), "Done."];
+  return logOf(
+    [turns(turnsBefore), { tools, limits: { turns: 200 } }],
+    [[{ calls: [call("below")] }, ...turns(20)], { tools, prompt: [image, image, { type: "text", text: "Look." }] }],
+  );
+}

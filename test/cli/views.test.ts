@@ -320,6 +320,10 @@ test("a compaction lists a turn that lost its text and kept its call", async () 
   const page = await pageOf([...entries, { v, at, agent, seq: seq + 1, type: "context_compacted", ...about }]);
   expect(page(".compaction li").slice(1)).toEqual(["Turn 1in partI will look.", "Turn 2Seen."]);
   expect(page(".turn > .who")).toEqual(["Turn 1 partly dropped", "Turn 2 dropped"]);
+
+  const stubbed = { ...about, messages: [{ role: "assistant", content }], dropped: { results: [content[1].id] } };
+  const later = await pageOf([...entries, { v, at, agent, seq: seq + 1, type: "context_compacted", ...stubbed }]);
+  expect(later('[data-fate="result cut"] .what b')).toEqual(["look"]);
 });
 
 test("a failure that was rewound is marked", async () => {

@@ -122,7 +122,6 @@ function image(source: unknown): Html {
   if (typeof data !== "string" || src.length > MAX_IMAGE_CHARS || !SAFE_IMAGE.test(src)) return placeholder;
   return {
     size: src.length,
-    fit: (maxChars) =>
-      src.length > maxChars ? placeholder : el("img", { src, alt: `An image (${type})`, loading: "lazy" }),
+    fit: (maxChars) => (src.length > maxChars ? placeholder : el("img", { src, alt: `An image (${type})` })),
   };
 }

@@ -86,7 +86,7 @@ export function callView(call: Call): Html {
   ];
   return el(
     `details.call${round ? ".repeat" : ""}${round || hasFailed(call) || !result ? ".problem" : ""}`,
-    { "data-fate": call.isResultCut && !fateOf(call.step) && "result dropped or shortened" },
+    { "data-fate": call.isResultCut && !fateOf(call.step) && "result cut" },
     el("summary", { id: call.anchor }, summary),
     el(
       "div.inside",

@@ -37,7 +37,15 @@ function goTo(element) {
   if (target.localName !== "summary") target.tabIndex = -1;
   target.focus({ preventScroll: true });
   element.scrollIntoView();
-  const linked = target.closest("[id]");
+  setAddress(target);
+}
+
+/**
+ * Makes the address name the call or the step that holds an element.
+ * @param {Element} element
+ */
+function setAddress(element) {
+  const linked = element.closest(".call")?.firstElementChild ?? element.closest("[id]");
   if (!linked) return;
   history.replaceState(null, "", `#${linked.id}`);
   // `:target` does not follow an address that a script has set.
@@ -162,7 +170,8 @@ function find(step) {
   const more = search.matches.length > total ? "+" : "";
   const index = (search.index = total && (search.index + total) % total);
   const place = `${(index + 1).toLocaleString("en")} of ${total.toLocaleString("en")}${more}`;
-  byId("count").textContent = total ? place : words && "No matches";
+  const fate = search.matches[index]?.node.parentElement?.closest("[data-fate]")?.getAttribute("data-fate");
+  byId("count").textContent = total ? place + (fate ? ` · ${fate}` : "") : words && "No matches";
   CSS.highlights?.clear();
   if (total) showMatch(index);
 }
@@ -180,6 +189,7 @@ function showMatch(index) {
   const box = element.closest(".scrolls");
   box?.scrollBy(0, range.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2);
   scrollBy(0, range.getBoundingClientRect().top - innerHeight / 2);
+  setAddress(element);
 }
 
 query.addEventListener("input", () => {
@@ -251,9 +261,13 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   shortcut();
 });
-// A second click on the same link changes no hash.
 addEventListener("click", ({ target }) => {
-  if (/** @type {Element} */ (target).closest("a")?.getAttribute("href") === location.hash) followHash();
+  const element = /** @type {Element} */ (target);
+  const href = element.closest("a")?.getAttribute("href");
+  // A second click on the same link changes no hash.
+  if (href === location.hash) followHash();
+  else if (!href && element.closest(".step")) setAddress(element);
 });
 addEventListener("hashchange", followHash);
-followHash();
+// An image has no height until it has loaded, and would then push the place off the screen.
+addEventListener("load", followHash);
