@@ -19,8 +19,9 @@ const TOO_LATE = "Too late: it was withdrawn or decided already.";
 const BUSY = "Not decided: the chat is busy. Try again.";
 
 export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hono {
-  const refundsOf = ({ id: sessionId, pending = [] }: SessionInfo): Refund[] =>
-    pending
+  const refundsOf = async ({ id: sessionId, status, pending = [] }: SessionInfo): Promise<Refund[]> =>
+    // A refund also waits while its chat goes on, and after a crash.
+    (status === "unfinished" ? await store.session(sessionId).pending() : pending)
       .filter(({ name }) => name === "refund_order")
       .map(({ callId, input }) => {
         const { orderId, reason } = input as { orderId: string; reason: string };
@@ -37,7 +38,7 @@ export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hon
     let cursor: string | undefined;
     do {
       const page = await store.list({ limit: 100, cursor });
-      refunds.push(...page.sessions.flatMap(refundsOf));
+      for (const info of page.sessions) refunds.push(...(await refundsOf(info)));
       cursor = page.cursor;
     } while (cursor);
     return c.json(refunds.reverse());
@@ -58,7 +59,7 @@ export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hon
     const session = store.session(sessionId);
     const info = await session.info();
     if (await session.isLive()) return c.json({ message: BUSY }, 503);
-    const refund = info && refundsOf(info).find((one) => one.callId === callId);
+    const refund = info && (await refundsOf(info)).find((one) => one.callId === callId);
     if (!refund) return c.json({ message: TOO_LATE }, 409);
 
     // The run also writes the next reply, which can fail after the money has gone. So the call's own events count.

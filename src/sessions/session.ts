@@ -129,6 +129,11 @@ export class Session {
     return stored && !isUnfinishedFork(stored) ? describeSession(this.#backend, stored) : undefined;
   }
 
+  /** The calls that wait for a decision or an answer. Unlike `info`, it also finds those of a live or crashed run. */
+  async pending(): Promise<PendingCall[]> {
+    return (await import("./waiting-calls.js")).waitingCalls(this);
+  }
+
   /** Sets the title, the tags, or both. */
   async update(labels: Partial<SessionLabels>): Promise<void> {
     checkShape("session.update", labels, { title: TEXT, tags: TEXTS });
@@ -262,7 +267,7 @@ export interface SessionInfo extends SessionLabels {
   updatedAt: number;
   /** How its last run ended. `unfinished` is a run that is live, or that crashed. */
   status: RunEnded["status"] | "unfinished" | "rewound";
-  /** The calls that wait for a decision or an answer, if any do. An abort or a failure leaves them open, as a pause does. */
+  /** The calls that wait for a decision or an answer, once a run has ended. An abort leaves them open, as a pause does. */
   pending?: PendingCall[];
 }
 
@@ -271,11 +276,9 @@ export async function describeSession(backend: StoreBackend, stored: StoredSessi
   // Damage further back is for a reader of the log to report, and must not fail a whole list.
   const latest = isDenial(last) ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
   const status = statusAfter(latest);
-  let pending = "pending" in latest ? latest.pending : [];
-  if (status !== "done" && status !== "paused")
-    pending = await (
-      await import("./waiting-calls.js")
-    ).waitingCalls(new Session(backend, id), status !== "unfinished");
+  // Programs poll a live session, and that must stay cheap.
+  const mayWait = !["done", "paused", "unfinished"].includes(status);
+  const pending = "pending" in latest ? latest.pending : mayWait ? await new Session(backend, id).pending() : [];
   return {
     id,
     ...(title !== undefined && { title }),

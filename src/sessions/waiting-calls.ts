@@ -7,7 +7,7 @@ import type { PendingCall } from "../util/work.js";
 import type { Session } from "./session.js";
 
 /** A run that has not ended may be asking `onApproval` about its reply's calls, so there only detached calls count. */
-export async function waitingCalls(session: Session, hasEnded: boolean): Promise<PendingCall[]> {
+export async function waitingCalls(session: Session): Promise<PendingCall[]> {
   const log = new Log();
   try {
     await log.open({
@@ -22,8 +22,8 @@ export async function waitingCalls(session: Session, hasEnded: boolean): Promise
     if ((error as AgentError).code === "corrupt") return [];
     throw error;
   }
-  const { calls } = conversationOf(log.fold, MAIN_AGENT);
+  const { calls, runSeq } = conversationOf(log.fold, MAIN_AGENT);
   return pendingCalls(log.fold).filter(
-    ({ agent, callId }) => hasEnded || calls.get(rootCallId(agent) ?? callId)?.standIn !== undefined,
+    ({ agent, callId }) => runSeq === undefined || calls.get(rootCallId(agent) ?? callId)?.standIn !== undefined,
   );
 }

@@ -143,8 +143,7 @@ describe.runIf(HAS_SQLITE)("on node:sqlite", () => {
     const query = spy(Connection.prototype, "query");
     for (const options of [{}, { cursor: "1:s" }, { prefix: "s" }, { tag: "t" }]) await store.list(options);
     const db = connect();
-    const lists = query.mock.calls.filter(([sql]) => sql.includes("WHERE length > 0"));
-    const plans = lists.map(([sql, ...values]) => db.prepare(`EXPLAIN QUERY PLAN ${sql}`).all(...values));
+    const plans = query.mock.calls.map(([sql, ...values]) => db.prepare(`EXPLAIN QUERY PLAN ${sql}`).all(...values));
     expect(plans.map((plan) => plan.map(({ detail }) => detail).join("\n"))).toEqual(
       [
         /USING INDEX sessions_by_time/,
