@@ -276,8 +276,8 @@ describe("paths", () => {
     ];
     const { events } = await play(script, { plugins, onApproval: () => true });
     const [grep, glob, guarded, missing, approved, oneFile] = results(events).map(([, text]) => text);
-    expect(grep).toMatch(/^src\/a.ts:1:.*\n(\[Not searched \(links\).*\n)?\[Files that/);
-    expect(glob).toMatch(/^src\/a.ts\n\[Files that/);
+    expect(grep).toMatch(/^src\/a.ts:1:.*\n\[Not searched \(links\).*\n\[Files that/);
+    expect(glob).toMatch(/^src\/a.ts\n\[Not searched \(links\).*\n\[Files that/);
     expect(guarded).toBe(missing);
     expect([approved, oneFile]).toEqual([expect.stringMatching(/needle-guide/), expect.stringMatching(/needle-a/)]);
   });
