@@ -69,7 +69,9 @@ class Search {
   }
 
   /** It costs a second walk, so it is for a search that found nothing, where a link left out misleads the most. */
-  async addFolderLinks(walked: Target): Promise<void> {
+  async addFolderLinks(walked: Target, found: Iterable<string>): Promise<void> {
+    // A hidden file does not count, or the note would tell whether a secret matched.
+    if (!(await this.visible(found).next()).done) return;
     const links = await linksBelow(walked, this.passedOver.ignored, this.call.signal);
     for (const link of links) if (isFolder(walked, link)) this.passedOver.links.push(link);
   }
@@ -177,7 +179,7 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   passedOver.links = [...links];
   // No folder could hold a match of a pattern that is one name.
   const isOneName = fixed === steps.length - 1 && !steps[fixed]!.includes("**");
-  if (files.length === 0 && !isOneName) await search.addFolderLinks(base);
+  if (!isOneName) await search.addFolderLinks(base, files);
   if (isOneName)
     for (const kind of LEFT_OUT)
       passedOver[kind] = passedOver[kind].filter((path) => isWanted(path) && !isFolder(base, path));
@@ -201,7 +203,7 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
   if (input.multiline) matching.push("--multiline", "--multiline-dotall");
   const types = input.type ? [`--type=${input.type}`] : typeCovering(patterns);
   const found = await walk(target, [...matching, ...types, "--files-with-matches"], isWanted, call.signal, passedOver);
-  if (found.length === 0) await search.addFolderLinks(target);
+  await search.addFolderLinks(target, found);
   const files = search.visible(found.sort());
   const lines =
     input.output_mode === "files_with_matches" ? map(files, oneLine) : matchesIn(files, matching, search, input);
