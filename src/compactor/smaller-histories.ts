@@ -41,7 +41,10 @@ export function* smallerHistories(
   const newest = newestWords(whole, conversation.prompt, isNotice);
   const isNewest = (block: Block): boolean => newest.has(block);
   const isList = (block: Block): boolean => isNotice(block) && isSideEffectList(block);
-  const mustStay = (block: Block): boolean => isNewest(block) || isList(block);
+  // A stub would say that a call which is still open had succeeded.
+  const isStandIn = (block: Block): boolean =>
+    block.type === "tool_result" && conversation.calls.has(block.tool_use_id);
+  const mustStay = (block: Block): boolean => isNewest(block) || isList(block) || isStandIn(block);
 
   const withoutLists = (messages: Message[]): Message[] =>
     mapBlocks(messages, (block) => (isList(block) ? undefined : block));
@@ -49,7 +52,7 @@ export function* smallerHistories(
   const listBesides = (kept: Message[]): string => listSideEffects(conversation, tools, kept, { withInputs: false });
 
   const noMedia = withoutMedia(whole, isNewest)?.messages ?? whole;
-  const noResults = withoutResults(noMedia);
+  const noResults = withoutResults(noMedia, isStandIn);
   const answered = withoutUnanswered(noResults, mustStay);
   const task = openingOf(answered, isNotice);
   const points = cutPoints(answered);
@@ -94,7 +97,7 @@ export function* smallerHistories(
     const end = afterLastReply(whole);
     candidates.unshift([
       "without the results that were answered",
-      () => [...withoutResults(whole.slice(0, end)), ...whole.slice(end)],
+      () => [...withoutResults(whole.slice(0, end), isStandIn), ...whole.slice(end)],
     ]);
   }
   // A history that holds nothing but the newest words cannot be made smaller.
@@ -107,8 +110,8 @@ export function* smallerHistories(
   }
 }
 
-const withoutResults = (messages: readonly Message[]): Message[] =>
-  mapBlocks(messages, (block) => (block.type === "tool_result" ? withResultLeftOut(block) : block));
+const withoutResults = (messages: readonly Message[], stays: (block: Block) => boolean): Message[] =>
+  mapBlocks(messages, (block) => (block.type === "tool_result" && !stays(block) ? withResultLeftOut(block) : block));
 
 const isLeftOut = (block: Block): boolean =>
   block.type === "tool_result" && block.content === withResultLeftOut(block).content;

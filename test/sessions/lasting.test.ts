@@ -1,7 +1,7 @@
 import { subagent, tool } from "fuseloop";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { blocks, calls, notices, ofType, play, spyTool } from "../support.js";
+import { blocks, calls, httpError, notices, ofType, play, spyTool } from "../support.js";
 import { newSession, resume } from "./support.js";
 
 const refund = (id = "r1", cents = 100) => ({ name: "refund", id, input: { cents } });
@@ -100,6 +100,15 @@ describe("a kept call", () => {
     const { go } = await paused();
     await go([{ stopReason: "refusal" }], KEEP);
     const { result } = await go(["Hello."], KEEP);
+    expect(blocks(result, "tool_result")).toMatchObject([{ content: expect.stringMatching(/^Still waiting/) }]);
+  });
+
+  test("is still said to wait in a history that had to be reduced", async () => {
+    const { go } = await paused();
+    const rejectsPoison = (request) => (JSON.stringify(request).includes("Poison") ? httpError(400) : "Hello.");
+    await go(rejectsPoison, { ...KEEP, prompt: "Poison." });
+    const { result } = await go(rejectsPoison, KEEP);
+    expect(result.warnings).toMatchObject([{ code: "history_reduced" }]);
     expect(blocks(result, "tool_result")).toMatchObject([{ content: expect.stringMatching(/^Still waiting/) }]);
   });
 
