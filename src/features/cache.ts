@@ -104,8 +104,9 @@ export class PromptCache implements Feature {
     if (!cached || agent.config.options.keepWarm === false || choice.fields.cache_control === null) return undefined;
     const prices = cachePrices(agent, choice, cached.tokens);
     if (prices.missUsd < COSTLY_USD) return undefined;
+    if (this.#keepWarm) return void this.#keepWarm.start(choice, this.#betas, prices);
     return import("./keep-warm.js").then(({ KeepWarm }) =>
-      (this.#keepWarm ??= new KeepWarm(agent)).start(choice, this.#betas, prices),
+      (this.#keepWarm = new KeepWarm(agent)).start(choice, this.#betas, prices),
     );
   }
 

@@ -4,6 +4,7 @@ import { Timeout, withTimeout } from "../guards/stop.js";
 import { expiryOf } from "../log/cache.js";
 import type { CacheWarmed } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
+import { afterLastReply } from "../messages/messages.js";
 import { openServerCalls } from "../messages/server-work.js";
 import { spendOf, type ApiUsage } from "../model/cost.js";
 import { atEndpoint } from "../model/facts.js";
@@ -102,8 +103,7 @@ export class KeepWarm {
 /** Undefined where the request cannot be made again harmlessly. It names no thread and no container. */
 function keepAliveFor({ conversation }: Agent, { choice, betas }: Wait, hasFailed: boolean): Request | undefined {
   const { messages, setup } = conversation;
-  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
-  const history = messages.slice(0, Math.max(0, lastReply));
+  const history = messages.slice(0, Math.max(0, afterLastReply(messages) - 1));
   // The server would go on with unfinished work of its own.
   if (!setup || history.at(-1)?.role !== "user" || openServerCalls(history).size > 0) return undefined;
   const { container, fallbacks, ...request } = buildRequest(withTaskBudget(choice, conversation), setup, history);

@@ -8,14 +8,17 @@ import { SKIPPED_FOR_NEW_PROMPT, STOP_TASK } from "../tools/execute.js";
 import { describeTools } from "../tools/prepare.js";
 import type { Agent } from "./agent.js";
 
+const isDecidedNow = ({ options: { approvals, answers } }: Agent["config"], { id }: Call): boolean =>
+  Object.hasOwn({ ...approvals, ...answers }, id);
+
 /** The waiting calls that the run's message leaves open, and the main agent's calls above those of subagents. */
 export async function callsToKeep({ config, run, signal }: Agent): Promise<Set<Call>> {
-  const { notification, whenPaused, approvals, answers } = config.options;
+  const { notification, whenPaused } = config.options;
   const kept = new Set<Call>();
   for (const call of openCallsBelow(run.log.fold).filter(waitsForOutside)) {
     const root = rootCallOf(run.log.fold, call);
     // One that is decided along with the message runs in its own reply.
-    if (call === root && call.waitsFor && Object.hasOwn({ ...approvals, ...answers }, call.id)) continue;
+    if (call === root && call.waitsFor && isDecidedNow(config, call)) continue;
     const isKept =
       notification !== undefined ||
       whenPaused === "keep" ||
@@ -28,13 +31,13 @@ export async function callsToKeep({ config, run, signal }: Agent): Promise<Set<C
 
 /** What has to be logged ahead of the message, if anything. It is worked out before the run's decisions are logged. */
 export function planKeeping(agent: Agent, kept: ReadonlySet<Call>): (() => Promise<void>) | undefined {
-  const { approvals, answers } = agent.config.options;
   const isDeclined = (call: Call): boolean =>
-    call.waitsFor !== undefined && !kept.has(call) && !Object.hasOwn({ ...approvals, ...answers }, call.id);
+    call.waitsFor !== undefined && !kept.has(call) && !isDecidedNow(agent.config, call);
   // A kept subagent ends with its questions, as a paused one does. It would otherwise act on a request that has lapsed.
   const ended = openCalls(agent.conversation).filter(({ isKept, agent: path, name, id }) => {
+    if (!isKept) return false;
     const waiting = openCallsBelow(agent.run.log.fold, childPath(path, name, id)).filter(waitsForOutside);
-    return isKept && waiting.length > 0 && waiting.every(isDeclined);
+    return waiting.length > 0 && waiting.every(isDeclined);
   });
   if (kept.size + ended.length === 0) return undefined;
   return async () => {

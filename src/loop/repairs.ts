@@ -1,5 +1,5 @@
 // What to do when the API rejects a history. A flaw that the API names is repaired at once. For any other, smaller
-// histories are tried. Most runs never load this file.
+// histories are tried. query.ts loads this file, and asks it, only when a turn's own request has failed.
 import {
   withoutNamedMedia,
   withoutOldMedia,
@@ -36,9 +36,9 @@ const MAX_REPAIRS = 12;
 /** Bedrock and Vertex may give no figures, but their words rule out a shorter reply as the cure. */
 const BLAMES_INPUT_ALONE = /(prompt|input) is too long(?!: \d)/i;
 
-export async function repairNamedFlaw({ error, cause }: Fault, attempt: TurnAttempt, agent: Agent): Promise<boolean> {
+export async function repairNamedFlaw({ error }: Fault, attempt: TurnAttempt, agent: Agent): Promise<boolean> {
   const { repairs: used, smaller } = attempt;
-  const rejection = cause !== undefined && !smaller?.histories && used.length < MAX_REPAIRS && rejectionCause(error);
+  const rejection = !smaller?.histories && used.length < MAX_REPAIRS && rejectionCause(error);
   if (!rejection) return false;
   for (const repair of REPAIRS[rejection.cause]) {
     if (used.includes(repair) && !GRADUAL.includes(repair)) continue;
@@ -95,7 +95,7 @@ async function applyRepair(
 /** Tries the next smaller history, or adopts the one that was accepted if the whole has now been rejected again. */
 export async function trySmallerHistory(fault: Fault, attempt: TurnAttempt, agent: Agent): Promise<boolean> {
   const { smaller, trial } = attempt;
-  if (!smaller || fault.cause === undefined || !mayBlameHistory(fault.error)) return false;
+  if (!smaller || !mayBlameHistory(fault.error)) return false;
   if (trial?.reply) {
     const warning = `The API rejected the history, and accepted it ${trial.loss}. The log still holds all of it.`;
     await agent.rewrite({ cause: "rejection", messages: trial.messages }, ["history_reduced", warning]);
@@ -110,7 +110,7 @@ export async function trySmallerHistory(fault: Fault, attempt: TurnAttempt, agen
 
 /** The last resort. It has no answer, and only turns a failure into the ending that names its limit. */
 export function endIfTooLarge(fault: Fault): boolean {
-  const flaw = fault.cause === undefined ? undefined : rejectionCause(fault.error)?.cause;
+  const flaw = rejectionCause(fault.error)?.cause;
   if (flaw === "tooManyTokens" || flaw === "tooManyBytes")
     fault.error = new Stop(windowLimitReached("The conversation does not fit the model's window."));
   return false;

@@ -1,6 +1,6 @@
 // Reads off a log which calls wait, where its last entry does not say.
-import { MAIN_AGENT, rootCallId } from "../log/entries.js";
-import { conversationOf, pendingCalls } from "../log/fold.js";
+import { MAIN_AGENT } from "../log/entries.js";
+import { asPending, conversationOf, openCallsBelow, rootCallOf } from "../log/fold.js";
 import { Log } from "../log/log.js";
 import type { AgentError } from "../util/errors.js";
 import type { PendingCall } from "../util/work.js";
@@ -22,8 +22,9 @@ export async function waitingCalls(session: Session): Promise<PendingCall[]> {
     if ((error as AgentError).code === "corrupt") return [];
     throw error;
   }
-  const { calls, runSeq } = conversationOf(log.fold, MAIN_AGENT);
-  return pendingCalls(log.fold).filter(
-    ({ agent, callId }) => runSeq === undefined || calls.get(rootCallId(agent) ?? callId)?.standIn !== undefined,
-  );
+  const { fold } = log;
+  const hasEnded = conversationOf(fold, MAIN_AGENT).runSeq === undefined;
+  return openCallsBelow(fold)
+    .filter((call) => call.waitsFor && (hasEnded || rootCallOf(fold, call).standIn !== undefined))
+    .map(asPending);
 }
