@@ -62,6 +62,8 @@ function checkInvariants(seen) {
 beforeAll(async () => {
   // Loading takes real time, which the fake clock would race past.
   await loadTokenizer();
+  const modules = import.meta.glob("../../src/{compactor,features,loop,model,tools}/*.ts");
+  await Promise.all(Object.values(modules).map((load) => load()));
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
   // Without jitter in the backoff, a seed always plays out the same way.
   vi.spyOn(Math, "random").mockReturnValue(0.5);

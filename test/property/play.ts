@@ -245,6 +245,8 @@ async function withTimePassing(promise, progress) {
     for (let turn = 0; turn < 3; turn++) await setImmediate();
     if (settled || progress() !== before) continue;
     idle = vi.getTimerCount() === 0 ? idle + 1 : 0;
+    // A run that waits for a module is not wedged, and on a busy machine that wait can outlast these turns.
+    if (idle % 100 === 99) await vi.dynamicImportSettled();
     if (idle > 1000) throw new Error("The run is wedged: it has not ended, and no timer is set.");
     vi.advanceTimersToNextTimer();
   }
