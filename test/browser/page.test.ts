@@ -283,8 +283,12 @@ test("the address and the outline follow the keys", async () => {
 describe("on a phone", () => {
   const phone = { viewport: { width: 390, height: 700 }, isMobile: true, hasTouch: true };
 
-  test("a reload keeps the linked call in view", async () => {
+  test.each(["after", "before"])("a reload %s the script hears of a link keeps its call in view", async (when) => {
     const { page } = await open("costly", phone);
+    if (when === "before") {
+      await page.addInitScript(() => addEventListener("hashchange", (event) => event.stopImmediatePropagation()));
+      await page.reload();
+    }
     await openAll(page);
     await page.locator(".landmarks a", { hasText: "mcp__" }).tap();
     await expect.poll(focused(page)).toMatch(/^mcp__/);

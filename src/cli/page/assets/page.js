@@ -51,7 +51,7 @@ function setAddress(element) {
   // `:target` does not follow an address that a script has set.
   document.querySelector(".linked")?.classList.remove("linked");
   if (linked.matches(".step, summary")) linked.classList.add("linked");
-  // After a reload, the browser would go back to a position that was measured with other parts open.
+  // On a return to this address, the browser would restore a position that was measured with other parts open.
   history.scrollRestoration = "manual";
 }
 
@@ -271,3 +271,5 @@ addEventListener("click", ({ target }) => {
 addEventListener("hashchange", followHash);
 // An image has no height until it has loaded, and would then push the place off the screen.
 addEventListener("load", followHash);
+// A reload can come before `hashchange`. The browser then restores a position after `load`, unless it is told by now.
+if (location.hash) history.scrollRestoration = "manual";
