@@ -1,28 +1,17 @@
 // Decides when one agent's history is compacted. compact.ts does the work, and loads only then.
 import { windowLimitReached } from "../guards/fuses.js";
 import { isStallStop, Stop } from "../guards/stop.js";
-import { noticeTest, type Measurement } from "../log/conversation.js";
+import type { Measurement } from "../log/conversation.js";
 import type { CompactionTrigger } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { Overflow } from "../model/rejections.js";
 import { maxTokensOf, type ModelChoice } from "../model/request.js";
 import { AgentError } from "../util/errors.js";
-import {
-  calibrate,
-  estimateBlocks,
-  estimateSetup,
-  gauge,
-  MAX_SCALE,
-  MAX_SHARE_AFTER,
-  triggerTokensFor,
-} from "./gauge.js";
+import { gauge, MAX_SHARE_REQUIRED, triggerTokensFor } from "./gauge.js";
 
 /** Compactions in a row after which the API may still report a full context. */
 const MAX_USELESS_COMPACTIONS = 2;
-
-/** The share of the trigger that the setup, the task and the newest words may fill before the trigger is raised. */
-const MAX_SHARE_REQUIRED = 0.7;
 
 /** A guess at the window may shorten the reply to this. */
 const MIN_REPLY_TOKENS = 500;
@@ -150,10 +139,9 @@ export class Compaction {
       gauge({ messages: conversation.messages, measured }, config.setup, facts, size);
     const usual = config.compactor ? triggerAt(config.compactor.maxTokens) : Infinity;
     const tokens = await gaugeNear(usual);
-    const extra = tokens > usual * MAX_SHARE_REQUIRED ? await roomForLargeTask(this.#agent, tokens, usual) : 0;
-    if (extra === 0) return { tokens, triggerTokens: usual };
-    const raised = triggerAt(usual + extra);
-    return { tokens: await gaugeNear(raised), triggerTokens: raised };
+    if (tokens <= usual * MAX_SHARE_REQUIRED) return { tokens, triggerTokens: usual };
+    const raised = triggerAt(usual + (await import("./carry.js")).roomForLargeTask(this.#agent, tokens, usual));
+    return { tokens: raised === usual ? tokens : await gaugeNear(raised), triggerTokens: raised };
   }
 
   /** The API counts some content that we cannot see, such as a document given by URL. Compacting does not shrink it. */
@@ -166,22 +154,6 @@ export class Compaction {
       windowLimitReached(`After compacting, the API still counts more than the ${triggerTokens} tokens allowed.`),
     );
   }
-}
-
-/** The task and the newest words cannot be compacted, so if they all but fill the trigger, it rises by their size. */
-async function roomForLargeTask(agent: Agent, tokens: number, triggerTokens: number): Promise<number> {
-  const { newestWords, taskOf } = await import("./task.js");
-  const { conversation } = agent;
-  const { setup } = agent.config;
-  const { messages, prompt } = conversation;
-  const isNotice = noticeTest(conversation);
-  const words = estimateBlocks([...new Set([...taskOf(agent, messages), ...newestWords(messages, prompt, isNotice)])]);
-  const setupTokens = estimateSetup(setup);
-  const most = triggerTokens * MAX_SHARE_REQUIRED;
-  // Calibrating reads the whole history, so it is left out where no scale could make the words large.
-  if ((words + setupTokens) * MAX_SCALE < most) return 0;
-  const scale = calibrate(conversation, setup, tokens);
-  return setupTokens * scale < most && (words + setupTokens) * scale > most ? (words * scale) / MAX_SHARE_AFTER : 0;
 }
 
 const hasCode = (error: unknown, code: string): boolean => error instanceof AgentError && error.code === code;

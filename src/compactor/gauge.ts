@@ -1,13 +1,14 @@
 // The gauge: how many tokens the next request holds, and how many trigger a compaction.
+import type { Tiktoken } from "tiktoken/lite";
 import type { Conversation } from "../log/conversation.js";
 import type { Setup } from "../log/entries.js";
-import { imageSize } from "../messages/check-block.js";
 import { blocksOf, isCall, type Block } from "../messages/messages.js";
+import { imageSize } from "../messages/normalize.js";
 import { isCallByCode, sinceServerSummary } from "../messages/server-work.js";
 import { isDeferred, referencesIn } from "../messages/tool-references.js";
 import { defaultMaxTokens, SHORT_REPLY_TOKENS, type ModelFacts } from "../model/facts.js";
+import { yieldToEventLoop } from "../util/signals.js";
 import { attempt, countRoughly } from "../util/text.js";
-import { loadTokenizer } from "./tokenizer.js";
 
 const DEFAULT_TRIGGER_TOKENS = 150_000;
 /** The rest is for the turn that passes the trigger, so that the request for a summary stays below the step too. */
@@ -20,6 +21,8 @@ const CLAUDE_PER_CL100K = { old: 1.1, new: 1.4 };
 export const MAX_SCALE = 2;
 /** A compaction must leave less than this share of the trigger, or the next one would follow at once. */
 export const MAX_SHARE_AFTER = 0.8;
+/** The share of the trigger that the setup, the task and the newest words may fill before the trigger is raised. */
+export const MAX_SHARE_REQUIRED = 0.7;
 
 /** The size at which to compact: it leaves room for one reply, and for the error of the estimate. */
 export function triggerTokensFor(facts: ModelFacts, maxTokens: number, wanted?: number): number {
@@ -129,4 +132,50 @@ function estimateBlock(block: Block, count: TextCounter): number {
         return Math.min(block.source.data.length / PDF_BASE64_CHARS_PER_TOKEN, MAX_PDF_TOKENS);
       return count(JSON.stringify(block));
   }
+}
+
+// Encoding is quadratic in the length of a word, and unpunctuated Chinese is one long word.
+const SLICE_CHARS = 400;
+const MAX_SLICES = 250;
+/** Counting a whole context takes up to a second, so it lets other work run this often. */
+const BUSY_MS = 10;
+
+export type Tokenizer = (texts: readonly string[]) => Promise<number>;
+
+let loading: Promise<Tokenizer | undefined> | undefined;
+
+/** Counts cl100k tokens. Undefined in a bundle that has no tiktoken beside it. */
+export function loadTokenizer(): Promise<Tokenizer | undefined> {
+  return (loading ??= load().catch(() => undefined));
+}
+
+async function load(): Promise<Tokenizer> {
+  // Names that a bundler cannot follow, because tiktoken's WebAssembly does not survive bundling.
+  const [lite, { default: ranks }] = await Promise.all(
+    ["lite", "encoders/cl100k_base"]
+      .map((part) => ["tiktoken", part].join("/"))
+      .map((name) => import(/* webpackIgnore: true */ /* @vite-ignore */ name)),
+  );
+  const encoder: Tiktoken = new lite.Tiktoken(ranks.bpe_ranks, ranks.special_tokens, ranks.pat_str);
+  return async (texts) => {
+    let tokens = 0;
+    let busySince = performance.now();
+    for (const { slice, weight } of texts.flatMap(samples)) {
+      // Plain `encode` throws on text such as "<|endoftext|>".
+      tokens += encoder.encode_ordinary(slice).length * weight;
+      if (performance.now() - busySince < BUSY_MS) continue;
+      await yieldToEventLoop();
+      busySince = performance.now();
+    }
+    return tokens;
+  };
+}
+
+/** Of a very long text, slices are taken at even steps, and each stands for the whole of its step. */
+function samples(text: string): { slice: string; weight: number }[] {
+  const step = Math.max(SLICE_CHARS, Math.ceil(text.length / MAX_SLICES));
+  return Array.from({ length: Math.ceil(text.length / step) }, (_, n) => {
+    const slice = text.slice(n * step, n * step + SLICE_CHARS);
+    return { slice, weight: Math.min(step, text.length - n * step) / slice.length };
+  });
 }

@@ -5,6 +5,7 @@ import {
   contentOf,
   isCall,
   isResult,
+  keyOf,
   mapBlocks,
   message,
   textBlock,
@@ -122,4 +123,19 @@ function mapResults(messages: readonly Message[], change: (result: ResultBlock) 
   return mapBlocks(messages, (block) =>
     isResult(block) && block.content ? { ...block, content: change(block) } : block,
   );
+}
+
+/** The items of which nothing is left. A block that stayed stands for one item only, the latest that had it. */
+export function findGone<T>(before: readonly T[], blocksIn: (item: T) => Block[], after: readonly Message[]): T[] {
+  const left = new Map<string, number>();
+  for (const key of after.flatMap(blocksOf).map(identityOf)) left.set(key, (left.get(key) ?? 0) + 1);
+  const claim = (key: string): boolean => left.set(key, (left.get(key) ?? 0) - 1).get(key)! >= 0;
+  const isGone = (item: T): boolean => !blocksIn(item).map(identityOf).map(claim).includes(true);
+  return before.toReversed().filter(isGone).reverse();
+}
+
+/** A call or a result is still the same one after it has been shortened. */
+function identityOf(block: Block): string {
+  if (isCall(block)) return `call ${block.id}`;
+  return block.type === "tool_result" ? `result ${block.tool_use_id}` : `block ${keyOf(block)}`;
 }

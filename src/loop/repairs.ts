@@ -1,13 +1,14 @@
 // What to do when the API rejects a history. A flaw that the API names is repaired at once. For any other, smaller
 // histories are tried. query.ts loads this file, and asks it, only when a turn's own request has failed.
 import {
+  smallerHistories,
   withoutNamedMedia,
   withoutOldMedia,
   withoutResultMedia,
   withoutSuspectMedia,
   type LessMedia,
-} from "../compactor/less-media.js";
-import { smallerHistories, type SmallerHistory } from "../compactor/smaller-histories.js";
+  type SmallerHistory,
+} from "../compactor/smaller-histories.js";
 import { windowLimitReached } from "../guards/fuses.js";
 import { Stop } from "../guards/stop.js";
 import { blocksOf, isThinking } from "../messages/messages.js";

@@ -1,7 +1,7 @@
 // Turns the parts of a user's message into the blocks of a prompt, and back.
 import type { MessageAdded, Stamp } from "../log/entries.js";
-import { blockProblem } from "../messages/check-block.js";
 import { textBlock, type Block } from "../messages/messages.js";
+import { blockProblem } from "../messages/normalize.js";
 import { attempt } from "../util/text.js";
 import type { Part } from "./protocol.js";
 import { invalid, Refusal } from "./responses.js";

@@ -1,7 +1,7 @@
 // FUSELOOP_PROPERTY_RUNS sets the number of cases, and FUSELOOP_PROPERTY_SEED picks other ones.
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { loadTokenizer } from "../../src/compactor/tokenizer.js";
+import { loadTokenizer } from "../../src/compactor/gauge.js";
 import { listedIn } from "../calls/told.js";
 import { endingOf, ENDINGS, INVARIANTS, keepResultsIn, unmarked } from "./invariants.js";
 import { play } from "./play.js";

@@ -1,7 +1,7 @@
 import { memoryStore, runAgent, subagent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { expect, test } from "vitest";
-import { newestWords } from "../../src/compactor/task.js";
+import { newestWords } from "../../src/compactor/carry.js";
 import { roundsOf } from "../../src/ui/rounds.js";
 import { MODEL } from "../support.js";
 

@@ -1,6 +1,5 @@
 // Asks the loop's own gauge for the size of a sample, with and without tiktoken.
-import { gauge } from "../../../src/compactor/gauge.js";
-import { loadTokenizer } from "../../../src/compactor/tokenizer.js";
+import { gauge, loadTokenizer } from "../../../src/compactor/gauge.js";
 import { modelFacts } from "../../../src/model/facts.js";
 import type { Sample } from "./samples.js";
 

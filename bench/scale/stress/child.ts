@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { Anthropic } from "@anthropic-ai/sdk";
 import { compactor, runAgent, tool, type AgentOptions } from "fuseloop";
 import { fileStore } from "fuseloop/node";
-import { loadTokenizer } from "../../../src/compactor/tokenizer.js";
+import { loadTokenizer } from "../../../src/compactor/gauge.js";
 import type { Job, Sample } from "./measure.js";
 import { Meter } from "./meter.js";
 import { LONG_RUN, WORKLOADS } from "./workloads.js";

@@ -1,5 +1,5 @@
 // Finds what a compaction or a rewrite took of each step out of the context.
-import { findGone } from "../../compactor/validate.js";
+import { findGone } from "../../compactor/trim.js";
 import { blocksOf, isThinking, type Block, type Message } from "../../messages/messages.js";
 import type { Step } from "./trace.js";
 
