@@ -19,7 +19,7 @@ export type {
 export type { CompactionTrigger, Entry, ToolOutcome } from "./log/entries.js";
 export type { AgentErrorCode } from "./util/errors.js";
 export type { Block, Message, ResultContent } from "./messages/messages.js";
-export type { PromptsOptions, SessionPrompt } from "./sessions/prompts.js";
+export type { PromptsOptions, SessionPrompt } from "./sessions/lookups.js";
 export type { SideEffectCall } from "./sessions/rewind.js";
 export type { State } from "./log/state.js";
 export type { LogWriter } from "./log/log.js";

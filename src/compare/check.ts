@@ -1,5 +1,5 @@
 // Checks the options of `compare`.
-import { isPrompt } from "../options/check-options.js";
+import { isPrompt } from "../options/options.js";
 import { misuse } from "../util/errors.js";
 import { ANY, checkShape, hasMethod, isFunction, limit, shape, SIGNAL, wholeNumber } from "../util/shapes.js";
 import { isObject } from "../util/text.js";

@@ -1,6 +1,6 @@
 // Copies the log of a failed trial into the caller's store.
 import { sanitizeError } from "../guards/sanitize.js";
-import { copyEntries } from "../sessions/fork.js";
+import { copyEntries } from "../sessions/lifecycle.js";
 import type { Session } from "../sessions/session.js";
 import type { Store } from "../sessions/store.js";
 import { shorten } from "../util/text.js";

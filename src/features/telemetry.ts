@@ -3,8 +3,7 @@ import type { ResolvedOpenTelemetryOptions as Settings } from "@anthropic-ai/sdk
 import { allInputTokens } from "../guards/budget.js";
 import type { EntryBody, RunEnded, TaskFinished, ToolFinished } from "../log/entries.js";
 import type { Agent, Feature, Wrapped } from "../loop/agent.js";
-import { platformOf } from "../options/check-options.js";
-import type { AgentOptions } from "../options/options.js";
+import { platformOf, type AgentOptions } from "../options/options.js";
 import type { AgentError } from "../util/errors.js";
 import { attempt, shorten } from "../util/text.js";
 

@@ -3,7 +3,7 @@ import stringify from "fast-json-stable-stringify";
 import { withMessages } from "../messages/messages.js";
 import { openServerCalls } from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";
-import { checkModelOptions } from "../options/check-options.js";
+import { checkModelOptions } from "../options/options.js";
 import { requirePrices } from "../options/config.js";
 import type { HookReturn } from "../tools/hooks.js";
 import type { ToolInfo } from "../tools/tool.js";

@@ -16,8 +16,7 @@ import { describeTools, prepareTools, type PreparedTool, type PreparedTools } fr
 import type { AnyTool, ToolInfo } from "../tools/tool.js";
 import { messageOf, misuse } from "../util/errors.js";
 import { isObject, wellFormed } from "../util/text.js";
-import { checkAgentOptions, checkChoice, pluginLabel } from "./check-options.js";
-import type { AgentOptions } from "./options.js";
+import { checkAgentOptions, checkChoice, pluginLabel, type AgentOptions } from "./options.js";
 
 /** The options, checked and with their defaults. */
 export interface Config {

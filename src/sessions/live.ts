@@ -16,28 +16,22 @@ interface PlacedDelta {
   after: number;
 }
 
-interface LocalRuns {
+class LocalRuns {
   /** `replies` has the deltas of each agent's unfinished reply, for a follower who comes late. */
-  running: Map<string, { stop(): void; replies: Map<string, PlacedDelta[]> }>;
+  readonly running = new Map<string, { stop(): void; replies: Map<string, PlacedDelta[]> }>();
   /** They hear each delta, and undefined for a new entry or the end of a run. */
-  listeners: Listeners<PlacedDelta | undefined>;
+  readonly listeners = new Listeners<PlacedDelta | undefined>();
   /** For each session, the last of the runs that wait their turn. */
-  queues: Map<string, Promise<unknown>>;
+  readonly queues = new Map<string, Promise<unknown>>();
   /** Each stops one of those runs. */
-  waiting: Listeners;
+  readonly waiting = new Listeners();
 }
 
 // A backend may be the user's own object, with no place for a field of ours.
 const byBackend = new WeakMap<StoreBackend, LocalRuns>();
 
 export function localRunsOf(backend: StoreBackend): LocalRuns {
-  if (!byBackend.has(backend))
-    byBackend.set(backend, {
-      running: new Map(),
-      listeners: new Listeners(),
-      queues: new Map(),
-      waiting: new Listeners(),
-    });
+  if (!byBackend.has(backend)) byBackend.set(backend, new LocalRuns());
   return byBackend.get(backend)!;
 }
 
@@ -56,7 +50,7 @@ const MAX_REPLY_DELTAS = 200_000;
 export async function openForRun(session: Session, backend: StoreBackend, run: WritingRun): Promise<LogWriter> {
   const { id } = session;
   const { running, listeners } = localRunsOf(backend);
-  let writer = await (run.waitUntil ? openWhenFree(session, backend, run.waitUntil, run.stop) : session.open());
+  let writer = await (run.waitUntil ? openWhenFree(session, backend, run) : session.open());
   let stopWatching = backend.watchStop?.(id, run.stop);
   const replies = new Map<string, PlacedDelta[]>();
   running.set(id, { stop: run.stop, replies });
@@ -101,13 +95,9 @@ export async function openForRun(session: Session, backend: StoreBackend, run: W
 /** For a writer in another process. The wait is jittered, so that waiting processes do not all ask at once. */
 const RETRY_MS = 150;
 
-function openWhenFree(
-  session: Session,
-  backend: StoreBackend,
-  signal: AbortSignal,
-  turnAway: () => void,
-): Promise<LogWriter> {
+function openWhenFree(session: Session, backend: StoreBackend, run: WritingRun): Promise<LogWriter> {
   const { id } = session;
+  const signal = run.waitUntil!;
   const { queues, listeners, running, waiting } = localRunsOf(backend);
   const ahead = queues.get(id);
   // A delete in another process cannot reach this run. It shows in that the session has gone during the wait.
@@ -118,7 +108,7 @@ function openWhenFree(
       try {
         const writer = await session.open();
         if (!(await found) || (await find()) !== undefined) return writer;
-        turnAway();
+        run.stop();
         await writer.close();
       } catch (error) {
         if ((error as AgentError).code !== "busy") throw error;
@@ -138,7 +128,7 @@ function openWhenFree(
     () => queues.get(id) === last && queues.delete(id),
   );
   queues.set(id, last);
-  return opening.finally(waiting.add(id, turnAway));
+  return opening.finally(waiting.add(id, run.stop));
 }
 
 /** For a backend that cannot watch. */

@@ -1,6 +1,6 @@
 // Works out what a rewind takes back: for `session.rewind`, and for the views of a log.
 import { mayHaveActed, type Call } from "../log/calls.js";
-import { childPath, inPresentForm, type Entry, type ToolOutcome } from "../log/entries.js";
+import { childPath, inPresentForm, LOG_VERSION, MAIN_AGENT, type Entry, type ToolOutcome } from "../log/entries.js";
 import { applyEntry, isRewound, newFold, type Fold, type RewoundRange } from "../log/fold.js";
 
 /** A call that has acted on the world, or may have. */
@@ -13,9 +13,8 @@ export interface SideEffectCall {
 }
 
 export interface RewindPlan {
-  prompt: Entry;
-  /** The number of entries in the log. */
-  length: number;
+  /** Appending it carries the rewind out. */
+  entry: Entry;
   sideEffects: SideEffectCall[];
 }
 
@@ -55,7 +54,10 @@ export async function planRewind(
       agent,
       outcome: result?.outcome ?? "unknown",
     }));
-  return { prompt, length, sideEffects };
+  const { seq: to, savedFoldAt } = prompt;
+  const stamp = { v: LOG_VERSION, seq: length, at: Date.now(), agent: MAIN_AGENT } as const;
+  const rewind: Entry = { ...stamp, type: "session_rewound", before: promptId, to };
+  return { entry: savedFoldAt === undefined ? rewind : { ...rewind, savedFoldAt }, sideEffects };
 }
 
 export const rewoundBy = (entry: Entry): RewoundRange[] =>

@@ -1,6 +1,6 @@
 // A handle on one stored log: read it, follow it, stop its run, rewind it, label it, fork it or delete it.
 import { entryProblem } from "../log/check-entry.js";
-import { endsRun, inPresentForm, LOG_VERSION, MAIN_AGENT, type Entry, type RunEnded } from "../log/entries.js";
+import { endsRun, inPresentForm, MAIN_AGENT, type Entry, type RunEnded } from "../log/entries.js";
 import type { AgentEvent } from "../log/events.js";
 import type { LogStorage, LogWriter } from "../log/log.js";
 import { checkOptions, corruptAt, misuse, storeFailure, withStoreErrors, type AgentError } from "../util/errors.js";
@@ -14,7 +14,7 @@ import {
   type StoredSession,
 } from "./backend.js";
 import { followSession, localRunsOf, openForRun, type WritingRun } from "./live.js";
-import type { PromptsOptions, SessionPrompt } from "./prompts.js";
+import type { PromptsOptions, SessionPrompt } from "./lookups.js";
 import type { SideEffectCall } from "./rewind.js";
 
 const STOP_WAIT_MS = 2000;
@@ -54,7 +54,7 @@ export class Session {
 
   /** The prompts and notifications that no rewind has taken back, latest first. It works while a run is writing. */
   async prompts(options: PromptsOptions = {}): Promise<SessionPrompt[]> {
-    return (await import("./prompts.js")).listPrompts(this, options);
+    return (await import("./lookups.js")).listPrompts(this, options);
   }
 
   /** Whether a run is writing to the session. Undefined if none of this process is, and the backend cannot tell more. */
@@ -101,23 +101,12 @@ export class Session {
   async rewind(options: { before: string }): Promise<{ sideEffects: SideEffectCall[] }> {
     checkOptions("session.rewind", options, ["before"]);
     const { before } = options;
-    return this.#writing(async (writer) => {
+    return this.writing(async (writer) => {
       const { planRewind } = await import("./rewind.js");
       const plan = typeof before === "string" && (await planRewind(() => this.entries(0), before));
       if (!plan)
         throw misuse(`session.rewind: \`before\` must be the \`promptId\` of a prompt in session "${this.id}".`);
-      await writer.append([
-        {
-          v: LOG_VERSION,
-          seq: plan.length,
-          at: Date.now(),
-          agent: MAIN_AGENT,
-          type: "session_rewound",
-          before,
-          to: plan.prompt.seq,
-          ...(plan.prompt.savedFoldAt !== undefined && { savedFoldAt: plan.prompt.savedFoldAt }),
-        },
-      ]);
+      await writer.append([plan.entry]);
       localRunsOf(this.#backend).listeners.call(this.id, undefined);
       return { sideEffects: plan.sideEffects };
     });
@@ -125,13 +114,13 @@ export class Session {
 
   /** Undefined if the session has no entries. */
   async info(): Promise<SessionInfo | undefined> {
-    const stored = await withStoreErrors(() => this.#backend.get(this.id));
-    return stored && !isUnfinishedFork(stored) ? describeSession(this.#backend, stored) : undefined;
+    const stored = await this.#stored();
+    return stored && describeSession(this, stored);
   }
 
   /** The calls that wait for a decision or an answer. Unlike `info`, it also finds those of a live or crashed run. */
   async pending(): Promise<PendingCall[]> {
-    return (await import("./waiting-calls.js")).waitingCalls(this);
+    return (await import("./lookups.js")).waitingCalls(this);
   }
 
   /** Sets the title, the tags, or both. */
@@ -139,7 +128,7 @@ export class Session {
     checkShape("session.update", labels, { title: TEXT, tags: TEXTS });
     const { title, tags } = labels;
     if (tags?.includes(UNFINISHED_FORK)) throw misuse(`session.update: the tag "${UNFINISHED_FORK}" is reserved.`);
-    await this.#mustExist();
+    await this.mustExist();
     const changes = { ...(title !== undefined && { title }), ...(tags && { tags: [...new Set(tags)] }) };
     await withStoreErrors(() => this.#backend.update(this.id, changes));
   }
@@ -148,42 +137,7 @@ export class Session {
   async fork(id: string, options: { at?: number } = {}): Promise<Session> {
     checkOptions("session.fork", options, ["at"]);
     const fork = new Session(this.#backend, id);
-    // Forking is the way to save what comes before damage, so labels that cannot be read are left behind.
-    const { title, tags } = await this.#mustExist().catch((error: AgentError): SessionLabels => {
-      if (error.code !== "corrupt") throw error;
-      return { tags: [] };
-    });
-    const { at } = options;
-    const last = (await this.lastEntry())?.seq;
-    const wrongAt = (most?: number): AgentError =>
-      misuse(`session.fork: \`at\` must be the seq of an entry, from 0${most === undefined ? "" : ` to ${most}`}.`);
-    if (at !== undefined && (!Number.isInteger(at) || at < 0 || at > (last ?? at))) throw wrongAt(last);
-    const { writeFork } = await import("./fork.js");
-    const source = this.entries(0);
-    const deleted = `Session "${this.id}" was deleted during the fork.`;
-    async function* wanted(): AsyncGenerator<Entry> {
-      let seq = -1;
-      for await (const entry of source) {
-        yield entry;
-        if ((seq = entry.seq) === (at ?? last)) return;
-      }
-      if (at !== undefined) throw wrongAt(seq);
-      if (last !== undefined || seq < 0) throw misuse(deleted);
-    }
-    if (await fork.isUnfinishedFork())
-      await fork.#writing(async () => (await fork.isUnfinishedFork()) && this.#backend.delete(id));
-    await fork.#writing(async (writer) => {
-      if (await this.#backend.get(id)) throw misuse(`The session "${id}" already exists. Fork to a new id.`);
-      try {
-        await writeFork(wanted(), { ...(title !== undefined && { title }), tags }, writer, (labels) =>
-          this.#backend.update(id, labels),
-        );
-      } catch (error) {
-        // The first failure says more than one in cleaning up.
-        await this.#backend.delete(id).catch(() => {});
-        throw error;
-      }
-    });
+    await (await import("./lifecycle.js")).writeFork(this, fork, this.#backend, options.at);
     return fork;
   }
 
@@ -193,8 +147,8 @@ export class Session {
    */
   async delete(options: { force?: boolean } = {}): Promise<void> {
     checkShape("session.delete", options, { force: BOOLEAN });
-    if (options.force) return (await import("./force-delete.js")).forceDelete(this, this.#backend);
-    return this.#writing(() => this.#backend.delete(this.id));
+    if (options.force) return (await import("./lifecycle.js")).forceDelete(this, this.#backend);
+    return this.writing(() => this.#backend.delete(this.id));
   }
 
   /** @internal */
@@ -231,8 +185,7 @@ export class Session {
 
   /** @internal It only saves reading, so a store that cannot give it, as when the labels are damaged, is no failure. */
   async lastEntry(): Promise<Entry | undefined> {
-    const stored = await this.#backend.get(this.id).catch(() => undefined);
-    return isUnfinishedFork(stored) ? undefined : stored?.last;
+    return (await this.#stored().catch(() => undefined))?.last;
   }
 
   /** @internal Damage is for a reader of the log to report. */
@@ -242,13 +195,20 @@ export class Session {
     );
   }
 
-  async #mustExist(): Promise<SessionInfo> {
-    const info = await this.info();
-    if (!info) throw misuse(`There is no session "${this.id}". It exists once a run has written to it.`);
-    return info;
+  async #stored(): Promise<StoredSession | undefined> {
+    const stored = await withStoreErrors(() => this.#backend.get(this.id));
+    return isUnfinishedFork(stored) ? undefined : stored;
   }
 
-  async #writing<T>(work: (writer: LogWriter) => Promise<T>): Promise<T> {
+  /** @internal */
+  async mustExist(): Promise<StoredSession> {
+    const stored = await this.#stored();
+    if (!stored) throw misuse(`There is no session "${this.id}". It exists once a run has written to it.`);
+    return stored;
+  }
+
+  /** @internal */
+  async writing<T>(work: (writer: LogWriter) => Promise<T>): Promise<T> {
     const writer = await this.open();
     return withStoreErrors(() => work(writer).finally(() => writer.close()));
   }
@@ -271,14 +231,16 @@ export interface SessionInfo extends SessionLabels {
   pending?: PendingCall[];
 }
 
-export async function describeSession(backend: StoreBackend, stored: StoredSession): Promise<SessionInfo> {
-  const { id, title, tags, last } = stored;
+export async function describeSession(
+  session: Session,
+  { id, title, tags, last }: StoredSession,
+): Promise<SessionInfo> {
   // Damage further back is for a reader of the log to report, and must not fail a whole list.
-  const latest = isDenial(last) ? await lastBeforeDenials(backend, stored).catch(() => last) : last;
+  const latest = isDenial(last) ? await lastBeforeDenials(session, last).catch(() => last) : last;
   const status = statusAfter(latest);
   // Programs poll a live session, and that must stay cheap.
   const mayWait = !["done", "paused", "unfinished"].includes(status);
-  const pending = "pending" in latest ? latest.pending : mayWait ? await new Session(backend, id).pending() : [];
+  const pending = "pending" in latest ? latest.pending : mayWait ? await session.pending() : [];
   return {
     id,
     ...(title !== undefined && { title }),
@@ -298,10 +260,10 @@ function statusAfter(entry: Entry): SessionInfo["status"] {
 const isDenial = (entry: Entry): boolean => inPresentForm(entry).type === "prompt_denied";
 
 /** The entries of a denied prompt hold only state, so the session stands as it did before them. */
-async function lastBeforeDenials(backend: StoreBackend, { id, last }: StoredSession): Promise<Entry> {
+async function lastBeforeDenials(session: Session, last: Entry): Promise<Entry> {
   for (let back = 2; ; back *= 4) {
     let found: Entry | undefined;
-    for await (const entry of backend.read(id, Math.max(0, last.seq - back)))
+    for await (const entry of session.entries(Math.max(0, last.seq - back)))
       if (entry.seq < last.seq && !isDenial(entry)) found = entry;
     if (found || back >= last.seq) return found ?? last;
   }

@@ -75,7 +75,9 @@ export function createStore(backend: StoreBackend): Store {
         if (page.length < wanted) break;
         after = { at: page.at(-1)!.last.at, id: page.at(-1)!.id };
       }
-      const sessions = await Promise.all(found.slice(0, limit).map((stored) => describeSession(backend, stored)));
+      const sessions = await Promise.all(
+        found.slice(0, limit).map((stored) => describeSession(new Session(backend, stored.id), stored)),
+      );
       const last = sessions.at(-1);
       return {
         sessions,

@@ -1,6 +1,6 @@
 // The captured tool lists, and the queries that were written for them.
 import { readFileSync } from "node:fs";
-import type { Searchable } from "../../../src/features/find-tools.js";
+import type { Searchable } from "../../../src/features/deferred.js";
 
 interface Server {
   id: string;

@@ -1,5 +1,5 @@
 // Asks `find_tools` each query, and notes where the first right tool comes.
-import { findToolsTool } from "../../../src/features/find-tools.js";
+import { findToolsTool } from "../../../src/features/deferred.js";
 import type { ToolReference } from "../../../src/messages/tool-references.js";
 import type { Queries, RealTool } from "./data.js";
 

@@ -2,8 +2,7 @@
 import { BuiltInCompactor } from "../../compactor/compactor.js";
 import type { Limits } from "../../guards/fuses.js";
 import type { RequestFields } from "../../model/request.js";
-import { pluginLabel } from "../../options/check-options.js";
-import type { AgentOptions, Prompt } from "../../options/options.js";
+import { pluginLabel, type AgentOptions, type Prompt } from "../../options/options.js";
 import type { OutputOption } from "../../tools/output.js";
 import type { PreparedTools } from "../../tools/prepare.js";
 import { subagentOptionsOf } from "../../tools/subagent.js";

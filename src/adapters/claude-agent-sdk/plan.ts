@@ -2,9 +2,8 @@
 import { triggerTokensFor } from "../../compactor/gauge.js";
 import { resolveLimits, type Limits } from "../../guards/fuses.js";
 import { maxTokensOf, type ModelChoice } from "../../model/request.js";
-import { checkAgentOptions } from "../../options/check-options.js";
 import { allTools, chooseModel, requirePrices, systemBlocks } from "../../options/config.js";
-import type { AgentOptions, Prompt } from "../../options/options.js";
+import { checkAgentOptions, type AgentOptions, type Prompt } from "../../options/options.js";
 import { finalTool } from "../../tools/output.js";
 import { prepareTools, type PreparedTool } from "../../tools/prepare.js";
 import { AgentError, misuse } from "../../util/errors.js";

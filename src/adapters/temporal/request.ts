@@ -1,5 +1,5 @@
 // Checks a request, and turns it into what Temporal stores and back.
-import { isPrompt } from "../../options/check-options.js";
+import { isPrompt } from "../../options/options.js";
 import { decisionEntry } from "../../tools/approvals.js";
 import { errorResult } from "../../tools/execute.js";
 import { ToolError } from "../../tools/tool.js";

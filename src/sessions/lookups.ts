@@ -1,8 +1,11 @@
-// Lists a session's prompts from the end of its log.
+// Answers from the end of a log what its last entry does not say: which prompts it has, and which calls wait.
 import { MAIN_AGENT, opensRound, type Entry, type MessageAdded } from "../log/entries.js";
+import { asPending, conversationOf, openCallsBelow, rootCallOf } from "../log/fold.js";
+import { Log } from "../log/log.js";
 import type { Block } from "../messages/messages.js";
-import { misuse } from "../util/errors.js";
+import { misuse, type AgentError } from "../util/errors.js";
 import { checkShape, isText, shape, wholeNumber } from "../util/shapes.js";
+import type { PendingCall } from "../util/work.js";
 import type { Session } from "./session.js";
 
 export interface PromptsOptions {
@@ -39,14 +42,8 @@ export async function listPrompts(session: Session, options: PromptsOptions): Pr
   const wanted = new Set(seqs);
   for await (const entry of session.entries(seqs[0]!)) {
     if (!wanted.delete(entry.seq) || !isPrompt(entry)) continue;
-    const { promptId, seq, at, content } = entry;
-    page.push({
-      ...(promptId !== undefined && { promptId }),
-      seq,
-      at,
-      content,
-      ...(entry.notification && { notification: true }),
-    });
+    const { promptId, seq, at, content, notification } = entry;
+    page.push({ ...(promptId !== undefined && { promptId }), seq, at, content, ...(notification && { notification }) });
     if (wanted.size === 0) break;
   }
   return page.reverse();
@@ -69,4 +66,27 @@ async function findPage(session: Session, { limit = 50, before = Infinity }: Pro
     const seqs = found.flatMap(({ seq }) => (seq < (end ?? 0) ? seq : [])).slice(-limit);
     if (seqs.length === limit || from === 0) return seqs;
   }
+}
+
+/** A run that has not ended may be asking `onApproval` about its reply's calls, so there only detached calls count. */
+export async function waitingCalls(session: Session): Promise<PendingCall[]> {
+  const log = new Log();
+  try {
+    await log.open({
+      id: session.id,
+      // Nothing is appended, so the session is not locked.
+      open: async () => ({ append: async () => {}, close: async () => {} }),
+      entries: (from) => session.entries(from),
+      lastEntry: () => session.lastEntry(),
+    });
+  } catch (error) {
+    // Damage is for a reader of the log to report, and must not fail a whole list.
+    if ((error as AgentError).code === "corrupt") return [];
+    throw error;
+  }
+  const { fold } = log;
+  const hasEnded = conversationOf(fold, MAIN_AGENT).runSeq === undefined;
+  return openCallsBelow(fold)
+    .filter((call) => call.waitsFor && (hasEnded || rootCallOf(fold, call).standIn !== undefined))
+    .map(asPending);
 }
