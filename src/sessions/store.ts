@@ -40,6 +40,9 @@ export interface Store {
   readonly backend: StoreBackend;
 }
 
+/** A list reads the log of a session whose last entry does not say which calls wait. That holds a file or a connection. */
+const LOGS_READ_AT_ONCE = 8;
+
 const METHOD = required(FUNCTION);
 const METHODS = { open: METHOD, read: METHOD, get: METHOD, list: METHOD, update: METHOD, delete: METHOD };
 const OPTIONAL_METHODS = { watch: FUNCTION, isLive: FUNCTION, requestStop: FUNCTION, watchStop: FUNCTION };
@@ -75,8 +78,9 @@ export function createStore(backend: StoreBackend): Store {
         if (page.length < wanted) break;
         after = { at: page.at(-1)!.last.at, id: page.at(-1)!.id };
       }
-      const sessions = await Promise.all(
-        found.slice(0, limit).map((stored) => describeSession(new Session(backend, stored.id), stored)),
+      const { default: pLimit } = await import("p-limit");
+      const sessions = await pLimit(LOGS_READ_AT_ONCE).map(found.slice(0, limit), (stored) =>
+        describeSession(new Session(backend, stored.id), stored),
       );
       const last = sessions.at(-1);
       return {
