@@ -3,11 +3,10 @@ import { sanitizeError } from "../guards/sanitize.js";
 import type { Agent, Feature } from "../loop/agent.js";
 import { blocksOf, type Message } from "../messages/messages.js";
 import { apiMessageOf, fieldsOf, threadProblem } from "../model/api-errors.js";
-import type { Attempt, Remedy } from "../model/call.js";
+import type { Attempt, Fault } from "../model/call.js";
 import { promptTokens, type ApiUsage } from "../model/cost.js";
 import type { Reply } from "../model/reply.js";
 import type { Request } from "../model/request.js";
-import type { Warn } from "../util/work.js";
 
 const BETA = "message-threads-2026-08-12";
 /** How many blocks before a marker the prompt cache looks. A run of calls or of results counts as one. */
@@ -77,14 +76,9 @@ export class Threads implements Feature {
     this.#held = { id: reply.id, rewrites, length: messages.length };
   }
 
-  readonly remedy: Remedy<Attempt> = ({ cause }, attempt, agent) => {
-    if (cause !== undefined && this.#recoversFrom(cause, agent.warn)) attempt.waitMs = 0;
-    return attempt.waitMs === 0;
-  };
-
-  /** Whether the error was the thread's, so that sending the whole history will cure it. */
-  #recoversFrom(error: unknown, warn: Warn): boolean {
-    if (!this.#sent) return false;
+  /** If the error was the thread's, sending the whole history cures it. */
+  remedy({ cause: error }: Fault, attempt: Attempt, { warn }: Agent): boolean {
+    if (error === undefined || !this.#sent) return false;
     const isContinue = this.#sent === "continue";
     // The next reply may be to a request that was not made here.
     this.#sent = undefined;
@@ -94,9 +88,10 @@ export class Threads implements Feature {
       (isContinue && this.#unproven && /tool_use_id|tool_result/.test(apiMessageOf(error)));
     const problem = isIgnored ? "unsupported" : threadProblem(error);
     // The paths in a rejection can be trusted only if the whole history was sent.
-    if (!problem) return isContinue && "paths" in Object(fieldsOf(error).details);
-    this.#isOff = problem === "unsupported" || !isContinue || ++this.#losses >= MAX_LOSSES;
+    if (!problem && !(isContinue && "paths" in Object(fieldsOf(error).details))) return false;
+    if (problem) this.#isOff = problem === "unsupported" || !isContinue || ++this.#losses >= MAX_LOSSES;
     if (this.#isOff) warn("threads_off", `The rest of this run uploads its whole history: ${sanitizeError(error)}`);
+    attempt.waitMs = 0;
     return true;
   }
 

@@ -221,8 +221,6 @@ const UNRESPONSIVE = "The store did not answer after the run was stopped, so its
  * The session is freed once that write has ended.
  */
 export function stoppableStore(storage: LogStorage, stopped: AbortSignal, warn: Warn): LogStorage {
-  // Reading takes a step for each entry. With this watcher, the steps need not add and remove a listener each.
-  onAbort(stopped, () => {});
   /** `giveUp` frees what a step that fails or hangs may still hold, such as a file or a connection. */
   function unlessHung<T>(step: Promise<T>, giveUp?: () => Promise<unknown> | undefined): Promise<T> {
     return new Promise<T>((resolve, reject) => {
