@@ -78,7 +78,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
   // The last results are in no prompt cache yet, so clipping them for the summary request costs no cache hit.
   // Clipping any earlier result would also void the thinking that follows it.
   const asSent = withoutOpenServerCalls(conversation.messages);
-  const lastReply = Math.max(0, afterLastReply(asSent) - 1);
+  const lastReply = lastReplyIn(asSent);
   const clipped = clipToFit(asSent.slice(lastReply), triggerTokens / 2, countTokens);
   const toSummarize = clipped ? [...asSent.slice(0, lastReply), ...clipped] : asSent;
   const summaryJob = {
@@ -101,7 +101,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
   const usualTokens = freeTokens * SHARES.messages;
   const isSpare = !config.features.some((feature) => feature.carry);
   const spareTokens = isSpare ? Math.max(0, freeTokens * SHARES.spare - carried.optionalTokens) : 0;
-  const unreadTokens = countTokens(messages.slice(lastReply)) - carried.unseenTokens;
+  const unreadTokens = countTokens(messages.slice(lastReplyIn(messages))) - carried.unseenTokens;
   const job: CompactionJob = {
     messages: structuredClone(carried.withoutOversized),
     trigger,
@@ -147,6 +147,8 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
     messages: shortened,
   });
 }
+
+const lastReplyIn = (messages: readonly Message[]): number => Math.max(0, afterLastReply(messages) - 1);
 
 function warnOfLost({ conversation, warn }: Agent, lost: readonly Block[]): void {
   const notices = lost.filter(noticeTest(conversation)).length;

@@ -1,9 +1,9 @@
 // What a compaction must never erase: the task, the newest exchange, unseen words and the trace of a side effect.
 import { compactor, memoryStore } from "fuseloop";
 import { describe, expect, test } from "vitest";
-import { assistant, blocks, calls, finish, notices, play, png, spyTool, start, text, user } from "../support.js";
+import { assistant, blocks, calls, finish, gate, notices, play, png, spyTool, start, text, user } from "../support.js";
 import { agent, compactions, file, history, isSummary, json, model, reader, summaryRequests } from "./support.js";
-import { TASK, terse, textsOf, TRIGGER, turnRequests, upTo, wordy, work } from "./support.js";
+import { acting, resultOf, TASK, terse, textsOf, TRIGGER, turnRequests, upTo, wordy, work } from "./support.js";
 
 const codes = ({ warnings }) => warnings.map(({ code }) => code);
 const answers = () => model(() => "Done.");
@@ -151,4 +151,18 @@ test("results that the model has yet to read get the room that nothing else need
   expect(result.compactions).toBe(1);
   // The usual share of the trigger comes to fewer than 2,000 characters of this file.
   expect(blocks(result, "tool_result").at(-1).content.length).toBeGreaterThan(2500);
+});
+
+test("unread results get that room also after a call that ran in the background", async () => {
+  const turnEnded = gate();
+  const build = spyTool("build", { background: true, readOnly: true }, () => turnEnded.opened.then(() => "Built."));
+  const script = acting(function* () {
+    yield calls("build");
+    turnEnded.open();
+    yield "I wait.";
+    yield terse(1);
+  });
+  const { result } = await work(script, { tools: [reader(() => file(1, 25_000)), build] });
+  expect(result.compactions).toBe(1);
+  expect(resultOf(result, "call_1").length).toBeGreaterThan(2500);
 });
