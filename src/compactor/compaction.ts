@@ -49,7 +49,7 @@ export class Compaction {
     if (!this.isPossible) return false;
     if (report?.window) this.#reportedWindows.set(report.model, report.window);
     const measured = report?.tokens ? { length: conversation.messages.length, tokens: report.tokens } : undefined;
-    this.#requested = { trigger: "overflow", measured };
+    this.#requested = { ...this.#requested, trigger: "overflow", measured };
     return true;
   }
 

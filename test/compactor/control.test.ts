@@ -191,3 +191,20 @@ test.each([{ maxTokens: 0 }, { maxTokens: "80k" }, { model: 4 }, { instructions:
     expect(() => compactor(options)).toThrow(Object.keys(options)[0]);
   },
 );
+
+test("the instructions of a compaction that was put off reach the one that an overflow forces", async () => {
+  const rejected = (message) => ({ error: { status: 400, message } });
+  const script = model(
+    (n) => (n === 1 ? rejected("prompt is too long") : "Done."),
+    (n) => (n === 1 ? rejected("No.") : "<summary>Read.</summary>"),
+  );
+  const compact = { instructions: "Keep every order number." };
+  const { api, events } = await work(script, {
+    messages: history(12),
+    prompt: "Go on.",
+    compact,
+    compactor: compactor(),
+  });
+  expect(compactions(events)).toMatchObject([{ trigger: "overflow" }]);
+  expect(summaryRequests(api).map((request) => json(request).includes(compact.instructions))).toEqual([true, true]);
+});
