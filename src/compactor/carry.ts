@@ -1,5 +1,5 @@
-// Carries the task, the user's words, notifications, waiting calls and `keep` results through a compaction, whatever
-// the compactor left out.
+// What no shorter history may lose. Finds the task, the user's words, notifications, waiting calls and `keep` results,
+// and carries them through a compaction, whatever the compactor left out.
 import { isDone, noticeTest, openCalls, type Conversation } from "../log/conversation.js";
 import {
   allTraces,
@@ -61,7 +61,7 @@ export type Room = { budget: number; countTokens(blocks: readonly Block[]): numb
 export type Kept = { messages: Message[]; pairs: Pair[] };
 
 /** The parts of a history that its shortened form must hold. */
-export interface Carried {
+interface Carried {
   /** The size of what is carried whatever the budget, and the part of that which lies in the last exchange. */
   requiredTokens: number;
   unseenTokens: number;
@@ -147,7 +147,7 @@ export async function carriedOf(
       if (isResult(block)) return wholeById.get(block.tool_use_id) ?? block;
       return isNotice(block) && isFromCompaction(block) ? undefined : block;
     });
-    return body.length > 0 && history.at(-1)?.role !== "assistant" ? endingOnUser(body, "Go on with the task.") : body;
+    return body.length > 0 && history.at(-1)?.role !== "assistant" ? endingOnUser(body) : body;
   }
 
   function addTo({ summary, messages }: Compacted, budget: number, searches: readonly Pair[] = []): Message[] {

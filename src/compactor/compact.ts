@@ -1,4 +1,4 @@
-// One compaction: runs the compactor on the history, adds what code carries, and logs the new history.
+// One compaction: runs the compactor on the history, checks its output, adds what code carries, and logs the new history.
 import { windowLimitReached } from "../guards/fuses.js";
 import { runUserCode, Stop } from "../guards/stop.js";
 import { noticeTest } from "../log/conversation.js";
@@ -20,12 +20,7 @@ import {
   type Message,
 } from "../messages/messages.js";
 import { normalizeHistory, type OnProblem } from "../messages/normalize.js";
-import {
-  openServerCalls,
-  SERVER_CALL_CUT_OFF,
-  withoutServerCalls,
-  withServerSummariesAsText,
-} from "../messages/server-work.js";
+import { openServerCalls, SERVER_CALL_CUT_OFF, withoutServerCalls } from "../messages/server-work.js";
 import type { ModelChoice } from "../model/request.js";
 import { AgentError, misuse } from "../util/errors.js";
 import { attempt, isObject, plural, safeSlice } from "../util/text.js";
@@ -33,7 +28,16 @@ import { carriedOf } from "./carry.js";
 import type { Compacted, CompactionJob, Compactor, CompactorOptions } from "./compactor.js";
 import { calibrate, estimateRead, estimateSetup, MAX_SHARE_AFTER } from "./gauge.js";
 import { earlierSummary, fallbackSummary, summarize } from "./summary.js";
-import { clipToFit, cutPoints, endingOnUser, findGone, latestThatFit, shrink, stubResults } from "./trim.js";
+import {
+  clipToFit,
+  cutPoints,
+  endingOnUser,
+  findGone,
+  latestThatFit,
+  shrink,
+  stubResults,
+  withServerSummariesAsText,
+} from "./trim.js";
 
 /** Shares of the token budget that is left after the system prompt, tools and task. */
 const SHARES = { messages: 0.42, carried: 0.3, spare: 0.26, summary: 0.2 };
@@ -45,7 +49,7 @@ const LATEST_SHARE = 0.15;
 /** Stubs lose the prompt cache just as a summary does, so they must shrink the context to this share to be worth it. */
 const STUBS_MUST_REACH = 0.3;
 
-export interface CompactionPlan {
+interface CompactionPlan {
   trigger: CompactionTrigger;
   choice: ModelChoice;
   tokens: number;
@@ -99,8 +103,8 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
   };
   // The model asked for the last results and has not read them, so they get the room that the carried parts do not need.
   const usualTokens = freeTokens * SHARES.messages;
-  const isSpare = !config.features.some((feature) => feature.carry);
-  const spareTokens = isSpare ? Math.max(0, freeTokens * SHARES.spare - carried.optionalTokens) : 0;
+  const carriers = config.features.filter((feature) => feature.carry);
+  const spareTokens = carriers.length > 0 ? 0 : Math.max(0, freeTokens * SHARES.spare - carried.optionalTokens);
   const unreadTokens = countTokens(messages.slice(lastReplyIn(messages))) - carried.unseenTokens;
   const job: CompactionJob = {
     messages: structuredClone(carried.withoutOversized),
@@ -128,7 +132,7 @@ export async function compact(agent: Agent, compactor: Compactor, plan: Compacti
   const summary = fitSummary(output, freeTokens * SHARES.summary, count);
   const kept = withServerSummariesAsText(output.messages);
   let shortened = carried.addTo({ messages: kept, summary }, freeTokens * SHARES.carried);
-  for (const feature of config.features.filter((one) => one.carry)) {
+  for (const feature of carriers) {
     const budget = Math.min(maxTokens - countTokens(shortened), freeTokens * MAX_SHARE_OF_FEATURE);
     const added = feature.carry!(messages, kept, { budget, countTokens: count }, agent);
     shortened = carried.addTo({ messages: added.messages, summary }, freeTokens * SHARES.carried, added.pairs);
@@ -199,34 +203,6 @@ function fitSummary({ summary }: Compacted, budget: number, count: (blocks: Bloc
   return `${safeSlice(summary, 0, half)}\n[…]\n${safeSlice(summary, summary.length - half)}`.toWellFormed();
 }
 
-/** The built-in compactor. */
-export async function stubOrSummarize(
-  job: CompactionJob,
-  { instructions, model }: CompactorOptions,
-): Promise<Compacted> {
-  const { messages, targetTokens, countTokens } = job;
-  const points = cutPoints(messages);
-  // With no reply there is nothing to summarise. The loop carries as many of the user's words as fit.
-  if (points.length === 0) return { messages: [] };
-  // The last exchange always stays, and the older half of them never does.
-  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
-  const start = Math.min(Math.max(fitting, points[Math.floor(points.length / 2)]!), points.at(-1)!);
-  const old = messages.slice(0, start);
-  const latest = shrink(messages.slice(start), targetTokens, countTokens);
-
-  const stubbed = [...stubResults(old), ...latest];
-  const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
-  const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
-  // Results can be recalled, but what the latest replies lose is gone unless a summary tells of it.
-  const replies = (some: readonly Message[]): Message[] => some.filter(({ role }) => role === "assistant");
-  const repliesAreWhole = countTokens(replies(latest)) === countTokens(replies(messages.slice(start)));
-  if (stubsSuffice && repliesAreWhole && job.trigger !== "manual") return { messages: stubbed };
-
-  const all = [instructions, job.instructions].filter(Boolean).join("\n");
-  const summary = await job.summarize({ instructions: all, model });
-  return { messages: latest, summary: summary ?? fallbackSummary(repliesAreWhole ? old : messages) };
-}
-
 /** A compactor's output replaces the history for good, so it is checked first. Harmless flaws are mended. */
 function validateCompacted(output: Compacted, before: readonly Message[], onProblem: OnProblem): Compacted {
   // A compactor is not to blame for the flaws of a stored history. If the API minds them, smaller histories are tried.
@@ -285,3 +261,31 @@ const resultsOf = (messages: readonly Message[]): [id: string, content: string][
   messages
     .flatMap(blocksOf)
     .flatMap((block) => (block.type === "tool_result" ? [[block.tool_use_id, JSON.stringify(block.content)]] : []));
+
+/** The built-in compactor. */
+export async function stubOrSummarize(
+  job: CompactionJob,
+  { instructions, model }: CompactorOptions,
+): Promise<Compacted> {
+  const { messages, targetTokens, countTokens } = job;
+  const points = cutPoints(messages);
+  // With no reply there is nothing to summarise. The loop carries as many of the user's words as fit.
+  if (points.length === 0) return { messages: [] };
+  // The last exchange always stays, and the older half of them never does.
+  const fitting = latestThatFit(messages, targetTokens * LATEST_SHARE, countTokens);
+  const start = Math.min(Math.max(fitting, points[Math.floor(points.length / 2)]!), points.at(-1)!);
+  const old = messages.slice(0, start);
+  const latest = shrink(messages.slice(start), targetTokens, countTokens);
+
+  const stubbed = [...stubResults(old), ...latest];
+  const left = job.tokens - (countTokens(messages) - countTokens(stubbed));
+  const stubsSuffice = left <= job.tokens * STUBS_MUST_REACH && countTokens(stubbed) <= targetTokens;
+  // Results can be recalled, but what the latest replies lose is gone unless a summary tells of it.
+  const replies = (some: readonly Message[]): Message[] => some.filter(({ role }) => role === "assistant");
+  const repliesAreWhole = countTokens(replies(latest)) === countTokens(replies(messages.slice(start)));
+  if (stubsSuffice && repliesAreWhole && job.trigger !== "manual") return { messages: stubbed };
+
+  const all = [instructions, job.instructions].filter(Boolean).join("\n");
+  const summary = await job.summarize({ instructions: all, model });
+  return { messages: latest, summary: summary ?? fallbackSummary(repliesAreWhole ? old : messages) };
+}

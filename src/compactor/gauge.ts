@@ -140,11 +140,11 @@ const MAX_SLICES = 250;
 /** Counting a whole context takes up to a second, so it lets other work run this often. */
 const BUSY_MS = 10;
 
-export type Tokenizer = (texts: readonly string[]) => Promise<number>;
+type Tokenizer = (texts: readonly string[]) => Promise<number>;
 
 let loading: Promise<Tokenizer | undefined> | undefined;
 
-/** Counts cl100k tokens. Undefined in a bundle that has no tiktoken beside it. */
+/** Counts cl100k tokens with tiktoken. Undefined in a bundle that has no tiktoken beside it. */
 export function loadTokenizer(): Promise<Tokenizer | undefined> {
   return (loading ??= load().catch(() => undefined));
 }

@@ -52,7 +52,7 @@ export function* smallerHistories(
   // The list leaves out the calls' inputs, because one of those may be what the API rejects.
   const listBesides = (kept: Message[]): string => listSideEffects(conversation, tools, kept, { withInputs: false });
 
-  const noMedia = withoutMedia(whole, isNewest)?.messages ?? whole;
+  const noMedia = replaceMedia(whole, ({ block }) => !isNewest(block) && REFUSED)?.messages ?? whole;
   const noResults = withoutResults(noMedia, isStandIn);
   const answered = withoutUnanswered(noResults, mustStay);
   const task = openingOf(answered, isNotice);
@@ -84,7 +84,7 @@ export function* smallerHistories(
     ["without what followed the last reply", () => withoutUnanswered(whole, mustStay)],
     ["without earlier images, documents and thinking", () => noMedia],
     ["without the results of calls, earlier media and thinking", () => noResults],
-    ["with only the user's answered messages and the calls", () => withOnlyOurCalls()],
+    ["with only the user's answered messages and the calls", withOnlyOurCalls],
     ["with only the user's answered messages and a list of side effects", () => startingAt(undefined, () => true)],
     [
       "with only the task, the last exchange and a list of side effects",
@@ -185,10 +185,6 @@ export function withoutOldMedia(
 /** For a prompt that is still too long after a compaction. What the user sent is never taken. */
 export const withoutResultMedia = (messages: readonly Message[]): LessMedia | undefined =>
   replaceMedia(messages, ({ callId }) => callId !== undefined && TOO_LARGE);
-
-/** Drops all media but the blocks that `stays` picks. */
-const withoutMedia = (messages: readonly Message[], stays: (block: Block) => boolean): LessMedia | undefined =>
-  replaceMedia(messages, ({ block }) => !stays(block) && REFUSED);
 
 /** Puts words in the place of each image or document that `wordsFor` has some for. Undefined if it has none. */
 function replaceMedia(

@@ -14,11 +14,11 @@ import {
   type Message,
   type ResultBlock,
 } from "../messages/messages.js";
-import { trackServerCalls } from "../messages/server-work.js";
+import { isServerSummary, trackServerCalls } from "../messages/server-work.js";
 import { excerpt, resultText } from "../tools/clip.js";
 import { shorten } from "../util/text.js";
 
-export type Counter = (messages: readonly Message[]) => number;
+type Counter = (messages: readonly Message[]) => number;
 
 /** A call, ours or the server's, and its result. */
 export type Pair = { call: Block & { id: string }; result: Block };
@@ -39,9 +39,19 @@ export function pairsIn(messages: readonly Message[]): Pair[] {
 }
 
 /** A history that ends on a reply would be a prefill, so it gets a notice with this text. */
-export function endingOnUser(messages: Message[], text: string): Message[] {
+export function endingOnUser(messages: Message[], text = "Go on with the task."): Message[] {
   const last = messages.at(-1);
   return last && last.role !== "assistant" ? messages : [...messages, message("user", [notice(text)])];
+}
+
+/** For a history that we have compacted. A `compaction` block would hide the task and the summary that go before it. */
+export function withServerSummariesAsText(messages: readonly Message[]): Message[] {
+  const plain = mapBlocks(messages, (block, role) =>
+    block.type === "compaction" && block.content ? (role === "assistant" ? textBlock : notice)(block.content) : block,
+  );
+  const last = messages.at(-1);
+  const wouldPrefill = last?.role === "assistant" && blocksOf(last).slice(-1).some(isServerSummary);
+  return wouldPrefill ? endingOnUser(plain) : plain;
 }
 
 /** Where the history can be cut: before a reply that depends on no earlier one. */

@@ -18,7 +18,7 @@ import {
   type ResultContent,
 } from "../messages/messages.js";
 import { resultBlock } from "../messages/normalize.js";
-import { isFailure, isServerSideEffect } from "../messages/server-work.js";
+import { isFailure, isServerCall, isServerSideEffect } from "../messages/server-work.js";
 import type { ToolsetInput } from "../tools/tool.js";
 import { attempt, isObject, shorten } from "../util/text.js";
 import { mayHaveActed, newCall, type Call } from "./calls.js";
@@ -81,9 +81,6 @@ export const SIDE_EFFECTS_HEADING =
 
 type Traces = Pick<Conversation, "traces" | "earlierCalls">;
 
-const isAnyCall = (block: Block): block is Extract<Block, { type: `${string}tool_use` }> =>
-  /^(server_|mcp_)?tool_use$/.test(block.type);
-
 /** With those of the calls whose results the model has yet to get. */
 export const allTraces = ({ traces = [], serverCalls = [], calls = new Map() }: Partial<Conversation>): Trace[] => [
   ...traces,
@@ -92,7 +89,7 @@ export const allTraces = ({ traces = [], serverCalls = [], calls = new Map() }: 
 ];
 
 export const callIdsIn = (messages: readonly Message[]): Set<string> =>
-  new Set(messages.flatMap(blocksOf).flatMap((block) => (isAnyCall(block) ? block.id : [])));
+  new Set(messages.flatMap(blocksOf).flatMap((block) => (isCall(block) || isServerCall(block) ? block.id : [])));
 
 /** After a rewrite. A call that has left the messages keeps only its effect, and the oldest of those become counts. */
 export function boundedTraces({ traces, earlierCalls, messages, waiting }: Conversation): Traces {
@@ -190,7 +187,8 @@ export function tracesIn(messages: readonly Message[]): Traces {
   const blocks = messages.flatMap(blocksOf);
   const results = new Map(blocks.flatMap((block) => ("tool_use_id" in block ? [[block.tool_use_id, block]] : [])));
   const inputs = new Map<string, unknown>();
-  for (const block of blocks.filter(isAnyCall).filter((call) => isCall(call) || isServerSideEffect(call))) {
+  for (const block of blocks) {
+    if (!isCall(block) && !(isServerCall(block) && isServerSideEffect(block))) continue;
     const call = newCall("", isCall(block) ? callIn(block) : block);
     const result = results.get(call.id);
     const outcome = !result ? "unknown" : isFailure(result) ? "error" : "ok";

@@ -43,10 +43,14 @@ function normalizeBlocks(blocks: readonly Block[], onProblem?: OnProblem): Block
     }
     if (block) return block;
     const what = given.type === "image" ? "An image" : `A ${shorten(given.type, 40).toWellFormed()} block`;
-    const sentence = `${what} was left out because ${problem ?? "it is not JSON data"}.`;
-    onProblem?.(sentence);
-    return textBlock(`[${sentence}]`);
+    return leftOut(what, problem ?? "it is not JSON data", onProblem);
   });
+}
+
+/** Tells the caller, and gives the text that tells the model in the block's place. */
+function leftOut(what: string, why: string, onProblem?: OnProblem): Block {
+  onProblem?.(`${what} was left out because ${why}.`);
+  return textBlock(`[${what} was left out because ${why}.]`);
 }
 
 function normalizeResultBlock({ content, ...fields }: ResultBlock, onProblem?: OnProblem): Block {
@@ -127,11 +131,7 @@ export function normalizeHistory(history: readonly Message[], takenIds?: TakenId
     else {
       if (open.length > 0) normalized.push(message("user", answerOpenCalls([])));
       content = withoutEmpty(withoutDeclinedWork(asJson(blocksOf(original))).map(withoutCacheMarker)).map((block) => {
-        if (block.type === "document") {
-          const sentence = "A document was left out because only the user's message may hold one.";
-          onProblem?.(sentence);
-          return textBlock(`[${sentence}]`);
-        }
+        if (block.type === "document") return leftOut("A document", "only the user's message may hold one", onProblem);
         if (!isCall(block)) return block;
         const id = callIds.reserve(block.id);
         open.push({ id, originalId: block.id, toolset: block.toolset_name ?? undefined });

@@ -1,18 +1,7 @@
 // What the API does by itself inside a reply: server tools such as web search, code that calls our tools, fallbacks and
 // summaries. Each limits what may follow it in a history.
 import { isObject } from "../util/text.js";
-import { notice } from "./authors.js";
-import {
-  blocksOf,
-  isCall,
-  isResult,
-  isThinking,
-  mapBlocks,
-  message,
-  textBlock,
-  type Block,
-  type Message,
-} from "./messages.js";
+import { blocksOf, isCall, isResult, isThinking, mapBlocks, type Block, type Message } from "./messages.js";
 
 /** What the model is told once its unfinished server calls have been taken out. */
 export const SERVER_CALL_CUT_OFF = "Your server tool call was cut off. Go on with the task.";
@@ -79,7 +68,9 @@ export const isFromCode = (reply: readonly Block[]): boolean => reply.length > 0
 /** Only these end a reply that the server paused, and that it goes on with when it is sent again. */
 const PAUSED_ENDING = /^(server_tool_use|mcp_tool_use|compaction|\w+_tool_result)$/;
 
-export const isPausedReply = (reply: Message): boolean => PAUSED_ENDING.test(blocksOf(reply).at(-1)?.type ?? "");
+/** Whether a history that ends with this message has been answered. */
+export const isAnswer = (last: Message | undefined): boolean =>
+  last?.role === "assistant" && !PAUSED_ENDING.test(blocksOf(last).at(-1)?.type ?? "");
 
 /** Before a reply's last `fallback` block, the thinking and the unfinished calls of the model that declined are void. */
 export function withoutDeclinedWork(reply: readonly Block[]): Block[] {
@@ -97,16 +88,3 @@ export function sinceServerSummary(messages: readonly Message[]): readonly Messa
   const summarized = messages.findLastIndex((one) => blocksOf(one).some(isServerSummary));
   return summarized < 0 ? messages : messages.slice(summarized);
 }
-
-/** For a history that we have compacted. A `compaction` block would hide the task and the summary that go before it. */
-export function withServerSummariesAsText(messages: readonly Message[]): Message[] {
-  const plain = mapBlocks(messages, (block, role) =>
-    block.type === "compaction" && block.content ? (role === "assistant" ? textBlock : notice)(block.content) : block,
-  );
-  const last = messages.at(-1);
-  const wouldPrefill = last?.role === "assistant" && blocksOf(last).slice(-1).some(isServerSummary);
-  return wouldPrefill ? [...plain, message("user", [notice("Go on with the task.")])] : plain;
-}
-
-/** Whether a history that ends with this message has been answered. */
-export const isAnswer = (last: Message | undefined): boolean => last?.role === "assistant" && !isPausedReply(last);
