@@ -90,3 +90,11 @@ export function* readEntries(log: readonly Entry[], rewound = log.flatMap(rewoun
   const read = logReader(rewound);
   for (const stored of log) yield* read(stored);
 }
+
+/** Whether a call was taken back while it waited, by a new prompt, a stop or the model, so that nobody said no to it. */
+export function isWithdrawn({ id, decision, isKept, result }: Call, { questions }: Fold): boolean {
+  const question = questions.get(id);
+  // A call that has been approved can still wait for its answer.
+  const wasWaiting = decision ? question?.isAnswered === false : isKept || question !== undefined;
+  return Boolean(decision?.withdrawn || (wasWaiting && result?.outcome === "not_run"));
+}

@@ -5,6 +5,7 @@ import type { AgentEvent } from "../log/events.js";
 import { openCallsBelow, pendingCalls, type Fold } from "../log/fold.js";
 import { inputAsShown } from "../log/traces.js";
 import { isCall, type Block } from "../messages/messages.js";
+import { isWithdrawn } from "../sessions/rewind.js";
 import { toJson } from "../tools/render.js";
 import { attempt } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
@@ -84,7 +85,7 @@ export class CallParts {
     if (!call || (event.type === "tool_finished" && event.kept)) return;
     if (shown && (call.result || call.decision?.allowed === false)) yield this.#end(call);
     else if (shown && event.type === "tool_finished") yield progress(call.id, null);
-    // The user has to see the input that will run. This also takes the buttons away, but only in the current step.
+    // The input may have changed. This also takes the buttons away, but only in the current step.
     else if (shown?.step === this.#step && (call.phase !== "running" || call.replacement !== undefined))
       yield this.#show(call);
     // The calls that a subagent left open end with it.
@@ -97,26 +98,27 @@ export class CallParts {
       if (call.waitsFor && !this.#open.has(call.id)) yield this.#show(call, call);
   }
 
-  /** For an answer, this is the chunk that makes the client call `onToolCall`. */
-  ask(question: Question): Chunk {
+  /** For a user who may settle the call, and so sees all of its input. An answer's chunk makes the client call `onToolCall`. */
+  *ask(question: Question): Generator<Chunk> {
     const { callId: toolCallId, name: toolName, input, needs } = question.call;
-    return needs
-      ? { type: "tool-input-available", toolCallId, toolName, input, providerExecuted: false }
-      : { type: "tool-approval-request", toolCallId, approvalId: approvalId(question) };
+    // For a part of an earlier step, the client would make a second one. `ReplyWriter.catchUp` has seen to that input.
+    if (needs || this.#open.get(toolCallId)?.step === this.#step)
+      yield { type: "tool-input-available", toolCallId, toolName, input, providerExecuted: !needs };
+    if (!needs) yield { type: "tool-approval-request", toolCallId, approvalId: approvalId(question) };
   }
 
-  /** Whoever is asked about a call sees all of its input. Otherwise, what a guard added is for the tool alone. */
+  /** For any user of the chat, so it leaves out what a guard added. */
   #show(shown: Call | Pick<Call, "id" | "name" | "input">, call?: Call): Chunk {
     const { id: toolCallId, name } = shown;
-    const input = "phase" in shown && !this.#fold.questions.has(toolCallId) ? inputAsShown(shown) : shown.input;
+    const input = "phase" in shown ? inputAsShown(shown) : shown.input;
     this.#open.set(toolCallId, { call, ...this.#open.get(toolCallId), step: this.#step });
     return { type: "tool-input-available", toolCallId, toolName: name, input, providerExecuted: true };
   }
 
-  #end({ id, decision, result: ended }: Call): Chunk {
+  #end(call: Call): Chunk {
+    const { id, decision, result: ended } = call;
     this.#open.delete(id);
-    if (decision ? decision.withdrawn : ended?.outcome === "not_run" && this.#fold.questions.has(id))
-      this.withdrawn.push(id);
+    if (isWithdrawn(call, this.#fold)) this.withdrawn.push(id);
     if (!ended || decision?.allowed === false) return { type: "tool-output-denied", toolCallId: id };
     return ended.outcome === "ok" ? result(id, outputOf(ended.content)) : failure(id, ended.outcome);
   }

@@ -19,7 +19,7 @@ export async function historyOf(chat: Chat, page: Page): Promise<UiMessage[]> {
   const messages: UiMessage[] = [];
   for (const round of shown) {
     const writer = new ReplyWriter(chat, round);
-    const chunks = round.entries.flatMap((entry) => writer.write(entry));
+    const chunks = await writer.catchUp(round);
     const isRunning = !writer.ending && round === last && !(await hasDied(session, length));
     for await (const chunk of writer.close(0, isRunning ? "running" : "interrupted")) chunks.push(chunk);
     if (isFromUser(round)) messages.push({ id: userMessageId(round), role: "user", parts: partsFrom(round.prompt) });

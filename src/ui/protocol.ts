@@ -7,7 +7,7 @@ export interface ChatMetadata {
   status: RunResult["status"] | "running" | "failed" | "interrupted";
   /** The ids of this message's calls that wait for someone other than the chat's user. */
   waitingForOthers: string[];
-  /** The ids of its calls that nobody decided or answered, because a new message or the model took them back. */
+  /** The ids of its calls that nobody decided or answered, because a new message, a stop or the model took them back. */
   withdrawn?: string[];
   /** With the status `limit`: which one. */
   limit?: LimitName;

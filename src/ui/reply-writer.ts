@@ -69,6 +69,18 @@ export class ReplyWriter {
     return this.#calls.questions;
   }
 
+  /** The chunks of a round's stored entries, without the first `seen` of the log. */
+  async catchUp({ entries }: Round, seen = 0): Promise<Chunk[]> {
+    const chunks = entries.flatMap((entry) => this.write(entry).filter(() => entry.seq >= seen));
+    // The reply may have gone on past the question of a background subagent, whose part a later chunk cannot change.
+    for (const { call } of this.questions) {
+      const part = chunks.findLast((chunk) => "input" in chunk && chunk.toolCallId === call.callId);
+      if (part && call.agent !== MAIN_AGENT && (await this.#chat.maySettle(call)))
+        Object.assign(part, { input: call.input });
+    }
+    return chunks;
+  }
+
   write(event: AgentEvent): Chunk[] {
     const chunks: Chunk[] = [];
     // A subagent that an earlier round started is shown there.
@@ -99,7 +111,7 @@ export class ReplyWriter {
     if (ending) yield* this.#calls.showQuestions();
     for (const question of ending ? this.questions : []) {
       if (!(await this.#chat.maySettle(question.call))) metadata.waitingForOthers.push(question.call.callId);
-      else if (question.seq >= seen) yield this.#calls.ask(question);
+      else if (question.seq >= seen) yield* this.#calls.ask(question);
     }
     if (ending?.answer !== undefined && this.#nextSeq > seen)
       yield { type: "data-output", data: await this.#outputOf(ending.answer) };

@@ -31,12 +31,8 @@ export function streamReply(chat: Chat, { round, seen = 0, events, logLength }: 
   return streamResponse(async function* (signal) {
     const writer = new ReplyWriter(chat, round);
     // The first chunk makes a message, so all are held until it is known that the round has one.
-    const held = [startChunk(replyId(round))];
+    const held = [startChunk(replyId(round)), ...(await writer.catchUp(round, seen))];
     let hasMessage = isShown(round);
-    for (const entry of round.entries) {
-      const chunks = writer.write(entry);
-      if (entry.seq >= seen) for (const chunk of chunks) held.push(chunk);
-    }
     if (hasMessage) yield* held.splice(0);
     const isOpen = !writer.ending && logLength !== undefined;
     for await (const event of events ??

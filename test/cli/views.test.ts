@@ -2,6 +2,7 @@
 import { Writable } from "node:stream";
 import { subagent, tool } from "fuseloop";
 import { printProgress } from "fuseloop/node";
+import { chatHandler } from "fuseloop/ui";
 import { parseHTML } from "linkedom";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -10,7 +11,8 @@ import { discardLabel } from "../../src/node/progress/wording.js";
 import { calls, gate, MODEL, never, settle, spyTool, start } from "../support.js";
 import { CONTROLS, newStore } from "./support.js";
 
-const ask = tool({ name: "ask", description: "Asks.", input: z.looseObject({}), answer: z.string() });
+const ASK = { name: "ask", description: "Asks.", input: z.looseObject({}), answer: z.string() };
+const ask = tool(ASK);
 
 const pageOf = async (part) => {
   const { document } = parseHTML(await tracePage({ id: "s" }, part));
@@ -28,7 +30,7 @@ async function views(...runs) {
   const entries = await session.read();
   const { stdout: shown } = await cli("show", "s");
   expect(live + shown).not.toMatch(CONTROLS);
-  return { live, shown, both: [live, shown], entries, page: await pageOf(entries) };
+  return { live, shown, both: [live, shown], entries, session, page: await pageOf(entries) };
 }
 
 test("a pause says which calls need an answer and which an approval, and why", async () => {
@@ -385,8 +387,34 @@ test.each([
   ["a new prompt", ["Fine."], {}],
   ["the model", [calls({ name: "stop_task", input: { id: "p" } }), "Fine.", "Fine."], { whenPaused: "keep" }],
 ])("a call that %s withdrew was not denied, and has not failed", async (_, script, options) => {
-  const { shown, page } = await views(asksToPay, [script, { ...gated, ...options }]);
-  expect(shown).toContain("< pay withdrawn");
+  const { both, page } = await views(asksToPay, [script, { ...gated, ...options }]);
+  for (const text of both) expect(text).toContain("< pay withdrawn");
   expect(page(".call .badge")).toContain("withdrawn");
   expect(page(".landmarks summary").join()).not.toContain("Failed");
+});
+
+test.each([
+  ["an answer", { tools: [ask] }, false],
+  [
+    "an answer that was approved first",
+    { tools: [tool({ ...ASK, needsApproval: true })], onApproval: () => true },
+    false,
+  ],
+  ["a subagent's answer", { tools: [subagent({ name: "clerk", description: "Asks.", tools: [ask] })] }, true],
+])("the chat and the page agree that a new prompt withdrew %s", async (_, agent, isBelow) => {
+  const asks = [calls({ name: "ask", id: "a" })];
+  if (isBelow) asks.unshift(calls({ name: "clerk", input: { prompt: "Ask." } }));
+  const { shown, page, session } = await views([asks, agent], [["Fine."], agent]);
+  const chat = chatHandler(() => ({ model: MODEL, session }));
+  const [, reply] = await (await chat(new Request("http://chat.test/api/chat/s"))).json();
+  expect(reply.metadata.withdrawn).toEqual(["a"]);
+  expect(page(".call .badge").filter((badge) => badge === "withdrawn")).toHaveLength(1);
+  // A subagent that is ended from above logs no result for its calls.
+  expect(shown.includes("< ask withdrawn")).toBe(!isBelow);
+});
+
+test("a call that never asked was skipped, and not withdrawn", async () => {
+  const agent = { tools: [ask, spyTool("mail")] };
+  const { shown } = await views([[calls("ask", "mail")], agent], [["Fine."], agent]);
+  expect(shown).toMatch(/< ask withdrawn.*\n.*< mail not_run/);
 });

@@ -67,7 +67,9 @@ test("it resolves to the run's result, also a stored one", async () => {
   const options = { session: memoryStore().session("a"), output: z.object({ n: z.number() }) };
   const { run } = start([calls({ name: "final_answer", input: { n: 1 } })], options);
   expect(await printProgress(run, { stream: sink() })).toMatchObject({ status: "done", output: { n: 1 } });
-  expect(await printed([], { ...options, prompt: undefined })).toBe("Ended: done, 1 turn, $X.\n");
+  expect(await printed([], { ...options, prompt: undefined })).toBe(
+    "From the log: this request was answered before, so nothing ran or was spent now.\nEnded earlier: done, 1 turn, $X.\n",
+  );
 });
 
 test.each([
@@ -109,6 +111,26 @@ test("it shows approvals, and input that a hook replaced", async () => {
   const approvals = { c1: { allow: true, reason: "Agreed.", by: "kim" } };
   expect(await printed(["Paid."], { ...options, hooks, prompt: undefined, approvals })).toContain(
     '  = pay approved by kim: Agreed.\n  > pay with input from a hook: {"usd":5}\n  < pay ok: ok\n',
+  );
+});
+
+test("a person's edit in a resumed subagent is not put down to a hook", async () => {
+  const tools = [subagent({ name: "clerk", description: "Pays.", tools: [spyTool("pay", { needsApproval: true })] })];
+  const options = { session: memoryStore().session("a"), tools };
+  await printed([calls({ name: "clerk", input: { prompt: "Pay." } }), calls({ name: "pay", id: "p" })], options);
+  const approvals = { p: { allow: true, input: { usd: 4 } } };
+  expect(await printed(["Paid.", "Done."], { ...options, prompt: undefined, approvals })).toContain(
+    '> pay with input from its approval: {"usd":4}',
+  );
+});
+
+test.each([false, true])("it blames nobody for an edit that an earlier run took (read-only: %s)", async (readOnly) => {
+  const tools = [spyTool("mail", { needsApproval: true }), spyTool("pay", { needsApproval: true, readOnly })];
+  const options = { session: memoryStore().session("a"), tools };
+  await printed([calls({ name: "mail", id: "m" }, { name: "pay", id: "p" })], options);
+  await printed([], { ...options, prompt: undefined, approvals: { p: { allow: true, input: { usd: 4 } } } });
+  expect(await printed(["Done."], { ...options, prompt: undefined, approvals: { m: true } })).toContain(
+    '> pay with changed input: {"usd":4}',
   );
 });
 

@@ -1,7 +1,7 @@
 // Renders one call: its input, approvals and result.
 import stringify from "fast-json-stable-stringify";
 import type { ApprovalDecided, Stamp, ToolOutcome } from "../../log/entries.js";
-import { isWithdrawn } from "../../node/progress/wording.js";
+import { isWithdrawn } from "../../sessions/rewind.js";
 import { shorten } from "../../util/text.js";
 import { code, content, collapsible, longText, preview, resultPreview, stateWrites } from "./blocks.js";
 import { fateOf } from "./dropped.js";
@@ -12,9 +12,9 @@ import { hasFailed, type Call } from "./trace.js";
 const MAX_NAME_CHARS = 30;
 const OUTCOMES: Partial<Record<ToolOutcome, string>> = { unknown: "outcome unknown", not_run: "not run" };
 
-export function stateOf({ record, step }: Call): string {
+export function stateOf({ record, fold, step }: Call): string {
   const { phase, waitsFor, decision, standIn, isKept, result } = record;
-  if (isWithdrawn(record)) return "withdrawn";
+  if (isWithdrawn(record, fold)) return "withdrawn";
   if (decision?.allowed === false) return "denied";
   if (result) return OUTCOMES[result.outcome] ?? result.outcome;
   if (step.isRewound) return "never finished";

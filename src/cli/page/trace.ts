@@ -2,10 +2,10 @@
 import { findRepeat, type Repeat } from "../../guards/repeats.js";
 import { newCall, type Call as CallRecord } from "../../log/calls.js";
 import { childPath, endsCall, MAIN_AGENT, warningsOf, type Entry } from "../../log/entries.js";
-import { conversationOf } from "../../log/fold.js";
+import { conversationOf, type Fold } from "../../log/fold.js";
 import { blocksOf, callIn, isCall, type Block } from "../../messages/messages.js";
-import { isWithdrawn, startsAsRemembered } from "../../node/progress/wording.js";
-import { readEntries, type Reading } from "../../sessions/rewind.js";
+import { startsAsRemembered } from "../../node/progress/wording.js";
+import { isWithdrawn, readEntries, type Reading } from "../../sessions/rewind.js";
 import { Ledger, type Account, type Bill } from "../ledger.js";
 import { markDropped } from "./dropped.js";
 
@@ -20,6 +20,8 @@ export interface PlacedWarning {
 /** A call's place on the page. Its entries give the times and the details that its record does not keep. */
 export interface Call {
   record: CallRecord;
+  /** The fold that holds the record. */
+  fold: Fold;
   anchor: string;
   step: Step;
   /** It has several starts if it was resumed. */
@@ -126,7 +128,7 @@ export class AgentTrace {
     if (entry.type !== "task_finished") this.#lastAt = entry.at;
   }
 
-  #addStep({ entry, calls, isTakenBack }: Reading): Step {
+  #addStep({ entry, calls, isTakenBack, fold }: Reading): Step {
     if ("stopReason" in entry) this.turns++;
     const place = {
       anchor: `e${entry.seq}`,
@@ -154,7 +156,7 @@ export class AgentTrace {
     for (const block of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
       const record = calls.find(({ id }) => id === block.id) ?? newCall(entry.agent, callIn(block));
       const events = this.early.filter(({ callId }) => callId === block.id);
-      const call = { record, anchor: `${step.anchor}-${step.calls.length}`, step, events, warnings: [] };
+      const call = { record, fold, anchor: `${step.anchor}-${step.calls.length}`, step, events, warnings: [] };
       step.calls.push(call);
       this.calls.set(block.id, call);
     }
@@ -202,5 +204,5 @@ export const workSteps = (steps: Step[]): Step[] => steps.filter(({ entry }) => 
 export const callsOf = ({ calls }: AgentTrace): Call[] =>
   [...calls.values()].filter(({ step }) => step.entry.type === "reply_received");
 
-export const hasFailed = ({ record }: Call): boolean =>
-  !!record.result && record.result.outcome !== "ok" && !isWithdrawn(record);
+export const hasFailed = ({ record, fold }: Call): boolean =>
+  !!record.result && record.result.outcome !== "ok" && !isWithdrawn(record, fold);

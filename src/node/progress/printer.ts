@@ -37,6 +37,8 @@ export class ProgressPrinter {
   readonly #progressShownAt = new Map<string, number>();
   /** The agents whose reply was just interrupted. The notice that follows only quotes what is on the screen. */
   readonly #interrupted = new Set<string>();
+  /** Only these agents can have a call that starts before its reply is logged. */
+  readonly #hasHadTurn = new Set<string>();
   #heldFailure: { reason: string; lines: Line[]; timer: NodeJS.Timeout } | undefined;
 
   constructor(paint: Paint, write: (text: string) => void) {
@@ -64,6 +66,7 @@ export class ProgressPrinter {
       case "thinking_streamed":
         return this.#addDelta(event.agent, LINE_STARTS.thinking, event.text);
       case "turn_started":
+        this.#hasHadTurn.add(event.agent);
         return this.print(event.agent, [turnLine(event.turn)]);
       case "warning_raised":
         this.#warned.add(keyOf(event));
@@ -112,9 +115,12 @@ export class ProgressPrinter {
   }
 
   #callsOf(entry: Entry): Call[] {
+    // A run's events lack the reply that made a call, if an earlier run paused on it. So such a call gets a record here,
+    // which the start of a resumed subagent would drop as that of a call that started early.
+    if (entry.type === "run_started") return [];
     const { calls } = conversationOf(this.#fold, entry.agent);
-    // A run's events lack the reply that made a call, if an earlier run paused on it.
-    if (entry.type === "approval_decided" && !calls.has(entry.callId))
+    const mayBeEarly = entry.type === "tool_started" && entry.readOnly && this.#hasHadTurn.has(entry.agent);
+    if ("callId" in entry && !calls.has(entry.callId) && !mayBeEarly)
       calls.set(entry.callId, newCall(entry.agent, { id: entry.callId, name: entry.name, input: undefined }));
     return applyEntry(this.#fold, entry) ?? [];
   }

@@ -6,7 +6,7 @@ import { AgentError, checkOptions, misuse } from "../../util/errors.js";
 import type { RunResult } from "../../util/work.js";
 import { painterFor, write } from "../terminal.js";
 import { ProgressPrinter } from "./printer.js";
-import { closingLine } from "./wording.js";
+import { closingLine, FROM_LOG_LINE } from "./wording.js";
 
 /**
  * Prints a run as it goes, by default to stdout, and settles as the run does. A failed stream does not fail the run.
@@ -35,6 +35,7 @@ export async function printProgress<Output>(
     for await (const event of run) if (!endsRun(event)) printer.show(event);
     const result = await run;
     printer.releaseFailure();
+    if (result.fromLog) printer.print(MAIN_AGENT, [FROM_LOG_LINE]);
     printer.showMissedWarnings(result.warnings);
     printer.print(MAIN_AGENT, [closingLine(result)]);
     return result;

@@ -18,6 +18,7 @@ import type { Fold } from "../../log/fold.js";
 import { isCall, type Block, type ResultContent } from "../../messages/messages.js";
 import { isReference } from "../../messages/tool-references.js";
 import { RUNAWAY } from "../../model/reply.js";
+import { isWithdrawn } from "../../sessions/rewind.js";
 import { dollars, plural, shorten } from "../../util/text.js";
 import type { Ending, Failure, PendingCall, Totals, Warning } from "../../util/work.js";
 import { oneLine, printableJson, printableLines, quoteIfOdd, type Style } from "../terminal.js";
@@ -61,21 +62,22 @@ export function discardLabel({ refused, stopReason, usage, text, trial }: ReplyD
   return trial ? "Unseen trial reply discarded" : "Reply discarded";
 }
 
-/** Nobody said no to it: a new prompt declined it, or the model took it back while it was kept. */
-export const isWithdrawn = ({ decision, isKept, result }: Call): boolean =>
-  Boolean(decision ? decision.withdrawn : isKept && result?.outcome === "not_run");
-
 /** For an entry that has just been folded: whether it starts its call on the approval of an earlier one. */
 export const startsAsRemembered = (entry: Entry, [call]: readonly Call[], { remembered }: Fold): boolean =>
   "input" in entry && !!call?.hasStarted && !call.decision && remembered.has(callKey(call.name, call.input));
 
 export const turnLine = (turn: number): Line => ({ text: `Turn ${turn}`, style: "bold" });
 
-export function closingLine(ended: (Ending | Failure) & Totals): Line {
+export const FROM_LOG_LINE: Line = {
+  text: "From the log: this request was answered before, so nothing ran or was spent now.",
+};
+
+export function closingLine(ended: (Ending | Failure) & Totals & { fromLog?: true }): Line {
   const cost = ended.cost ? dollars(ended.cost.billed) : "cost unknown";
   const reason = "reason" in ended ? ended.reason : "pending" in ended ? waitingFor(ended.pending) : "";
   const style = ended.status === "done" ? "bold" : ended.status === "paused" ? "yellow" : "red";
-  return { text: oneLine(`Ended: ${ended.status}, ${plural(ended.turns, "turn")}, ${cost}. ${reason}`), style };
+  const head = ended.fromLog ? "Ended earlier" : "Ended";
+  return { text: oneLine(`${head}: ${ended.status}, ${plural(ended.turns, "turn")}, ${cost}. ${reason}`), style };
 }
 
 function waitingFor(pending: PendingCall[]): string {
@@ -126,12 +128,12 @@ export class EntryFormatter {
    * they were `streamed`. An entry's warnings are left to the caller.
    */
   lines(entry: Entry, calls: readonly Call[], fold: Fold, { streamed = false } = {}): Line[] {
-    const lines = this.#lines(entry, calls[0], streamed);
+    const lines = this.#lines(entry, calls[0], fold, streamed);
     if (!("callId" in entry) || !startsAsRemembered(entry, calls, fold)) return lines;
     return [{ text: `  = ${this.#name(entry)} approved earlier, and remembered` }, ...lines];
   }
 
-  #lines(entry: Entry, call: Call | undefined, streamed: boolean): Line[] {
+  #lines(entry: Entry, call: Call | undefined, fold: Fold, streamed: boolean): Line[] {
     switch (entry.type) {
       case "prompt_denied":
         return [
@@ -186,11 +188,13 @@ export class EntryFormatter {
       case "tool_started": {
         if (entry.replacement === undefined) return [];
         const author = call?.decision?.input === undefined ? "a hook" : "its approval";
-        return this.#quote(`  > ${this.#name(entry)} with input from ${author}`, printableJson(entry.input), "cyan");
+        // `printProgress` has seen neither the call nor its approval, if earlier runs logged both.
+        const what = call?.decision || call?.sent !== undefined ? `input from ${author}` : "changed input";
+        return this.#quote(`  > ${this.#name(entry)} with ${what}`, printableJson(entry.input), "cyan");
       }
       case "tool_finished":
       case "task_finished":
-        return this.#result(entry, call && isWithdrawn(call) ? "withdrawn" : entry.outcome);
+        return this.#result(entry, call && isWithdrawn(call, fold) ? "withdrawn" : entry.outcome);
       case "context_rewritten":
         return [remark(`History rewritten: ${REWRITE_CAUSES[entry.cause] ?? entry.cause}`)];
       case "cache_warmed":
