@@ -92,7 +92,7 @@ export async function carriedOf(
   const inProgress = roundKeys?.flatMap((key) => latest.get(key) ?? []) ?? [];
   const wholeTask = taskOf(agent, history, roundKeys !== undefined);
   const intro = COMPACTED + (wholeTask.length > 0 ? WITH_TASK : WITHOUT_TASK) + ABOUT_THE_REST;
-  const waiting = listWaiting(conversation);
+  const waiting = listWaiting(agent);
   const unseenWords = userWords(history.slice(afterLastReply(history)), isNotice);
   const unseen = [...unseenWords, ...notifications];
   const fromHooks = texts.map((text) => notice(CARRIED + text));
@@ -196,8 +196,10 @@ export async function carriedOf(
 }
 
 /** The calls that were kept open while the conversation went on. What the model was told of them may leave the context. */
-function listWaiting(conversation: Conversation): string {
-  const kept = openCalls(conversation).filter(({ isKept }) => isKept);
+function listWaiting({ conversation, config: { tools } }: Agent): string {
+  const kept = openCalls(conversation).filter(
+    ({ isKept, phase, name }) => isKept && !(phase === "running" && !tools.get(name)?.performer),
+  );
   const chars = Math.max(WAITING_INPUT_CHARS.least, Math.floor(WAITING_INPUT_CHARS.all / kept.length));
   const lines = kept.map(
     (call) => `${call.id}: ${call.name} ${shorten(JSON.stringify(inputAsShown(call) ?? {}), chars)}`,

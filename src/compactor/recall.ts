@@ -1,11 +1,13 @@
 // The `recall` tool, with which the model reads from the log what has left its context.
+import { applyToCall, NEVER_RAN, newCall, type Call } from "../log/calls.js";
 import { endsCall } from "../log/entries.js";
 import type { Log } from "../log/log.js";
-import { asTheyRan, tracesIn } from "../log/traces.js";
+import { asTheyRan, inputAsShown, tracesIn } from "../log/traces.js";
 import { looksLikeNotice, userWords } from "../messages/authors.js";
 import {
   afterLastReply,
   blocksOf,
+  callIn,
   contentOf,
   isCall,
   isResult,
@@ -21,7 +23,6 @@ import { characterBoundary, safeSlice, shorten } from "../util/text.js";
 import { pairsIn } from "./trim.js";
 
 export const USER_WORDS_ID = "user:all";
-const REPLIES_ID = "assistant:all";
 
 const PARTIAL = " What this leaves out is gone for good: call the tool again if you need it.";
 const NOTHING = "Nothing found.";
@@ -68,25 +69,40 @@ export async function recall(log: Log, agent: string, asked: Query, resultChars:
   );
 }
 
-/** The agent's results from the entry `seq` on, and last of all the user's words and its own. */
+/** The agent's results from the entry `seq` on, and last of all the user's words, its own and the host's. */
 async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<Stored> {
   const words: Block[] = [];
   const replies: string[] = [];
   let answeredWords = 0;
-  const inputs = new Map<string, string>();
+  const fromHost: string[] = [];
+  let answeredFromHost = 0;
+  const calls = new Map<string, Call>();
   for await (const entry of log.entries(seq)) {
     if (entry.agent !== agent) continue;
     if (entry.type === "message_added" && entry.source !== "loop") for (const word of entry.content) words.push(word);
-    if (entry.type === "reply_received" && entry.content.length > 0) answeredWords = words.length;
-    if (entry.type === "reply_received") replies.push(textOf(entry.content));
+    if (entry.type === "message_added" && entry.from === "host") fromHost.push(textOf(entry.content));
+    if (entry.type === "reply_received") {
+      if (entry.content.length > 0) answeredWords = words.length;
+      answeredFromHost = fromHost.length;
+      replies.push(textOf(entry.content));
+      for (const call of entry.content.filter(isCall))
+        calls.set(call.id, { ...newCall(agent, callIn(call)), replacement: calls.get(call.id)?.replacement });
+    }
+    if (entry.type === "run_ended" && entry.answer !== undefined) replies.push(JSON.stringify(entry.answer));
     // What the API refused must not come back through recall.
-    if (entry.type === "context_rewritten" && entry.cause === "refusal") words.length = answeredWords;
-    if (entry.type === "tool_started")
-      inputs.set(entry.callId, shorten(JSON.stringify(entry.input ?? {}), CONTEXT_CHARS));
+    if (entry.type === "context_rewritten" && entry.cause === "refusal")
+      [words.length, fromHost.length] = [answeredWords, answeredFromHost];
+    if ("callId" in entry) {
+      // A read-only call can start before its reply is logged.
+      const call = calls.get(entry.callId) ?? newCall(agent, { id: entry.callId, name: entry.name, input: undefined });
+      applyToCall(call, entry);
+      calls.set(call.id, call);
+    }
     if (endsCall(entry)) {
       const { callId: id, name, content, full } = entry;
-      yield { id, name, input: inputs.get(id), content, text: full ?? resultText(content) };
-      inputs.delete(id);
+      const input = NEVER_RAN.includes(entry.outcome) ? "" : JSON.stringify(inputAsShown(calls.get(id)!) ?? {});
+      yield { id, name, input: shorten(input, CONTEXT_CHARS), content, text: full ?? resultText(content) };
+      calls.delete(id);
     }
     if (entry.type !== "history_imported") continue;
     const { messages } = entry;
@@ -102,8 +118,13 @@ async function* storedIn(log: Log, agent: string, seq?: number): AsyncGenerator<
   }
   const content = words as ResultContent;
   yield { id: USER_WORDS_ID, name: "the user's messages", content, text: resultText(content) };
-  const text = replies.filter(Boolean).join("\n\n");
-  if (text) yield { id: REPLIES_ID, name: "your own replies", content: text, text };
+  yield* joined("assistant:all", "your own replies", replies);
+  yield* joined("host:all", "the host's notifications", fromHost);
+}
+
+function joined(id: string, name: string, texts: readonly string[]): Stored[] {
+  const text = texts.filter(Boolean).join("\n\n");
+  return text ? [{ id, name, content: text, text }] : [];
 }
 
 /** One line of header, and then the text exactly as it was. */

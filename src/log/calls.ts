@@ -25,6 +25,10 @@ export interface Call {
   input: unknown;
   /** What a guard or an approval put in place of `sent`, before validation. */
   replacement?: unknown;
+  /** What a guard had put there when a person was asked. */
+  guarded?: unknown;
+  /** The seq of the reply that made it. */
+  replySeq?: number;
   /** The family of its toolset, which its result must name too. */
   toolset?: string;
   /** The model's code made it, and gets its result. */
@@ -68,7 +72,7 @@ export function applyToCall(call: Call, entry: Extract<Entry, { callId: string }
     Object.assign(call, { phase: "ready", decision: entry });
   } else if (entry.type === "approval_requested") {
     const { input, replacement, reason } = entry;
-    Object.assign(call, { phase: "waiting", waitsFor: "approval", input, replacement, reason });
+    Object.assign(call, { phase: "waiting", waitsFor: "approval", input, replacement, guarded: replacement, reason });
   } else if (entry.type === "tool_started" || entry.type === "answer_requested") {
     const { input, replacement, readOnly, repeatable: polling } = entry;
     Object.assign(call, { phase: "running", hasStarted: true, input, replacement, readOnly, polling });

@@ -35,7 +35,7 @@ import {
   type Stamp,
   type ToolOutcome,
 } from "./entries.js";
-import { boundedTraces, traceOf, tracesIn, type Trace } from "./traces.js";
+import { boundedTraces, inputAsShown, traceOf, tracesIn, type Trace } from "./traces.js";
 
 /** The latest reply, and the calls that it made. */
 export interface Exchange {
@@ -218,6 +218,7 @@ function addReply(conversation: Conversation, entry: Stamp & ReplyReceived): Cal
   const calls = content.filter(isCall).map((block) => {
     const made = newCall(entry.agent, callIn(block));
     return Object.assign(conversation.calls.get(block.id) ?? made, {
+      replySeq: entry.seq,
       sent: made.sent,
       toolset: made.toolset,
       byCode: isCallByCode(block),
@@ -298,7 +299,7 @@ function addToCall(conversation: Conversation, entry: Extract<Entry, { callId: s
   applyToCall(call, entry);
 
   if (!hasStarted && call.hasStarted && call.decision?.input !== undefined)
-    conversation.edited.push({ id, input: call.input });
+    conversation.edited.push({ id, input: inputAsShown(call) });
   if (call.result?.outcome === "unknown") conversation.unknown.push(name);
   if (!exchange || !heldUpReply || holdsUpReply(call)) return [call];
   if (call.result?.outcome !== "invalid" && call.result?.outcome !== "not_run") noteCalled(conversation, name);

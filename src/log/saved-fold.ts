@@ -6,7 +6,7 @@ import { MAIN_AGENT, type Entry } from "./entries.js";
 import { conversationOf, newFold, type Fold, type RewoundRange } from "./fold.js";
 
 /** Raise this when a field of the fold, or anything inside one, changes. */
-const FORMAT = 7;
+const FORMAT = 8;
 /** A log shorter than this is read whole in less time than a saved fold would save. */
 const MIN_CHARS_BETWEEN = 50_000;
 /** The entries between two saved folds are at least this many times as large as one, which bounds what they add to the log. */

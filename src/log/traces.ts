@@ -21,7 +21,7 @@ import { resultBlock } from "../messages/normalize.js";
 import { isFailure, isServerCall, isServerSideEffect } from "../messages/server-work.js";
 import type { ToolsetInput } from "../tools/tool.js";
 import { attempt, isObject, shorten } from "../util/text.js";
-import { mayHaveActed, newCall, type Call } from "./calls.js";
+import { mayHaveActed, NEVER_RAN, newCall, type Call } from "./calls.js";
 import type { Conversation } from "./conversation.js";
 import type { ToolOutcome } from "./entries.js";
 
@@ -38,6 +38,9 @@ export interface Trace extends Pick<Call, "id" | "name" | "toolset"> {
 }
 
 const EFFECT_CHARS = 80;
+const SET_BY_HOST = "[set by the host]";
+
+const effectOf = (input: unknown): string => shorten(JSON.stringify(input ?? {}), EFFECT_CHARS);
 
 export function traceOf(call: Call, reportText?: string): Trace {
   const { id, name, toolset, result } = call;
@@ -48,7 +51,7 @@ export function traceOf(call: Call, reportText?: string): Trace {
     name,
     toolset,
     outcome: result?.outcome,
-    ...(mayHaveActed(call) && { effect: shorten(JSON.stringify(input ?? {}), EFFECT_CHARS) }),
+    ...(mayHaveActed(call) && { effect: effectOf(input) }),
     ...((report || (call.hasStarted && input !== call.sent)) && { input }),
     ...(report && { report }),
   };
@@ -58,7 +61,8 @@ export function traceOf(call: Call, reportText?: string): Trace {
  * The input that ran, as the model or a chat's user may see it. It is in the model's own terms, before the schema's
  * transforms. A guard may have put in what is only for the tool, so a text that it added, or that looks like a secret, is left out.
  */
-export function inputAsShown({ sent, replacement, decision }: Call): unknown {
+export function inputAsShown({ sent, replacement, guarded, decision }: Call): unknown {
+  const hidden = new Set<unknown>();
   function shown(value: unknown, own: unknown, key = ""): unknown {
     if (Array.isArray(value))
       return value.map((item, at) => shown(item, Array.isArray(own) ? (own[at] ?? own[0]) : own, key));
@@ -67,10 +71,15 @@ export function inputAsShown({ sent, replacement, decision }: Call): unknown {
         Object.entries(value).map(([name, item]) => [name, shown(item, Object(own)[name], name)]),
       );
     if (typeof value !== "string" || value === own) return value;
-    return own !== undefined && hideSecrets(`${key}=${value}`) === `${key}=${value}` ? value : "[set by the host]";
+    if (own !== undefined && hideSecrets(`${key}=${value}`) === `${key}=${value}`) return value;
+    hidden.add(value);
+    return SET_BY_HOST;
   }
-  // What a person put in its place has been told to the model whole.
-  return replacement === undefined ? sent : shown(replacement, decision?.input ?? sent);
+  if (replacement === undefined) return sent;
+  if (decision?.input === undefined) return shown(replacement, sent);
+  // A person's input is shown whole, apart from what they took over from a guard's.
+  shown(guarded, sent);
+  return JSON.parse(JSON.stringify(replacement), (_key, value) => (hidden.has(value) ? SET_BY_HOST : value));
 }
 
 /** More than a list shows, because a tool's flags may yet show some of them to be read-only. */
@@ -165,6 +174,7 @@ export const isSideEffectList = (block: Block): boolean =>
 
 const NOT_STARTED =
   /^(Denied: |Not run: |Still waiting: |Invalid input for |There is no tool named |The (arguments for|approval of) )/;
+const KEPT = /^Still waiting\b.* stays open as task /;
 const REPORT =
   /^<\w+>Task (\S+) \((\S+)\) has ended with outcome "(\w+)"[^\n]*\n<tool_output>\n([^]*)\n<\/tool_output>/;
 const EDIT = /^Call (\S+) was approved with another input: (.*?)(?:<\/\w+>)?$/gm;
@@ -191,9 +201,10 @@ export function tracesIn(messages: readonly Message[]): Traces {
     if (!isCall(block) && !(isServerCall(block) && isServerSideEffect(block))) continue;
     const call = newCall("", isCall(block) ? callIn(block) : block);
     const result = results.get(call.id);
-    const outcome = !result ? "unknown" : isFailure(result) ? "error" : "ok";
-    const said = result?.type === "tool_result" && outcome === "error" ? contentOf(result) : "";
-    const hasStarted = !(typeof said === "string" && NOT_STARTED.test(said));
+    const content = result?.type === "tool_result" ? contentOf(result) : "";
+    const said = typeof content === "string" ? content : "";
+    const outcome = !result || KEPT.test(said) ? "unknown" : isFailure(result) ? "error" : "ok";
+    const hasStarted = outcome === "ok" || !NOT_STARTED.test(said);
     const input = edited.get(call.id) ?? call.input;
     inputs.set(call.id, input);
     traces.set(call.id, traceOf({ ...call, hasStarted, sent: input, result: { outcome, content: "" } }));
@@ -202,7 +213,9 @@ export function tracesIn(messages: readonly Message[]): Traces {
   for (const text of texts) {
     const [, id = "", name = "", outcome, content = ""] = REPORT.exec(text) ?? [];
     const told = { id, name, outcome: outcome as ToolOutcome, input: inputs.get(id) ?? {}, report: { text, content } };
-    if (id) traces.set(id, { ...traces.get(id), ...told });
+    // The stand-in could not tell whether the call would run.
+    const effect = NEVER_RAN.includes(told.outcome) ? undefined : (traces.get(id)?.effect ?? effectOf(told.input));
+    if (id) traces.set(id, { ...traces.get(id), ...told, effect });
   }
   const counts = lines.filter(({ earlierCalls }) => earlierCalls);
   return { traces: [...traces.values()], earlierCalls: counts.map(({ tool, earlierCalls }) => [tool, earlierCalls!]) };

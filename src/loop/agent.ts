@@ -10,6 +10,7 @@ import {
   endsCall,
   endsRun,
   MAIN_AGENT,
+  opensRound,
   type ContextRewritten,
   type Entry,
   type EntryBody,
@@ -102,6 +103,7 @@ export class Agent {
   /** What a call threw that fails the run, such as an error of the store. */
   failure: { error: unknown } | undefined;
   conversation: Conversation;
+  isBeforePrompt = false;
 
   readonly startedAt = performance.now();
   readonly hooks = new HookRunner(this);
@@ -212,8 +214,8 @@ export class Agent {
     this.budget.count(body);
     const warnings = this.unloggedWarnings.length > 0 && this.unloggedWarnings.splice(0);
     // A tool's state is stored with its result. A hook's waits for an entry that a rewind takes back together with its prompt.
-    const mayPrecedePrompt = ["run_started", "history_imported", "context_rewritten"].includes(body.type);
-    const state = !mayPrecedePrompt && this.run.state.take(endsCall(body) ? body.callId : undefined);
+    if (opensRound(body) || body.type === "run_ended") this.isBeforePrompt = false;
+    const state = !this.isBeforePrompt && this.run.state.take(endsCall(body) ? body.callId : undefined);
     const stamped = warnings || state ? { ...body, ...(warnings && { warnings }), ...(state && { state }) } : body;
     await this.announce(await this.run.log.append(this.path, stamped), error);
   }

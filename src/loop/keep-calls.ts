@@ -31,12 +31,15 @@ export async function callsToKeep({ config, run, signal }: Agent): Promise<Set<C
 
 /** What has to be logged ahead of the message, if anything. It is worked out before the run's decisions are logged. */
 export function planKeeping(agent: Agent, kept: ReadonlySet<Call>): (() => Promise<void>) | undefined {
-  const isDeclined = (call: Call): boolean =>
-    call.waitsFor !== undefined && !kept.has(call) && !isDecidedNow(agent.config, call);
-  // A kept subagent ends with its questions, as a paused one does. It would otherwise act on a request that has lapsed.
-  const ended = openCalls(agent.conversation).filter(({ isKept, agent: path, name, id }) => {
-    if (!isKept) return false;
-    const waiting = openCallsBelow(agent.run.log.fold, childPath(path, name, id)).filter(waitsForOutside);
+  const isDeclined = (call: Call): boolean => !kept.has(call) && !isDecidedNow(agent.config, call);
+  const ended = openCalls(agent.conversation).filter((call) => {
+    if (!call.isKept) return false;
+    // An approval from an earlier run lapses with the prompt, as that of any call does.
+    if (call.phase === "ready") return call.decision!.allowed && isDeclined(call);
+    // A kept subagent ends with its questions, as a paused one does. It would otherwise act on a request that has lapsed.
+    const waiting = openCallsBelow(agent.run.log.fold, childPath(call.agent, call.name, call.id)).filter(
+      waitsForOutside,
+    );
     return waiting.length > 0 && waiting.every(isDeclined);
   });
   if (kept.size + ended.length === 0) return undefined;
@@ -55,10 +58,13 @@ async function keepCalls(agent: Agent, kept: ReadonlySet<Call>): Promise<void> {
   const behind = open.slice(first).filter(({ phase }) => phase === "new");
   await agent.dispatcher.decline(behind, "an earlier call in this reply still waits. Send it again if it is needed.");
   const withdrawal = agent.config.tools.get(STOP_TASK.name)?.builtIn ? " To withdraw it, call stop_task." : "";
+  // One that was approved along with the message must still not overtake them.
   const writes = open
-    .filter((call) => kept.has(call))
-    .map(({ id: callId, name, waitsFor }) => {
-      const content = `Still waiting: this call needs ${waitsFor === "answer" ? "an answer" : "a person's decision"}, and stays open as task ${callId}. Do not make it again, and do not say that it is done. You will be told its result.${withdrawal}`;
+    .filter((call, at) => kept.has(call) || (at > first && call.phase === "ready" && call.decision!.allowed))
+    .map(({ id: callId, name, phase, waitsFor }) => {
+      const needs = waitsFor === "answer" ? "an answer" : "a person's decision";
+      const why = phase === "ready" ? "waits for an earlier one of its reply" : `needs ${needs}`;
+      const content = `Still waiting${phase === "running" ? ", after it has begun" : ""}: this call ${why}, and stays open as task ${callId}. Do not make it again, and do not say that it is done. You will be told its result.${withdrawal}`;
       const standIn = { outcome: "ok", content, durationMs: 0, background: true, kept: true } as const;
       return agent.record({ type: "tool_finished", callId, name, ...standIn });
     });

@@ -112,8 +112,7 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
 
 const wordsOf = ({ prompt, notification }: AgentOptions): Prompt | undefined => prompt ?? notification;
 
-const asLogged = ({ content }: UserMessage, isNotification: unknown): Block[] =>
-  isNotification ? [notice(passedOn("host", textOf(content)))] : content;
+const fromHost = ({ content }: UserMessage): string => passedOn("host", textOf(content));
 
 /** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
 async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Promise<void> {
@@ -121,9 +120,11 @@ async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Pro
   const prompt = wordsOf(config.options);
   // The log holds what `beforePrompt` made of a prompt, which may be another text.
   if (prompt === undefined || config.hooks.some(({ beforePrompt }) => beforePrompt)) return;
+  const words = normalizePrompt(prompt);
+  const logged = notification ? [notice(fromHost(words))] : words.content;
   for await (const entry of run.log.entries(seq)) {
     // A store may change the order of keys.
-    if ("content" in entry && stringify(entry.content) !== stringify(asLogged(normalizePrompt(prompt), notification)))
+    if ("content" in entry && stringify(entry.content) !== stringify(logged))
       warn("prompt_dropped", `The prompt was not added: the session has other content under the id "${promptId}".`);
     return;
   }
@@ -142,6 +143,7 @@ export async function recordRunStart(agent: Agent, start: Start): Promise<void> 
   const { messages = [], isRefused, saidSince = [], problems = [] } = imported ?? {};
   const earlier = run.earlierTotals?.get(agent.path);
   if (earlier) agent.budget.countEarlierAttempts(earlier);
+  agent.isBeforePrompt = prompt !== undefined;
   const writes = [agent.record({ type: "run_started", model: config.options.model })];
   for (const problem of problems) agent.warn("invalid_content", `In \`messages\`: ${problem}`);
   if (messages.length > 0)
@@ -155,7 +157,7 @@ export async function recordRunStart(agent: Agent, start: Start): Promise<void> 
   const time = prompt && timeNotice(conversation);
   if (prompt && source) {
     const about = { from: "host", notification: true, ...(promptId && { promptId }) } as const;
-    writes.push(addNotice(agent, passedOn("host", textOf(prompt.content)), about));
+    writes.push(addNotice(agent, fromHost(prompt), about));
   } else if (prompt) writes.push(addUserMessage(agent, "prompt", prompt, promptId));
   if (time) writes.push(addNotice(agent, time, { tellsTime: true }));
   await Promise.all(writes);

@@ -19,6 +19,8 @@ import type { Outcome } from "./run.js";
 import type { Start } from "./start.js";
 
 export type Step =
+  /** Take up the detached calls that an earlier run left open. */
+  | { do: "resume" }
   /** Move the calls that the latest reply waits for. */
   | { do: "calls"; exchange: Exchange }
   /** Log what has arrived: the results of tasks, notifications and steering. */
@@ -45,10 +47,12 @@ export async function takeTurns(agent: Agent, { wasLeftUnanswered = false }: Sta
   let isFirstQuery = true;
   let outcome: Outcome | undefined;
   try {
-    await dispatcher.resumeTasks();
     while (!outcome) {
       const step = nextStep(agent);
       switch (step.do) {
+        case "resume":
+          await dispatcher.resumeTasks();
+          break;
         case "calls":
           outcome = await runCalls(agent, step.exchange);
           break;
@@ -92,6 +96,7 @@ export async function takeTurns(agent: Agent, { wasLeftUnanswered = false }: Sta
 function nextStep(agent: Agent): Step {
   const { conversation } = agent;
   const { exchange } = conversation;
+  if (openCalls(conversation).some(agent.dispatcher.isDue)) return { do: "resume" };
   if (exchange?.open) return { do: "calls", exchange };
   if (!exchange) return isAnswered(conversation) ? { do: "compact" } : afterResults(agent);
   const { stopReason, text } = exchange;

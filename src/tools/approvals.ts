@@ -1,8 +1,8 @@
 // Gets what a waiting call waits for, an approval or an answer: on the spot from a callback, or from a later run's options.
 import { callKey } from "../guards/repeats.js";
 import { runUserCode } from "../guards/stop.js";
-import { holdsUpReply, type Call } from "../log/calls.js";
-import { rootCallId, type ApprovalDecided } from "../log/entries.js";
+import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { childPath, rootCallId, type ApprovalDecided } from "../log/entries.js";
 import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
 import type { Agent } from "../loop/agent.js";
 import type { Config } from "../options/config.js";
@@ -11,6 +11,7 @@ import { ANY, BOOLEAN, checkShape, isText, shape, TEXT, type Shapes } from "../u
 import { abortable } from "../util/signals.js";
 import { attempt, isObject } from "../util/text.js";
 import type { PendingCall } from "../util/work.js";
+import type { CheckedCall } from "./check.js";
 import {
   errorResult,
   notRun,
@@ -46,6 +47,38 @@ export function nobodyToAsk(toolName: string, needs?: "answer"): Error {
   );
 }
 
+export function requestApproval(agent: Agent, { id, name }: Call, { logged, reason }: CheckedCall): Promise<void> {
+  return agent.record({ type: "approval_requested", callId: id, name, ...logged, ...(reason && { reason }) });
+}
+
+/** Whether calls may run side by side. An unknown tool runs nothing, and so stands in nobody's way. */
+export const mayOverlap = (tool: PreparedTool | undefined): boolean => Boolean(!tool || tool.readOnly || tool.parallel);
+
+/** For a kept call: those before it in its reply that were kept with it, and that it may not overlap. */
+export function keptAhead({ conversation, config: { tools } }: Agent, call: Call): Call[] {
+  if (!call.isKept) return [];
+  const kept = [...conversation.calls.values()].filter(({ isKept, replySeq }) => isKept && replySeq === call.replySeq);
+  const overlaps = ({ name }: Call): boolean => mayOverlap(tools.get(name));
+  return kept.slice(0, kept.indexOf(call)).filter((earlier) => !(overlaps(earlier) && overlaps(call)));
+}
+
+/** Whether a detached call has to be left as it is, because of someone's decision that has not come. */
+export function isHeldUp(agent: Agent, call: Call): boolean {
+  const { config, run } = agent;
+  const { onApproval, onAnswer } = config.options;
+  const isUndecided = (asked: Call): boolean =>
+    asked.waitsFor === "approval"
+      ? !onApproval
+      : asked.waitsFor === "answer" && !onAnswer && !run.approver.hasAnswer(asked);
+  const below = openCallsBelow(run.log.fold, childPath(call.agent, call.name, call.id)).filter(waitsForOutside);
+  if (below.length > 0) return call.supersededAt === undefined && below.every(isUndecided);
+  // A denial or an answer runs nothing, so it need not wait its turn.
+  if (call.decision?.allowed === false || call.hasStarted) return false;
+  return keptAhead(agent, call).some(
+    ({ name, result, waitsFor }) => !result && (waitsFor || !config.tools.get(name)?.background),
+  );
+}
+
 /** Serves all agents of a run. It asks about one call at a time, with the deadlines paused. */
 export class Approver {
   /** The results that this run's `answers` give, by call id. */
@@ -59,7 +92,9 @@ export class Approver {
     const isTwin = (kept: Call): boolean =>
       callKey(kept.name, kept.sent) === callKey(call.name, call.sent) ||
       callKey(kept.name, kept.input) === callKey(call.name, input);
-    return call.phase === "new" ? this.#kept.find((kept) => kept.waitsFor && isTwin(kept)) : undefined;
+    return call.phase === "new"
+      ? this.#kept.find((kept) => (kept.waitsFor || (kept.isKept && !kept.result)) && isTwin(kept))
+      : undefined;
   }
 
   /** Logs the decision of `onApproval`. Without one it returns false, and the session keeps the call open for a later run. */

@@ -6,15 +6,13 @@ import { Timeout, withTimeout } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
 import type { CallInput } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
-import { attempt, shorten } from "../util/text.js";
-import { denied, invalid, notRun, type CallResult } from "./execute.js";
+import { attempt } from "../util/text.js";
+import { denied, invalid, invalidInput, noSuchTool, notRun, schemaOf, type CallResult } from "./execute.js";
 import { denialIn, type HookArgument, type HookScope } from "./hooks.js";
 import type { PreparedTool } from "./prepare.js";
 import { toJson } from "./render.js";
 import { asLogged, copyInput } from "./schema.js";
 import { isToolError } from "./tool.js";
-
-const MAX_PROBLEM_CHARS = 2000;
 
 /** A call that passed validation and the guards. */
 export interface CheckedCall {
@@ -50,7 +48,7 @@ export async function checkCall(
 ): Promise<CheckedCall | CallResult | undefined> {
   const { tools, limits } = agent.config;
   const tool = tools.get(call.name);
-  if (!tool) return invalid(`There is no tool named "${call.name}". ${listTools(tools)}`);
+  if (!tool) return noSuchTool(call.name, tools);
   if (call.malformed)
     return invalid(`The arguments for ${call.name} were not a valid JSON object. Send the call again.`);
   if (call.inactive) return denied(`${call.name} is not available at the moment.`);
@@ -85,7 +83,7 @@ async function runChecks(
   const { needsApproval: asks, repeatable } = tool;
   const logged = { input: toJson(value), ...(replacement !== undefined && { replacement }) };
   const twin = agent.run.approver.keptTwinOf(call, logged.input);
-  if (twin) return notRun(`the same call still waits, as ${twin.id}. You will be told its result.`);
+  if (twin) return notRun(`the same call is still open, as ${twin.id}. You will be told its result.`);
   // Nobody is asked twice about one call, not even after a crash.
   const needsApproval =
     call.phase === "new" &&
@@ -169,27 +167,10 @@ async function validate(tool: PreparedTool, input: unknown, isChecked = false): 
   const parsed = await tool
     .parse(input, isChecked)
     .catch((error: unknown) => ({ problem: sanitizeError(error), error }));
-  const schema = "input_schema" in tool.definition ? tool.definition.input_schema : undefined;
-  if (parsed.problem === undefined) {
-    // The built-in tools check their input by hand.
-    const stray =
-      tool.builtIn && !tool.final && Object.keys(input!).filter((key) => !Object.hasOwn(schema!.properties!, key));
-    return stray && stray.length > 0 ? { ...parsed, ignored: stray } : parsed;
-  }
-  const expected = Object.keys(schema?.properties ?? {}).map((key) =>
-    schema?.required?.includes(key) ? key : `${key} (optional)`,
-  );
-  const advice = `Expected arguments: ${expected.join(", ") || "none"}. Received: ${Object.keys(input ?? {}).join(", ") || "none"}.`;
-  const problem = shorten(parsed.problem, MAX_PROBLEM_CHARS);
-  return {
-    ...invalid(`Invalid input for ${tool.name}:\n${problem}\n${shorten(advice, MAX_PROBLEM_CHARS)}`),
-    ...("error" in parsed && { error: parsed.error }),
-  };
-}
-
-/** Tells a model that called an unknown tool what there is, without listing hundreds of deferred ones. */
-function listTools(tools: ReadonlyMap<string, PreparedTool>): string {
-  const listed = [...tools.values()].filter(({ deferred }) => !deferred).map(({ name }) => name);
-  const more = tools.size > listed.length ? ` A search finds ${tools.size - listed.length} more.` : "";
-  return `The tools are: ${listed.join(", ") || "(none)"}.${more}`;
+  if (parsed.problem !== undefined)
+    return { ...invalidInput(tool, input, parsed.problem), ...("error" in parsed && { error: parsed.error }) };
+  // The built-in tools check their input by hand.
+  const declared = tool.builtIn && !tool.final && schemaOf(tool)!.properties!;
+  const stray = declared ? Object.keys(input!).filter((key) => !Object.hasOwn(declared, key)) : [];
+  return stray.length > 0 ? { ...parsed, ignored: stray } : parsed;
 }

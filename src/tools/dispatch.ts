@@ -4,6 +4,7 @@ import { controllerBelow, Stop, STOPPED_ON_REQUEST } from "../guards/stop.js";
 import { holdsUpReply, type Call } from "../log/calls.js";
 import { openCalls, type Exchange } from "../log/conversation.js";
 import type { Agent } from "../loop/agent.js";
+import { isHeldUp, keptAhead, mayOverlap, requestApproval } from "./approvals.js";
 import { checkCall, type CheckedCall } from "./check.js";
 import { execute, notRun, outcomeUnknown, recordStart, SKIPPED_FOR_NEW_PROMPT, type CallResult } from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
@@ -15,6 +16,9 @@ const MAX_CRASHES_OF_CALL = 3;
 const EXCESS =
   "this reply already made the same call several times. If you meant it, send it again in a reply of its own.";
 const AFTER_EXCESS = "an earlier call in this reply was not run. Send again those that you still need, in order.";
+const AFTER_UNKNOWN = "the outcome of an earlier call in this reply is unknown.";
+
+const isUnknown = ({ result }: Call): boolean => result?.outcome === "unknown";
 
 interface Way {
   signal: AbortSignal;
@@ -34,7 +38,9 @@ export class Dispatcher {
   #earlyController: AbortController | undefined;
   /** The detached calls that are at work beside the loop, by id. */
   readonly #tasks = new Map<string, { controller: AbortController; ended: Promise<void> }>();
-  /** The calls of the current reply that repeat earlier ones of it too often. */
+  /** The detached calls that this run has taken up. */
+  readonly #takenUp = new WeakSet<Call>();
+  /** The calls of the current reply that repeat a kept one, or earlier ones of the reply too often. */
   #excess = new Set<Call>();
   /** The ids of the calls that ran without some of their arguments. */
   readonly #narrowed = new Set<string>();
@@ -61,6 +67,7 @@ export class Dispatcher {
     // After an approval or a crash the guards run again, because time has passed.
     const checked = way.checked ?? (await checkCall(agent, call, signal));
     if (!checked) return;
+    if ("outcome" in checked && checked.outcome === "not_run") this.#excess.add(call);
     if ("outcome" in checked)
       return end(
         call.phase === "running" ? this.unfinishedResult(call, "it was interrupted, and may not run again.") : checked,
@@ -116,7 +123,8 @@ export class Dispatcher {
       return undefined;
     const decisionStands = decision && (!decision.allowed || decision.seq > (supersededAt ?? 0));
     if (supersededAt !== undefined && !decisionStands) return SKIPPED_FOR_NEW_PROMPT;
-    return call.standIn === undefined ? this.#reasonInReply(call) : undefined;
+    if (call.standIn === undefined) return this.#reasonInReply(call);
+    return keptAhead(this.#agent, call).some(isUnknown) ? AFTER_UNKNOWN : undefined;
   }
 
   /** What the model is told of an open call that goes no further. One that may have acted has an unknown outcome. */
@@ -138,8 +146,7 @@ export class Dispatcher {
     const failed = (isFinal ? calls : calls.slice(0, calls.indexOf(call))).filter(
       ({ result, standIn }) => result && result.outcome !== "ok" && standIn === undefined,
     );
-    if (failed.some(({ result }) => result!.outcome === "unknown"))
-      return "the outcome of an earlier call in this reply is unknown.";
+    if (failed.some(isUnknown)) return AFTER_UNKNOWN;
     if (failed.some((other) => this.#excess.has(other) && other.result!.outcome === "not_run"))
       return this.#excess.has(call) ? EXCESS : AFTER_EXCESS;
     // The model planned a toolset's actions as a sequence.
@@ -183,8 +190,7 @@ export class Dispatcher {
     const groups: Call[][] = [];
     let shared: Call[] | undefined;
     for (const call of calls.toSorted((a, b) => isFinal(a) - isFinal(b))) {
-      const tool = this.#tools.get(call.name);
-      const overlaps = !tool || tool.readOnly || tool.parallel;
+      const overlaps = mayOverlap(this.#tools.get(call.name));
       if (overlaps && shared) shared.push(call);
       else groups.push([call]);
       shared = overlaps ? (shared ?? groups.at(-1)) : undefined;
@@ -231,10 +237,15 @@ export class Dispatcher {
     this.#early.clear();
   }
 
-  /** Takes up the detached calls that an earlier run left open. Kept ones run in order, and before the model is asked. */
+  /** Whether it is a detached call that an earlier run left open, and that can now go on. */
+  readonly isDue = (call: Call): boolean =>
+    call.standIn !== undefined && !call.result && !this.#takenUp.has(call) && !isHeldUp(this.#agent, call);
+
+  /** Kept calls run in order, and before the model is asked. */
   async resumeTasks(): Promise<void> {
     for (const call of openCalls(this.#agent.conversation)) {
-      if (call.standIn !== undefined) this.#startTask(call);
+      if (!this.isDue(call)) continue;
+      this.#startTask(call);
       if (call.isKept && !this.#tools.get(call.name)?.background) await this.#tasks.get(call.id)?.ended;
     }
   }
@@ -246,6 +257,7 @@ export class Dispatcher {
       .catch((error: unknown) => void (error === signal.reason || this.#agent.fail(error)))
       .finally(() => (this.#tasks.delete(call.id), controller.release()));
     this.#tasks.set(call.id, { controller, ended });
+    this.#takenUp.add(call);
   }
 
   get hasRunningTasks(): boolean {
@@ -265,8 +277,4 @@ export class Dispatcher {
     if (!call.result && !this.#tasks.has(call.id)) this.#startTask(call, { reasonToEnd: "the task was stopped." });
     await this.#tasks.get(call.id)?.ended;
   }
-}
-
-function requestApproval(agent: Agent, { id, name }: Call, { logged, reason }: CheckedCall): Promise<void> {
-  return agent.record({ type: "approval_requested", callId: id, name, ...logged, ...(reason && { reason }) });
 }

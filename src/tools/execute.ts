@@ -1,4 +1,5 @@
 // Performs a call by running the tool's function under its timeout, and words the results that no tool gave itself.
+import type { BetaTool } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { sanitizeError } from "../guards/sanitize.js";
 import { withTimeout } from "../guards/stop.js";
 import type { Call } from "../log/calls.js";
@@ -7,7 +8,7 @@ import type { ToolOutcome } from "../log/entries.js";
 import type { Agent } from "../loop/agent.js";
 import type { ResultContent } from "../messages/messages.js";
 import type { Config } from "../options/config.js";
-import { attempt, isObject } from "../util/text.js";
+import { attempt, isObject, shorten } from "../util/text.js";
 import type { CheckedCall } from "./check.js";
 import type { PreparedTool } from "./prepare.js";
 import { render, toJson } from "./render.js";
@@ -46,6 +47,26 @@ export const outcomeUnknown = (why: string): CallResult => ({
   outcome: "unknown",
   content: `Outcome unknown: ${why} It may or may not have taken effect. Check before you repeat it.`,
 });
+
+/** It says what there is, without listing hundreds of deferred tools. */
+export function noSuchTool(name: string, tools: ReadonlyMap<string, PreparedTool>): CallResult {
+  const listed = [...tools.values()].filter(({ deferred }) => !deferred).map((tool) => tool.name);
+  const more = tools.size > listed.length ? ` A search finds ${tools.size - listed.length} more.` : "";
+  return invalid(`There is no tool named "${name}". The tools are: ${listed.join(", ") || "(none)"}.${more}`);
+}
+
+const MAX_PROBLEM_CHARS = 2000;
+
+export const schemaOf = ({ definition }: PreparedTool): BetaTool.InputSchema | undefined =>
+  "input_schema" in definition ? definition.input_schema : undefined;
+
+export function invalidInput(tool: PreparedTool, input: unknown, problem: string): CallResult {
+  const { properties, required } = schemaOf(tool) ?? {};
+  const expected = Object.keys(properties ?? {}).map((key) => (required?.includes(key) ? key : `${key} (optional)`));
+  const advice = `Expected arguments: ${expected.join(", ") || "none"}. Received: ${Object.keys(input ?? {}).join(", ") || "none"}.`;
+  const lines = [problem, advice].map((text) => shorten(text, MAX_PROBLEM_CHARS));
+  return invalid(`Invalid input for ${tool.name}:\n${lines.join("\n")}`);
+}
 
 export function errorResult(error: unknown): CallResult {
   if (!isToolError(error)) return { outcome: "error", content: sanitizeError(error) };

@@ -1,6 +1,8 @@
 import { compactor } from "fuseloop";
 import { expect, test } from "vitest";
-import { blocks, outcomes, play, png, text } from "../support.js";
+import { z } from "zod";
+import { newSession, resume } from "../sessions/support.js";
+import { blocks, calls, outcomes, play, png, spyTool, text } from "../support.js";
 import {
   acting,
   compactions,
@@ -182,4 +184,30 @@ test("compactor: false removes recall and every mention of it, and nothing is co
   expect(result).toMatchObject({ status: "done", compactions: 0 });
   expect(blocks(result, "tool_result").map(({ content }) => content.includes("Clipped"))).toEqual([true, true, true]);
   expect(json(api.requests)).not.toContain("recall");
+});
+
+test("earlier answers and notifications can be found", async () => {
+  const options = { session: newSession(), output: z.object({ code: z.string() }) };
+  const answer = (code) => calls({ name: "final_answer", input: { code } });
+  await resume(options.session, [answer("ZEBRA")], { ...options, notification: "The job is called WOMBAT." });
+  const searches = calls(...["ZEBRA", "WOMBAT"].map((query) => ({ name: "recall", input: { query } })));
+  const { api } = await resume(options.session, [searches, answer("none")], { ...options, prompt: "And before?" });
+  expect(api.requests[1].messages.at(-1).content.map(({ content }) => content)).toEqual([
+    expect.stringMatching(/^assistant:all .*ZEBRA/),
+    expect.stringMatching(/^host:all .*WOMBAT/),
+  ]);
+});
+
+test.each([
+  ["runs as the guard left it", { cents: 9 }, true],
+  ["an approval changed", { cents: 4 }, ({ input }) => ({ allow: true, input: { ...input, cents: 4 } })],
+])("what a guard adds to a call that %s never reaches the model", async (_how, ran, decision) => {
+  const pay = spyTool("pay", { needsApproval: true });
+  const beforeTool = ({ name, input }) => (name === "pay" ? { input: { ...input, token: "HOST-ONLY" } } : undefined);
+  const onApproval = (call) => decision === true || decision(call);
+  const script = [calls({ name: "pay", input: { cents: 9 } }), calls("recall"), "Paid."];
+  const { api } = await play(script, { tools: [pay], hooks: { beforeTool }, onApproval });
+  expect(pay.run.mock.calls[0][0]).toEqual({ ...ran, token: "HOST-ONLY" });
+  expect(api.requests[2].messages.at(-1).content[0].content).toContain(`pay {"cents":${ran.cents},"token":"[set by`);
+  expect(JSON.stringify(api.requests)).not.toContain("HOST-ONLY");
 });

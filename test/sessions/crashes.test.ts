@@ -325,6 +325,9 @@ describe.each([
     const outcomesOf = (id) =>
       entries.flatMap(({ callId, outcome, kept }) => (callId === id && outcome && !kept ? outcome : []));
     const started = ofType(entries, "tool_started").flatMap(({ name, callId }) => (name === "pay" ? callId : []));
+    // A call whose outcome is unknown keeps those behind it in its reply from running.
+    const [isJobUnknown, isPayUnknown] = ["job", "approved"].map((id) => outcomesOf(id).includes("unknown"));
+    const approved = isJobUnknown ? "not_run" : expect.stringMatching(/^(ok|unknown)$/);
     expect({
       where,
       rejections: api.rejections,
@@ -340,9 +343,9 @@ describe.each([
       status: "done",
       effects: ["approved", "below"].filter((id) => effects.includes(id)),
       // Only a call that has logged its start may be in doubt, so each approved one has to get that far.
-      started: ["approved", "below"],
+      started: isJobUnknown ? ["below"] : ["approved", "below"],
       okWithoutEffect: [],
-      outcomes: [expect.stringMatching(/^(ok|unknown)$/), "denied", "not_run"],
+      outcomes: [approved, isJobUnknown || isPayUnknown ? "not_run" : "denied", "not_run"],
       told: [...IDS, "job"].sort(),
     });
   }
