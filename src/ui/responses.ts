@@ -18,8 +18,8 @@ export class Refusal extends Error {
 
 export const invalid = (message: string): Refusal => new Refusal(400, "invalid", message);
 
-export const outOfDate = (more?: object): Refusal =>
-  new Refusal(409, "out_of_date", "This chat has changed. Load its history again.", more);
+export const outOfDate = (): Refusal =>
+  new Refusal(409, "out_of_date", "This chat has changed. Load its history again.");
 
 export const jsonResponse = (value: unknown, status = 200): Response =>
   Response.json(value, { status, headers: { "cache-control": "no-store" } });

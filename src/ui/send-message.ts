@@ -12,7 +12,7 @@ import { launch } from "./launch.js";
 import type { Chat } from "./options.js";
 import { lengthOf, readLog } from "./read-log.js";
 import type { PostedMessage } from "./read-request.js";
-import { describeEnding, finishChunk, startChunk } from "./reply-writer.js";
+import { describeEnding, finishChunk, startChunk, stateOf } from "./reply-writer.js";
 import { invalid, outOfDate, Refusal, streamResponse } from "./responses.js";
 import { rewinding } from "./rewinding.js";
 import { isFromUser, isPrompt, isShown, replyId, roundsOf, userMessageId, type Round } from "./rounds.js";
@@ -45,7 +45,8 @@ export async function sendMessage(chat: Chat, posted: Posted): Promise<Response>
   }
   // Version 7 lets an edit have an id of its own.
   const replaced = known ?? rounds.filter(isFromUser).find((round) => userMessageId(round) === body.messageId);
-  if (replaced && replaced !== last) checkHasSeen(body, last!);
+  if (replaced && replaced !== last)
+    checkHasSeen(chat, body, rounds.slice(rounds.indexOf(replaced) + 1).filter(isShown));
   else if (replaced && showsEarlierForm(posted, replaced, prompt)) throw outOfDate();
   const rewound = replaced && { session: await rewoundFor(chat, posted, replaced), whenBusy: "reject" as const };
 
@@ -98,11 +99,14 @@ async function asksAgain(chat: Chat, posted: Posted, round: Round, prompt: Block
   );
 }
 
-/** The client drops the later messages before it posts, so a stale tab and a current one differ only in `lastSeen`. */
-function checkHasSeen({ lastSeen }: Posted["body"], last: Round): void {
-  if (lastSeen === replyId(last)) return;
-  const hint = "To take back later messages, send `lastSeen` in the body: the id of the page's last reply.";
-  throw outOfDate(lastSeen === undefined ? { hint } : undefined);
+/**
+ * The client drops the later messages before it posts, so only `lastSeen` can show that the user knows of them. Without
+ * it, only an edit may take them back, since it names its place on purpose, and not while a call waits there.
+ */
+function checkHasSeen(chat: Chat, { lastSeen, trigger }: Posted["body"], later: Round[]): void {
+  if (lastSeen === replyId(later.at(-1)!)) return;
+  if (lastSeen !== undefined || trigger === "regenerate-message") throw outOfDate();
+  if (later.some((round) => stateOf(chat, round).questions.length > 0)) throw outOfDate();
 }
 
 async function rewoundFor({ agent }: Chat, { body, log }: Posted, { prompt }: Round): Promise<Session> {

@@ -354,10 +354,7 @@ describe.each(SDKS)("AI SDK %i", (version, sdk) => {
     await chat.regenerate();
     expect(screen(chat.messages).flat()).toEqual(["First.", "One.", "Second.", "Two again."]);
     await same(chat);
-    await chat.sendMessage(
-      { text: "Other.", messageId: chat.messages[0].id },
-      { body: { lastSeen: chat.lastMessage.id } },
-    );
+    await chat.sendMessage({ text: "Other.", messageId: chat.messages[0].id });
     expect(server.api.requests[3].messages).toMatchObject([{ content: [{ text: "Other." }] }]);
     await same(chat);
   });

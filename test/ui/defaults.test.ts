@@ -2,7 +2,7 @@ import { memoryStore, runAgent, subagent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { MODEL } from "../support.js";
-import { API, locate, open, said, screen, SDKS, serve, until } from "./support.js";
+import { API, locate, said, screen, serve, until } from "./support.js";
 
 const refund = tool({ name: "refund", description: "Refunds.", needsApproval: true, run: () => "ok" });
 const send = async (server, body) => {
@@ -39,7 +39,7 @@ test.each([
   const hooks = { beforePrompt: (asked) => (hasCard(asked.content) ? onCard(asked) : undefined) };
   const server = await twoRounds(undefined, { agent: { hooks } });
   const before = await server.history();
-  const response = await send(server, { ...edit, lastSeen: before.at(-1).id });
+  const response = await send(server, edit);
   expect(response.status).toBe(status);
   expect(response.text).not.toContain("Hello.");
   expect(onCard).toHaveBeenCalledOnce();
@@ -59,34 +59,12 @@ test("a regeneration that is misuse leaves the chat as it was", async () => {
 test("later messages are taken back only for a tab that has seen them", async () => {
   const server = await twoRounds();
   const [, first, , last] = await server.history();
-  for (const body of [again, { ...again, messageId: first.id }, edit, { ...edit, lastSeen: first.id }])
+  for (const body of [again, { ...again, messageId: first.id }, { ...edit, lastSeen: first.id }])
     expect((await send(server, body)).text).toContain("out_of_date");
   expect(await server.history()).toHaveLength(4);
   await send(server, { ...again, messageId: first.id, lastSeen: last.id });
   expect(await server.history()).toHaveLength(2);
 });
-
-test.each(SDKS)(
-  "the stock client's edit erases nothing, as it does not say what it has seen (ai %s)",
-  async (_, sdk) => {
-    const server = await twoRounds();
-    const before = await server.history();
-    const bodies = [];
-    for (const messages of [before.slice(0, 2), before]) {
-      const tab = open(sdk, server, { messages });
-      await tab.sendMessage({ text: "Other.", messageId: "m1" });
-      bodies.push(server.fetch.mock.lastCall[1].body);
-      expect(await server.history()).toEqual(before);
-      expect(JSON.parse(tab.error.message)).toMatchObject({
-        error: "out_of_date",
-        hint: expect.stringContaining("lastSeen"),
-      });
-    }
-    expect(bodies[0]).toBe(bodies[1]);
-    await open(sdk, server, { messages: before }).sendMessage({ text: "Last.", messageId: "m2" });
-    expect(screen(await server.history()).flat()).toEqual(["First.", "Hello.", "Last.", "Hello."]);
-  },
-);
 
 test("an edit does not erase a waiting call that it may not have seen", async () => {
   const server = await twoRounds(["Hello.", { calls: [{ name: "refund" }] }], { agent: { tools: [refund] } });
