@@ -113,3 +113,14 @@ describe("what a guard added to a call that waits", () => {
     });
   });
 });
+
+test("what a guard added stays hidden when staff approve with a changed input", async () => {
+  const hooks = { beforeTool: ({ input }) => ({ input: { ...input, pin: "HOST-ONLY" } }) };
+  const agent = { tools: [spyTool("pay", { needsApproval: true })], hooks };
+  const server = serve([calls({ name: "pay", id: "p", input: { usd: 5 } })], { agent });
+  await (await server.post({ messages: [said("Go.")] })).text();
+  const [{ input }] = (await server.session.info()).pending;
+  const approvals = { p: { allow: true, input: { ...input, usd: 4 } } };
+  await start(["Done."], { ...agent, session: server.session, prompt: undefined, approvals }).run;
+  expect(JSON.stringify(await server.history())).toContain('{"usd":4,"pin":"[set by the host]"}');
+});
