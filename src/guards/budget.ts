@@ -17,6 +17,8 @@ export class Budget {
   readonly totals: Totals = noTotals();
   /** The replies that only passed on calls of the model's code. */
   codeRounds = 0;
+  /** The nearest limit on money that covers this agent. With one, its models need prices. */
+  readonly limit: BudgetLimit | undefined;
   readonly #limits: Limits;
   readonly #fold: Fold;
   /** On it, an agent's deadlines are owned by its budget. */
@@ -29,16 +31,12 @@ export class Budget {
   readonly #unlogged = new Set<Cost>();
 
   constructor(limits: Limits, fold: Fold, clock: Clock, hasPrices: boolean, parent?: Budget) {
+    this.limit = budgetLimit(limits) ?? parent?.limit;
     this.#limits = limits;
     this.#fold = fold;
     this.#clock = clock;
     this.#chain = [this, ...(parent ? parent.#chain : [])];
     if (!hasPrices) this.totals.cost = undefined;
-  }
-
-  /** The nearest limit on money that covers this agent. With one, its models need prices. */
-  get limit(): BudgetLimit | undefined {
-    return this.#chain.map((budget) => budgetLimit(budget.#limits)).find(Boolean);
   }
 
   /** The ending, if the money is spent. */
@@ -57,7 +55,8 @@ export class Budget {
       const ending = this.check();
       if (ending) throw new Stop(ending);
       const atRisk = this.#chain.find(
-        (budget) => budgetLimit(budget.#limits) && budget.#overLimit(budget.#worstCaseInFlight()),
+        (budget) =>
+          budget.#inFlight.size > 0 && budgetLimit(budget.#limits) && budget.#overLimit(budget.#worstCaseInFlight()),
       );
       if (!atRisk) break;
       const oneEnds = Promise.race([...atRisk.#inFlight].map(({ ended }) => ended));
@@ -116,7 +115,8 @@ export class Budget {
   }
 
   #overLimit(extraUsd: number): Ending | undefined {
-    const pending = [...this.#unlogged].reduce((sum, { billed }) => sum + billed, extraUsd);
+    let pending = extraUsd;
+    for (const { billed } of this.#unlogged) pending += billed;
     return (
       checkSpend("usd", (this.totals.cost?.billed ?? 0) + pending, this.#limits) ??
       checkSpend("sessionUsd", this.#fold.billedUsd + pending, this.#limits)

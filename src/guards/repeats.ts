@@ -128,9 +128,9 @@ export function noteRoundsJudged(repeats: Repeats, warnedOf = Infinity): void {
 function withStep(cycle: Cycle, step: Seen[]): Cycle {
   const isSameStep = (earlier: Seen[]): boolean =>
     earlier.length === step.length && step.every((call, at) => isSame(call, earlier[at]!));
-  if (!cycle.recent.some(isSameStep)) return { ...NO_CYCLE, recent: [step, ...cycle.recent.slice(0, MAX_CYCLE - 1)] };
-  const streaks = cycle.recent.map((earlier, n) => (isSameStep(earlier) ? (cycle.streaks[n] ?? 0) + 1 : 0));
   const recent = [step, ...cycle.recent.slice(0, MAX_CYCLE - 1)];
+  if (!cycle.recent.some(isSameStep)) return { ...NO_CYCLE, recent };
+  const streaks = cycle.recent.map((earlier, n) => (isSameStep(earlier) ? (cycle.streaks[n] ?? 0) + 1 : 0));
   const roundsByLength = streaks.map((streak, n) => 1 + Math.floor(streak / (n + 1)));
   const rounds = Math.max(1, ...roundsByLength);
   const round =

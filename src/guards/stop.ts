@@ -1,6 +1,6 @@
 // Stops a run at once, wherever it is waiting: on request, or when a run, turn or tool deadline has passed.
 import { AgentError, messageOf } from "../util/errors.js";
-import { abortable, onAbort, ownController } from "../util/signals.js";
+import { abortable, onAbort, ownController, settle } from "../util/signals.js";
 import type { Ending } from "../util/work.js";
 
 /** Unwinds a run from wherever it is waiting. It is also the `reason` of the signals that the loop aborts. */
@@ -156,8 +156,6 @@ export function withTimeout<T>(
       reject(reason);
       scope.abort(reason);
     }
-    const working = (async () => work(scope))();
-    working.then(release, release);
-    working.then(resolve, reject);
+    void settle(() => work(scope), release, resolve, reject);
   });
 }

@@ -163,10 +163,8 @@ export class Agent {
   }
 
   around<T>(what: Wrapped, work: () => Promise<T>): Promise<T> {
-    return this.config.features.reduce(
-      (inner, feature) => () => feature.around?.(what, inner, this) ?? inner(),
-      work,
-    )();
+    const wrappers = this.config.features.filter(({ around }) => around);
+    return wrappers.reduce((inner, feature) => () => feature.around!(what, inner, this), work)();
   }
 
   runContext(signal: AbortSignal, sender: Sender = "hook"): RunContext {
@@ -217,7 +215,10 @@ export class Agent {
     if (opensRound(body) || body.type === "run_ended") this.isBeforePrompt = false;
     const state = !this.isBeforePrompt && this.run.state.take(endsCall(body) ? body.callId : undefined);
     const stamped = warnings || state ? { ...body, ...(warnings && { warnings }), ...(state && { state }) } : body;
-    await this.announce(await this.run.log.append(this.path, stamped), error);
+    const entry = await this.run.log.append(this.path, stamped);
+    // The session is freed first, because whoever hears of the ending may start the next run at once.
+    if (endsRun(entry)) await this.run.log.close();
+    this.announce(entry, error);
   }
 
   /** The one way to change the history other than at its end, apart from a compaction. Every loss has its warning. */
@@ -227,10 +228,8 @@ export class Agent {
   }
 
   /** Sends the event of an entry that is stored. */
-  async announce(entry: Entry, error?: unknown): Promise<void> {
+  announce(entry: Entry, error?: unknown): void {
     const { log, events } = this.run;
-    // The session is freed first, because whoever hears of the ending may start the next run at once.
-    if (endsRun(entry)) await log.close();
     // Without a session the log keeps every entry, so one that waits for a reader takes no more memory.
     events.push(eventOf(entry, error), log.isStored ? undefined : 0);
   }

@@ -223,7 +223,8 @@ async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outco
       reason: "A later prompt took over from this request.",
       stored: { conversation, warnings },
     };
-  await agent.announce(ended);
+  await agent.run.log.close();
+  agent.announce(ended);
   const { v, seq, at, type, agent: path, answer, savedFoldAt, state, ...result } = ended;
   const output = result.status === "done" ? await parseOutput(agent, answer) : undefined;
   return { ...result, output, stored: { ...result, cost: result.cost, conversation, warnings, fromLog: true } };

@@ -73,8 +73,9 @@ export const isAnswer = (last: Message | undefined): boolean =>
   last?.role === "assistant" && !PAUSED_ENDING.test(blocksOf(last).at(-1)?.type ?? "");
 
 /** Before a reply's last `fallback` block, the thinking and the unfinished calls of the model that declined are void. */
-export function withoutDeclinedWork(reply: readonly Block[]): Block[] {
+export function withoutDeclinedWork(reply: readonly Block[]): readonly Block[] {
   const handover = reply.findLastIndex((block) => block.type === "fallback");
+  if (handover < 0) return reply;
   const open = trackServerCalls(reply, new Set());
   const isVoid = (block: Block): boolean => isThinking(block) || isCall(block) || ("id" in block && open.has(block.id));
   return reply.filter((block, index) => index > handover || !isVoid(block));

@@ -210,7 +210,8 @@ export class Reply {
     this.stopDetails = fields.stop_details ?? this.stopDetails;
     this.container = fields.container?.id ?? this.container;
     // The counters are cumulative, so they are overwritten and never added.
-    for (const [key, value] of Object.entries(usage ?? {})) if (value != null) Reflect.set(this.usage, key, value);
+    const [given, counters] = [usage, this.usage] as [Record<string, unknown>, Record<string, unknown>];
+    for (const key in given) counters[key] = given[key] ?? counters[key];
   }
 
   #extend(open: OpenBlock, delta: BetaRawContentBlockDelta): void {
@@ -252,10 +253,9 @@ export class Reply {
   }
 
   #close({ block, json, call }: OpenBlock, cutOff = false): void {
-    const { input: given, ...rest } = block;
-    const closed: Record<string, unknown> = { ...wellFormed(rest), ...call };
     const takesInput = "input" in block || block.type === "tool_use";
-    const input = takesInput && !cutOff ? parseInput(json, given) : undefined;
+    const closed: Record<string, unknown> = wellFormed(takesInput ? { ...block, ...call, input: undefined } : block);
+    const input = takesInput && !cutOff ? parseInput(json, block.input) : undefined;
     if (takesInput) closed.input = input ?? {};
     const finished = closed as unknown as Block;
     this.#blocks.push(finished);

@@ -38,10 +38,23 @@ export function abortable<T>(signal: AbortSignal, work: () => T | PromiseLike<T>
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const stopWatching = onAbort(signal, () => reject(signal.reason));
-    const working = (async () => work())();
-    working.then(stopWatching, stopWatching);
-    working.then(resolve, reject);
+    void settle(work, stopWatching, resolve, reject);
   });
+}
+
+/** Passes on how `work` has ended, and calls `release` before anyone hears of that. */
+export async function settle<T>(
+  work: () => T | PromiseLike<T>,
+  release: () => void,
+  resolve: (value: T) => void,
+  reject: (error: unknown) => void,
+): Promise<void> {
+  try {
+    resolve(await work());
+  } catch (error) {
+    reject(error);
+  }
+  release();
 }
 
 export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
