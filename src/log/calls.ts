@@ -27,8 +27,10 @@ export interface Call {
   replacement?: unknown;
   /** What a guard had put there when a person was asked. */
   guarded?: unknown;
-  /** The seq of the reply that made it. */
-  replySeq?: number;
+  /** The seq of the reply that made it, and its index among that reply's calls. */
+  place?: [reply: number, index: number];
+  /** A call before it in its reply has ended so. The model wrote this one for a world in which that one had worked. */
+  follows?: "unknown" | "not_run";
   /** The family of its toolset, which its result must name too. */
   toolset?: string;
   /** The model's code made it, and gets its result. */
@@ -89,6 +91,14 @@ export function applyToCall(call: Call, entry: Extract<Entry, { callId: string }
 /** For a call whose ending has no entry: one that the API runs, or one of a subagent that was ended from above. */
 export function closeWithoutEntry(call: Call, outcome: ToolOutcome): void {
   Object.assign(call, { phase: "done", waitsFor: undefined, result: { outcome, content: "" } });
+}
+
+export const comesBefore = ({ place: a }: Call, { place: b }: Call): boolean => !!a && a[0] === b?.[0] && a[1] < b[1];
+
+/** What its ending means for the calls behind it. They were not to wait for a background call, or a toolset's failed action. */
+export function holdsBack({ result, hasStarted, standIn, isKept, supersededAt, toolset }: Call): Call["follows"] {
+  if (result?.outcome === "unknown") return standIn === undefined || isKept ? "unknown" : undefined;
+  return result?.outcome === "not_run" && !(hasStarted || supersededAt || toolset) ? "not_run" : undefined;
 }
 
 /** Whether its reply still waits for it. */

@@ -23,7 +23,7 @@ import {
   openServerCalls,
 } from "../messages/server-work.js";
 import type { Cached } from "./cache.js";
-import { applyToCall, closeWithoutEntry, holdsUpReply, newCall, type Call } from "./calls.js";
+import { applyToCall, closeWithoutEntry, comesBefore, holdsBack, holdsUpReply, newCall, type Call } from "./calls.js";
 import {
   opensRound,
   type Entry,
@@ -215,10 +215,10 @@ const UNFINISHED = ["max_tokens", "model_context_window_exceeded", "server_timeo
 
 function addReply(conversation: Conversation, entry: Stamp & ReplyReceived): Call[] {
   const { content, stopReason, contextTokens, usage } = entry;
-  const calls = content.filter(isCall).map((block) => {
+  const calls = content.filter(isCall).map((block, index) => {
     const made = newCall(entry.agent, callIn(block));
     return Object.assign(conversation.calls.get(block.id) ?? made, {
-      replySeq: entry.seq,
+      place: [entry.seq, index],
       sent: made.sent,
       toolset: made.toolset,
       byCode: isCallByCode(block),
@@ -301,6 +301,10 @@ function addToCall(conversation: Conversation, entry: Extract<Entry, { callId: s
   if (!hasStarted && call.hasStarted && call.decision?.input !== undefined)
     conversation.edited.push({ id, input: inputAsShown(call) });
   if (call.result?.outcome === "unknown") conversation.unknown.push(name);
+  const follows = holdsBack(call);
+  if (follows && follows !== call.follows && call.follows !== "unknown")
+    for (const other of calls.values())
+      if (comesBefore(call, other) && other.follows !== "unknown") other.follows = follows;
   if (!exchange || !heldUpReply || holdsUpReply(call)) return [call];
   if (call.result?.outcome !== "invalid" && call.result?.outcome !== "not_run") noteCalled(conversation, name);
   if (--exchange.open === 0) deliverResults(conversation, exchange);

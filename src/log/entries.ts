@@ -170,7 +170,7 @@ export interface ToolFinished extends AboutCall {
   durationMs: number;
   /** It only stands in for the result, because the call outlives its reply. The real one is its `task_finished`. */
   background?: true;
-  /** With `background`: the call has not run, and goes on waiting past a new message. */
+  /** With `background`: the call, or one of its subagent's, goes on waiting past a new message. */
   kept?: true;
 }
 

@@ -62,24 +62,32 @@ export function traceOf(call: Call, reportText?: string): Trace {
  * transforms. A guard may have put in what is only for the tool, so a text that it added, or that looks like a secret, is left out.
  */
 export function inputAsShown({ sent, replacement, guarded, decision }: Call): unknown {
+  /** The keys and texts that are left out. */
   const hidden = new Set<unknown>();
   function shown(value: unknown, own: unknown, key = ""): unknown {
-    if (Array.isArray(value))
-      return value.map((item, at) => shown(item, Array.isArray(own) ? (own[at] ?? own[0]) : own, key));
+    if (Array.isArray(value)) {
+      const items = [own].flat();
+      const isAdded = (item: unknown): boolean => typeof item === "string" && value.length > items.length;
+      return value.map((item, at) =>
+        shown(item, items.includes(item) ? item : isAdded(item) ? undefined : items[at], key),
+      );
+    }
     if (isObject(value))
       return Object.fromEntries(
         Object.entries(value).map(([name, item]) => [name, shown(item, Object(own)[name], name)]),
       );
     if (typeof value !== "string" || value === own) return value;
     if (own !== undefined && hideSecrets(`${key}=${value}`) === `${key}=${value}`) return value;
-    hidden.add(value);
+    hidden.add(key).add(value);
     return SET_BY_HOST;
   }
   if (replacement === undefined) return sent;
   if (decision?.input === undefined) return shown(replacement, sent);
-  // A person's input is shown whole, apart from what they took over from a guard's.
+  // A person's input is shown whole, apart from what they took over from a guard's, which the schema may have changed.
   shown(guarded, sent);
-  return JSON.parse(JSON.stringify(replacement), (_key, value) => (hidden.has(value) ? SET_BY_HOST : value));
+  return JSON.parse(JSON.stringify(replacement), (key, value) =>
+    typeof value === "string" && (hidden.has(key) || hidden.has(value)) ? SET_BY_HOST : value,
+  );
 }
 
 /** More than a list shows, because a tool's flags may yet show some of them to be read-only. */

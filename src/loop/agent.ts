@@ -103,6 +103,7 @@ export class Agent {
   /** What a call threw that fails the run, such as an error of the store. */
   failure: { error: unknown } | undefined;
   conversation: Conversation;
+  /** Set from the start of a run until its prompt is logged. State waits for that, so that a rewind takes back both. */
   isBeforePrompt = false;
 
   readonly startedAt = performance.now();
@@ -211,8 +212,8 @@ export class Agent {
     for (const feature of this.config.features) feature.onEntry?.(body, this, error);
     this.budget.count(body);
     const warnings = this.unloggedWarnings.length > 0 && this.unloggedWarnings.splice(0);
-    // A tool's state is stored with its result. A hook's waits for an entry that a rewind takes back together with its prompt.
     if (opensRound(body) || body.type === "run_ended") this.isBeforePrompt = false;
+    // A tool's state is stored with its result.
     const state = !this.isBeforePrompt && this.run.state.take(endsCall(body) ? body.callId : undefined);
     const stamped = warnings || state ? { ...body, ...(warnings && { warnings }), ...(state && { state }) } : body;
     const entry = await this.run.log.append(this.path, stamped);

@@ -60,7 +60,11 @@ async function keepCalls(agent: Agent, kept: ReadonlySet<Call>): Promise<void> {
   const withdrawal = agent.config.tools.get(STOP_TASK.name)?.builtIn ? " To withdraw it, call stop_task." : "";
   // One that was approved along with the message must still not overtake them.
   const writes = open
-    .filter((call, at) => kept.has(call) || (at > first && call.phase === "ready" && call.decision!.allowed))
+    .filter(
+      (call, at) =>
+        kept.has(call) ||
+        (at > first && call.decision?.allowed && isDecidedNow(agent.config, call) && !call.hasStarted),
+    )
     .map(({ id: callId, name, phase, waitsFor }) => {
       const needs = waitsFor === "answer" ? "an answer" : "a person's decision";
       const why = phase === "ready" ? "waits for an earlier one of its reply" : `needs ${needs}`;

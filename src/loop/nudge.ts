@@ -2,8 +2,11 @@
 import { toolCalledInText } from "../guards/call-markup.js";
 import { MAX_NUDGES, windowLimitReached, type NudgeCause } from "../guards/fuses.js";
 import { openCalls, type Exchange } from "../log/conversation.js";
+import { callIn, isCall, replyText } from "../messages/messages.js";
 import { endsInServerWork, SERVER_CALL_CUT_OFF } from "../messages/server-work.js";
 import { CUT_OFF, RUNAWAY, type Reply } from "../model/reply.js";
+import { denialIn, type HookArgument } from "../tools/hooks.js";
+import { misuse } from "../util/errors.js";
 import { safeSlice } from "../util/text.js";
 import type { Ending } from "../util/work.js";
 import type { Agent } from "./agent.js";
@@ -114,6 +117,25 @@ export function flawOf(reply: Reply): string | undefined {
   if (reply.stopReason === "refusal") return refusalReason(reply);
   if (reply.stopReason === RUNAWAY) return "The reply only repeated itself.";
   return reply.stopReason === "schema_enforcement_failed" ? "The reply missed its schema." : undefined;
+}
+
+/** Returns the reason if a hook denies the reply. */
+export async function runAfterReply(agent: Agent, reply: Reply): Promise<string | undefined> {
+  const argument = (): HookArgument<"afterReply"> => ({
+    text: replyText(reply.content),
+    calls: reply.content
+      .filter(isCall)
+      .map(callIn)
+      .map(({ id, name, input }) => ({ callId: id, name, input: structuredClone(input) })),
+  });
+  for await (const verdict of agent.hooks.run("afterReply", argument)) {
+    const denial = denialIn(verdict, "afterReply denied the reply.");
+    if (denial) return denial;
+    if (verdict?.text === undefined || verdict.text === replyText(reply.content)) continue;
+    if (typeof verdict.text !== "string") throw misuse("afterReply's `text` must be a string.");
+    reply.replaceText(verdict.text);
+  }
+  return undefined;
 }
 
 function refusalReason({ stopDetails }: Reply): string {

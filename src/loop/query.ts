@@ -10,11 +10,10 @@ import { callModel, retry, withRemedies, type Attempt, type Fault, type Remedy }
 import { modelFacts } from "../model/facts.js";
 import type { Reply, ReplyListener } from "../model/reply.js";
 import { buildRequest, withTaskBudget, type ModelChoice } from "../model/request.js";
-import { denialIn, type HookArgument } from "../tools/hooks.js";
-import { AgentError, misuse } from "../util/errors.js";
+import { AgentError } from "../util/errors.js";
 import type { Agent } from "./agent.js";
 import { addNotice, takeMessagesIfSafe } from "./inbox.js";
-import { DENIED, flawOf, interruptedNotice } from "./nudge.js";
+import { DENIED, flawOf, interruptedNotice, runAfterReply } from "./nudge.js";
 import { addTurnNotices, isInactive, type TurnPlan } from "./plan-turn.js";
 import { noteOutage, plansToTry } from "./remedies.js";
 import type { Repair } from "./repairs.js";
@@ -198,25 +197,6 @@ async function fallBack({ error }: Fault, attempt: TurnAttempt, agent: Agent): P
   );
   Object.assign(attempt, { plans: [next, ...rest], measures: true, repairs: [], smaller: attempt.smaller && {} });
   return true;
-}
-
-/** Returns the reason if a hook denies the reply. */
-async function runAfterReply(agent: Agent, reply: Reply): Promise<string | undefined> {
-  const argument = (): HookArgument<"afterReply"> => ({
-    text: replyText(reply.content),
-    calls: reply.content
-      .filter(isCall)
-      .map(callIn)
-      .map(({ id, name, input }) => ({ callId: id, name, input: structuredClone(input) })),
-  });
-  for await (const verdict of agent.hooks.run("afterReply", argument)) {
-    const denial = denialIn(verdict, "afterReply denied the reply.");
-    if (denial) return denial;
-    if (verdict?.text === undefined || verdict.text === replyText(reply.content)) continue;
-    if (typeof verdict.text !== "string") throw misuse("afterReply's `text` must be a string.");
-    reply.replaceText(verdict.text);
-  }
-  return undefined;
 }
 
 function emitWholeReply(agent: Agent, { content }: Reply): void {

@@ -1,9 +1,10 @@
 // Gets what a waiting call waits for, an approval or an answer: on the spot from a callback, or from a later run's options.
 import { callKey } from "../guards/repeats.js";
 import { runUserCode } from "../guards/stop.js";
-import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { comesBefore, holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { openCalls } from "../log/conversation.js";
 import { childPath, rootCallId, type ApprovalDecided } from "../log/entries.js";
-import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
+import { asPending, openCallsBelow, rootCallOf, type Fold } from "../log/fold.js";
 import type { Agent } from "../loop/agent.js";
 import type { Config } from "../options/config.js";
 import { messageOf, misuse } from "../util/errors.js";
@@ -54,17 +55,9 @@ export function requestApproval(agent: Agent, { id, name }: Call, { logged, reas
 /** Whether calls may run side by side. An unknown tool runs nothing, and so stands in nobody's way. */
 export const mayOverlap = (tool: PreparedTool | undefined): boolean => Boolean(!tool || tool.readOnly || tool.parallel);
 
-/** For a kept call: those before it in its reply that were kept with it, and that it may not overlap. */
-export function keptAhead({ conversation, config: { tools } }: Agent, call: Call): Call[] {
-  if (!call.isKept) return [];
-  const kept = [...conversation.calls.values()].filter(({ isKept, replySeq }) => isKept && replySeq === call.replySeq);
-  const overlaps = ({ name }: Call): boolean => mayOverlap(tools.get(name));
-  return kept.slice(0, kept.indexOf(call)).filter((earlier) => !(overlaps(earlier) && overlaps(call)));
-}
-
 /** Whether a detached call has to be left as it is, because of someone's decision that has not come. */
 export function isHeldUp(agent: Agent, call: Call): boolean {
-  const { config, run } = agent;
+  const { config, conversation, run } = agent;
   const { onApproval, onAnswer } = config.options;
   const isUndecided = (asked: Call): boolean =>
     asked.waitsFor === "approval"
@@ -73,10 +66,11 @@ export function isHeldUp(agent: Agent, call: Call): boolean {
   const below = openCallsBelow(run.log.fold, childPath(call.agent, call.name, call.id)).filter(waitsForOutside);
   if (below.length > 0) return call.supersededAt === undefined && below.every(isUndecided);
   // A denial or an answer runs nothing, so it need not wait its turn.
-  if (call.decision?.allowed === false || call.hasStarted) return false;
-  return keptAhead(agent, call).some(
-    ({ name, result, waitsFor }) => !result && (waitsFor || !config.tools.get(name)?.background),
-  );
+  if (!call.isKept || call.decision?.allowed === false || call.hasStarted || call.follows === "unknown") return false;
+  const overlaps = ({ name }: Call): boolean => mayOverlap(config.tools.get(name));
+  const isInTheWay = (earlier: Call): boolean =>
+    !(overlaps(earlier) && overlaps(call)) && !(config.tools.get(earlier.name)?.background && !earlier.waitsFor);
+  return openCalls(conversation).some((earlier) => comesBefore(earlier, call) && isInTheWay(earlier));
 }
 
 /** Serves all agents of a run. It asks about one call at a time, with the deadlines paused. */
@@ -84,17 +78,17 @@ export class Approver {
   /** The results that this run's `answers` give, by call id. */
   readonly #answers = new Map<string, CallResult>();
   #previousQuestion: Promise<unknown> = Promise.resolve();
-  /** The waiting calls that are kept, or that this run's message keeps. */
-  #kept: Call[] = [];
+  /** The calls that were open when the run began, if it keeps any. */
+  #mayBeKept: Call[] = [];
 
   /** For a new call: the kept one that it would only repeat. */
-  keptTwinOf(call: Call, input: unknown): Call | undefined {
+  keptTwinOf(fold: Fold, call: Call, input: unknown): Call | undefined {
+    const isKept = (open: Call): unknown =>
+      !open.result && (open.isKept || (open.waitsFor && rootCallOf(fold, open).isKept));
     const isTwin = (kept: Call): boolean =>
       callKey(kept.name, kept.sent) === callKey(call.name, call.sent) ||
       callKey(kept.name, kept.input) === callKey(call.name, input);
-    return call.phase === "new"
-      ? this.#kept.find((kept) => (kept.waitsFor || (kept.isKept && !kept.result)) && isTwin(kept))
-      : undefined;
+    return call.phase === "new" ? this.#mayBeKept.find((open) => isKept(open) && isTwin(open)) : undefined;
   }
 
   /** Logs the decision of `onApproval`. Without one it returns false, and the session keeps the call open for a later run. */
@@ -152,7 +146,7 @@ export class Approver {
     const { fold } = main.run.log;
     const open = openCallsBelow(fold);
     const isDeclined = (call: Call): boolean => hasNewPrompt && !kept?.has(call);
-    this.#kept = open.filter((call) => kept?.has(call) || rootCallOf(fold, call).isKept);
+    if (kept?.size || open.some(({ isKept }) => isKept)) this.#mayBeKept = open;
     const [undecided, unanswered] = (["approval", "answer"] as const).map(
       (what) => new Map(open.flatMap((call) => (call.waitsFor === what ? [[call.id, call]] : []))),
     ) as [Map<string, Call>, Map<string, Call>];

@@ -82,7 +82,7 @@ async function runChecks(
   const { value, replacement, ask } = candidate;
   const { needsApproval: asks, repeatable } = tool;
   const logged = { input: toJson(value), ...(replacement !== undefined && { replacement }) };
-  const twin = agent.run.approver.keptTwinOf(call, logged.input);
+  const twin = agent.run.approver.keptTwinOf(agent.run.log.fold, call, logged.input);
   if (twin) return notRun(`the same call is still open, as ${twin.id}. You will be told its result.`);
   // Nobody is asked twice about one call, not even after a crash.
   const needsApproval =

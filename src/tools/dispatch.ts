@@ -4,7 +4,7 @@ import { controllerBelow, Stop, STOPPED_ON_REQUEST } from "../guards/stop.js";
 import { holdsUpReply, type Call } from "../log/calls.js";
 import { openCalls, type Exchange } from "../log/conversation.js";
 import type { Agent } from "../loop/agent.js";
-import { isHeldUp, keptAhead, mayOverlap, requestApproval } from "./approvals.js";
+import { isHeldUp, mayOverlap, requestApproval } from "./approvals.js";
 import { checkCall, type CheckedCall } from "./check.js";
 import { execute, notRun, outcomeUnknown, recordStart, SKIPPED_FOR_NEW_PROMPT, type CallResult } from "./execute.js";
 import type { PreparedTool } from "./prepare.js";
@@ -16,9 +16,6 @@ const MAX_CRASHES_OF_CALL = 3;
 const EXCESS =
   "this reply already made the same call several times. If you meant it, send it again in a reply of its own.";
 const AFTER_EXCESS = "an earlier call in this reply was not run. Send again those that you still need, in order.";
-const AFTER_UNKNOWN = "the outcome of an earlier call in this reply is unknown.";
-
-const isUnknown = ({ result }: Call): boolean => result?.outcome === "unknown";
 
 interface Way {
   signal: AbortSignal;
@@ -40,7 +37,7 @@ export class Dispatcher {
   readonly #tasks = new Map<string, { controller: AbortController; ended: Promise<void> }>();
   /** The detached calls that this run has taken up. */
   readonly #takenUp = new WeakSet<Call>();
-  /** The calls of the current reply that repeat a kept one, or earlier ones of the reply too often. */
+  /** The calls of the current reply that repeat earlier ones of it too often. */
   #excess = new Set<Call>();
   /** The ids of the calls that ran without some of their arguments. */
   readonly #narrowed = new Set<string>();
@@ -67,7 +64,6 @@ export class Dispatcher {
     // After an approval or a crash the guards run again, because time has passed.
     const checked = way.checked ?? (await checkCall(agent, call, signal));
     if (!checked) return;
-    if ("outcome" in checked && checked.outcome === "not_run") this.#excess.add(call);
     if ("outcome" in checked)
       return end(
         call.phase === "running" ? this.unfinishedResult(call, "it was interrupted, and may not run again.") : checked,
@@ -117,14 +113,15 @@ export class Dispatcher {
         ? `the process died during it ${crashes} times, so do not try it again.`
         : "it was interrupted.";
     }
-    // A new prompt declines the open calls, apart from those that were approved or answered along with it. So an approval
+    // A new prompt declines the open calls, unless they are kept, or approved or answered along with it. So an approval
     // from an earlier run, which died before the call started, lapses.
     if (waitsFor === "answer" && (supersededAt === undefined || this.#agent.run.approver.hasAnswer(call)))
       return undefined;
     const decisionStands = decision && (!decision.allowed || decision.seq > (supersededAt ?? 0));
     if (supersededAt !== undefined && !decisionStands) return SKIPPED_FOR_NEW_PROMPT;
-    if (call.standIn === undefined) return this.#reasonInReply(call);
-    return keptAhead(this.#agent, call).some(isUnknown) ? AFTER_UNKNOWN : undefined;
+    if (call.follows === "unknown") return "the outcome of an earlier call in this reply is unknown.";
+    if (call.follows && phase === "new") return this.#excess.has(call) ? EXCESS : AFTER_EXCESS;
+    return call.standIn === undefined ? this.#reasonInReply(call) : undefined;
   }
 
   /** What the model is told of an open call that goes no further. One that may have acted has an unknown outcome. */
@@ -136,19 +133,15 @@ export class Dispatcher {
     return outcomeUnknown(call.crashes < MAX_CRASHES_OF_CALL ? "the run was interrupted during the call." : why);
   }
 
-  /** Why a call that has not started should not, in view of the others in its reply. */
+  /** Why a toolset's action or an answer should not start, in view of the other calls in its reply. */
   #reasonInReply(call: Call): string | undefined {
-    const { exchange, unknown } = this.#agent.conversation;
     const isFinal = this.#tools.get(call.name)?.final;
-    if (!isFinal && !call.toolset && unknown.length === 0 && this.#excess.size === 0) return undefined;
-    const { calls } = exchange!;
+    if (!isFinal && !call.toolset) return undefined;
+    const { calls } = this.#agent.conversation.exchange!;
     // The model knew of no task's result when it wrote this reply.
     const failed = (isFinal ? calls : calls.slice(0, calls.indexOf(call))).filter(
       ({ result, standIn }) => result && result.outcome !== "ok" && standIn === undefined,
     );
-    if (failed.some(isUnknown)) return AFTER_UNKNOWN;
-    if (failed.some((other) => this.#excess.has(other) && other.result!.outcome === "not_run"))
-      return this.#excess.has(call) ? EXCESS : AFTER_EXCESS;
     // The model planned a toolset's actions as a sequence.
     if (failed.some(({ name }) => name === call.toolset))
       return `an earlier ${call.toolset} action in this reply failed.`;
@@ -201,7 +194,10 @@ export class Dispatcher {
   /** Calls behind a waiting one cannot run yet, but a person can decide on all of them at once. True if the rest will be skipped. */
   async #askAhead(calls: readonly Call[]): Promise<boolean> {
     for (const call of calls) {
-      const checked = call.phase === "new" && (await checkCall(this.#agent, call, this.#agent.signal));
+      const checked = call.phase === "new" && !call.follows && (await checkCall(this.#agent, call, this.#agent.signal));
+      // By the time that its turn comes, the kept call that it repeats may have ended.
+      if (checked && "outcome" in checked && checked.outcome === "not_run")
+        await recordResult(this.#agent, call, checked);
       if (!checked || "outcome" in checked) continue;
       if (this.#isExcess(call, checked)) return true;
       if (checked.needsApproval) await requestApproval(this.#agent, call, checked);
@@ -241,7 +237,7 @@ export class Dispatcher {
   readonly isDue = (call: Call): boolean =>
     call.standIn !== undefined && !call.result && !this.#takenUp.has(call) && !isHeldUp(this.#agent, call);
 
-  /** Kept calls run in order, and before the model is asked. */
+  /** Kept calls run before the model is asked. `isHeldUp` holds them to their reply's order. */
   async resumeTasks(): Promise<void> {
     for (const call of openCalls(this.#agent.conversation)) {
       if (!this.isDue(call)) continue;

@@ -45,6 +45,49 @@ describe.each([
     expect(wipe).toHaveBeenCalledOnce();
   });
 
+  test.each([TICK, { prompt: "Thanks!", whenPaused: "keep" }])(
+    "waits for one that is approved with %j",
+    async (words) => {
+      const { go, backup, wipe } = await paused();
+      await keep(go);
+      await go({ approvals: { wipe: true } });
+      await go({ approvals: { backup: true }, ...words });
+      expect(wipe).toHaveBeenCalledAfter(backup);
+    },
+  );
+
+  test("is not kept by a function that declines it", async () => {
+    const { go, wipe } = await paused();
+    await keep(go);
+    await go({ approvals: { wipe: true } });
+    await go({ prompt: "Do not wipe.", whenPaused: ({ name }) => name === "backup" });
+    expect((await go({ approvals: { backup: true } })).result.status).toBe("done");
+    expect(wipe).not.toHaveBeenCalled();
+  });
+
+  test("does not wait twice if it is made again", async () => {
+    const { go } = await paused();
+    await keep(go);
+    const again = await go({ approvals: { wipe: true }, ...TICK }, [calls(call("wipe", "again")), "OK."]);
+    expect(again.result.pending).toMatchObject([{ callId: "backup" }]);
+  });
+
+  test("does not run after an unknown outcome that the model was told of in an earlier run", async () => {
+    const flags = { needsApproval: true, parallel: true };
+    const tools = [
+      spyTool("label", flags),
+      spyTool("pay", { ...flags, timeoutMs: 1 }, never),
+      spyTool("mail", { needsApproval: true }),
+    ];
+    const session = newSession();
+    const go = (more, script = ["OK."]) => resume(session, script, { tools, ...more });
+    await go({ prompt: "Go." }, [calls(call("label"), call("pay"), call("mail"))]);
+    await keep(go);
+    await go({ approvals: { pay: true, mail: true } });
+    expect((await go({ approvals: { label: true } })).result.status).toBe("done");
+    expect(tools[2].run).not.toHaveBeenCalled();
+  });
+
   test("does not wait for one that it may overlap", async () => {
     const { go, wipe } = await paused({ flags: { parallel: true } });
     await keep(go);
@@ -102,14 +145,17 @@ describe("when the model withdraws a kept call, the approved one behind it", () 
   });
 });
 
-test("a kept call that is made again holds back what was to follow it", async () => {
-  const tools = [spyTool("refund", { needsApproval: true }), spyTool("mail")];
-  const session = newSession();
-  const both = (n) => calls(call("refund", `r${n}`), call("mail", `m${n}`));
-  await resume(session, [both(1)], { tools, prompt: "Refund, and mail." });
-  await resume(session, [both(2), "It waits."], { tools, prompt: "Well?", whenPaused: "keep" });
-  expect(tools[1].run).not.toHaveBeenCalled();
-});
+test.each([false, true])(
+  "a kept call that is made again holds back what was to follow it (readOnly: %s)",
+  async (readOnly) => {
+    const tools = [spyTool("refund", { needsApproval: true, readOnly }), spyTool("mail")];
+    const session = newSession();
+    const both = (n) => calls(call("refund", `r${n}`), call("mail", `m${n}`));
+    await resume(session, [both(1)], { tools, prompt: "Refund, and mail." });
+    await resume(session, [both(2), "It waits."], { tools, prompt: "Well?", whenPaused: "keep" });
+    expect(tools[1].run).not.toHaveBeenCalled();
+  },
+);
 
 test.each(["decline", "keep"])(
   "a rewind takes back what beforePrompt stored, with whenPaused %s",
@@ -127,7 +173,10 @@ describe("a subagent that waits", () => {
 
   async function pausedClerk(options) {
     const [label, refund] = [spyTool("label"), spyTool("refund", { needsApproval: true })];
-    const tools = [subagent({ name: "clerk", description: "Handles returns.", tools: [label, refund] })];
+    const tools = [
+      subagent({ name: "clerk", description: "Handles returns.", tools: [label, refund] }),
+      spyTool("confirm", { needsApproval: true }),
+    ];
     const session = newSession();
     const go = (more, script = ["OK.", "OK."]) => resume(session, script, { tools, ...options, ...more });
     await go({ prompt: "Return it." }, [job("c1"), calls(call("label"), call("refund", "refund", { cents: 900 }))]);
@@ -138,6 +187,15 @@ describe("a subagent that waits", () => {
     const { go, label } = await pausedClerk();
     const again = await go({ prompt: "Any news?", whenPaused: "keep" }, [job("c2"), "It waits."]);
     expect(lastRequest(again)).toContain("the same call is still open, as c1");
+    expect(label).toHaveBeenCalledOnce();
+  });
+
+  test("is not started a second time from behind a call that waits", async () => {
+    const { go, label } = await pausedClerk();
+    const again = calls(call("confirm"), call("clerk", "c2", { prompt: "Return it." }));
+    await go({ prompt: "Any news?", whenPaused: "keep" }, [again]);
+    const { result } = await go({ approvals: { refund: true, confirm: true } }, ["Returned.", "Done."]);
+    expect(result).toMatchObject({ status: "done", text: "Done." });
     expect(label).toHaveBeenCalledOnce();
   });
 

@@ -211,3 +211,21 @@ test.each([
   expect(api.requests[2].messages.at(-1).content[0].content).toContain(`pay {"cents":${ran.cents},"token":"[set by`);
   expect(JSON.stringify(api.requests)).not.toContain("HOST-ONLY");
 });
+
+test.each([
+  ["appended to a list", { to: ["a", "HOST-ONLY"] }],
+  ["put first in a list", { to: ["HOST-ONLY", "a"] }],
+  ["added, and the schema trimmed", { token: " HOST-ONLY " }],
+])("a text that a guard %s stays hidden after an approver's change", async (_how, added) => {
+  const input = z.object({ to: z.array(z.string()), token: z.string().trim().optional(), copies: z.number() });
+  const { api } = await play([calls({ name: "mail", input: { to: ["a"], copies: 9 } }), calls("recall"), "Sent."], {
+    tools: [spyTool("mail", { needsApproval: true, input })],
+    hooks: {
+      beforeTool: ({ name, input }) =>
+        name === "mail" && !input.token ? { input: { ...input, ...added } } : undefined,
+    },
+    onApproval: ({ input }) => ({ allow: true, input: { ...input, copies: 4 } }),
+  });
+  expect(api.requests[2].messages.at(-1).content[0].content).toMatch(/"a".*"copies":4/);
+  expect(JSON.stringify(api.requests)).not.toContain("HOST-ONLY");
+});

@@ -180,7 +180,7 @@ describe("the command", () => {
 
     expect(await shell(approve)).toMatchObject({ code: 0, stdout: expect.stringMatching(/Resolved.*failing: 0%/s) });
     expect(await shell(deny)).toMatchObject({ code: 1, stderr: "Already approved by on-call: my reason\n" });
-    expect((await shell(start)).stdout).toContain("Ended: done");
+    expect((await shell(start)).stdout).toContain("Ended earlier: done");
     expect(starts(service)).toBe(2);
     expect(changes(service)).toEqual(["setPoolSize denied", "setPoolSize ok", "deploy ok", "restart ok"]);
     expect(audit(service).at(-2)?.approval).toEqual({ allowed: true, by: "on-call", reason: "my reason" });

@@ -327,7 +327,7 @@ describe.each([
     const started = ofType(entries, "tool_started").flatMap(({ name, callId }) => (name === "pay" ? callId : []));
     // A call whose outcome is unknown keeps those behind it in its reply from running.
     const [isJobUnknown, isPayUnknown] = ["job", "approved"].map((id) => outcomesOf(id).includes("unknown"));
-    const approved = isJobUnknown ? "not_run" : expect.stringMatching(/^(ok|unknown)$/);
+    const approved = expect.stringMatching(isJobUnknown ? /^not_run$/ : /^(ok|unknown)$/);
     expect({
       where,
       rejections: api.rejections,
