@@ -32,7 +32,7 @@ export type OnProblem = (problem: string) => void;
 
 /** Takes blank text, invalid blocks and cache markers out of content in the user's role. The loop places its own markers. */
 function normalizeBlocks(blocks: readonly Block[], onProblem?: OnProblem): Block[] {
-  return blocks.flatMap((given): Block | [] => {
+  return blocks.map(withTrueType).flatMap((given): Block | [] => {
     if (given.type === "text" && typeof (given.text ?? "") === "string" && isBlank(given)) return [];
     if (given.type === "tool_result") return normalizeResultBlock(given, onProblem);
     const problem = blockProblem(given);
@@ -270,6 +270,14 @@ const SIGNATURES = new Map([
   ["image/gif", "R0lGOD"],
   ["image/webp", "UklGR"],
 ]);
+
+/** A file's first bytes say what it is, whatever type was declared. */
+function withTrueType(block: Block): Block {
+  const { source } = block as { source?: { type?: string; data?: string } };
+  const known = block.type === "image" ? [...SIGNATURES] : [["application/pdf", "JVBERi"] as const];
+  const found = source?.type === "base64" && known.find(([, start]) => source.data?.startsWith?.(start));
+  return found ? ({ ...block, source: { ...source, media_type: found[0] } } as Block) : block;
+}
 
 /** Why the API would refuse this image. One bad image fails every later request of its conversation. */
 function imageProblem(image: BetaImageBlockParam): string | undefined {

@@ -16,11 +16,18 @@ export class Place {
   constructor(root: Part, schemas: unknown[] = [root], object?: Part) {
     this.root = root;
     this.schemas = schemas.map((schema) => (schema === true ? {} : schema)).filter(isObject);
-    this.parts = reach(this.schemas, ({ $ref, anyOf, oneOf, allOf }) => {
-      if (!($ref ?? anyOf ?? oneOf ?? allOf)) return [];
+    this.parts = reach(this.schemas, (part) => {
+      const { $ref, anyOf, oneOf, allOf } = part;
+      if (!($ref ?? anyOf ?? oneOf ?? allOf ?? part.if ?? part.dependentSchemas)) return [];
       const branches = [anyOf, oneOf].flat().filter(isObject);
       const possible = object ? branches.filter((branch) => !this.#isRuledOut(branch, object)) : branches;
-      return [resolve(root, $ref), allOf, possible.length > 0 ? possible : branches].flat();
+      const conditional = [part.then, part.else, ...Object.values(part.dependentSchemas ?? {})];
+      return [
+        $ref && (resolve(root, $ref) ?? findNamed(root, $ref)),
+        allOf,
+        conditional,
+        possible.length > 0 ? possible : branches,
+      ].flat();
     });
   }
 
@@ -57,7 +64,7 @@ export class Place {
   }
 
   declares(key: string): boolean {
-    return this.parts.some((part) => declarations(part, key).length > 0);
+    return this.parts.some((part) => declarations(part, key).length > 0 || requiredOf(part).includes(key));
   }
 
   /** Whether the key is undeclared, in a place that lists its keys, even if that list is empty. */
@@ -92,6 +99,12 @@ export function resolve(root: unknown, reference: unknown): unknown {
   const steps = reference.split("/").slice(1);
   return steps.map((step) => decode(step).replaceAll("~1", "/").replaceAll("~0", "~")).reduce(member, root);
 }
+
+/** The part that a `$ref` names by its `$id` or `$anchor`. */
+const findNamed = (root: Part, name: unknown): Part | undefined =>
+  reach([root], (part) => Object.values(part).flat()).find(
+    ({ $id, $anchor }) => name === $id || name === `#${String($anchor)}`,
+  );
 
 /** `schemas`, and all that `next` leads to from them, each once. */
 export function reach(schemas: unknown[], next: (part: Part) => unknown[]): Part[] {

@@ -21,6 +21,9 @@ type Validation<I = Issue> = { value: unknown; issues?: undefined } | { issues: 
 export interface Doubt {
   path: string[];
   value: unknown;
+  /** What the schema made of the value. */
+  kept: unknown;
+  locate(): Place;
   within?: { object: Part; place: Place };
 }
 
@@ -76,7 +79,7 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
   const root = new Place(json);
   const parse = async (input: unknown, isExact: boolean, round = 0): Promise<Parsed> => {
     const outcome = await validate(input);
-    const doubts = outcome.issues || isExact ? [] : doubtsAbout(input, root);
+    const doubts = outcome.issues || isExact ? [] : doubtsAbout(input, outcome.value, root);
     if (!outcome.issues && doubts.length === 0) return { value: outcome.value };
     const { explain, findIgnored, findMisreadings, repairInput } = await import("./slips.js");
     const issues = outcome.issues ?? findMisreadings(doubts, outcome.value);
@@ -91,27 +94,34 @@ async function compile(schema: Schema): Promise<CompiledSchema> {
   return { json, parse: (input) => parse(input, false), parseExactly: (input) => parse(input, true) };
 }
 
-/** Finds stray keys, and text that may be a rounded number or a call's markup. It runs on every valid input. */
-function doubtsAbout(input: unknown, root: Place): Doubt[] {
+/** Finds stray keys, changed types, and text that may be a rounded number or a call's markup. It runs on every valid input. */
+function doubtsAbout(input: unknown, parsed: unknown, root: Place): Doubt[] {
   const doubts: Doubt[] = [];
   const path: string[] = [];
-  const visit = (value: unknown, locate: () => Place, within?: Doubt["within"]): void => {
+  const visit = (value: unknown, kept: unknown, locate: () => Place, within?: Doubt["within"]): void => {
     if (
+      value === null ||
+      typeof value !== typeof kept ||
       within?.place.isStray(path.at(-1)!) ||
       within?.place.isDisputed(path.at(-1)!) ||
       (typeof value === "string" && (value.includes("parameter") || wouldBeRounded(value)))
     )
-      doubts.push({ path: [...path], value, within });
+      doubts.push({ path: [...path], value, kept, locate, within });
     if (typeof value !== "object" || value === null) return;
     const place = isObject(value) ? locate().narrowedTo(value) : locate();
     const holder = isObject(value) ? { object: value, place } : undefined;
     for (const key of Object.keys(value)) {
       path.push(key);
-      visit((value as Part)[key], () => (holder ? place.field(key) : place.item(Number(key))), holder);
+      visit(
+        (value as Part)[key],
+        member(kept, key),
+        () => (holder ? place.field(key) : place.item(Number(key))),
+        holder,
+      );
       path.pop();
     }
   };
-  visit(input, () => root);
+  visit(input, parsed, () => root);
   return doubts;
 }
 

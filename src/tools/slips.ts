@@ -135,19 +135,32 @@ export function findMisreadings(doubts: Doubt[], parsed: unknown): Issue[] {
 
 /** The paths of the undeclared arguments, if there are any, apart from those that only say a declared one again. */
 export function findIgnored(doubts: Doubt[], parsed: unknown): string[] | undefined {
-  const ignored = doubts.filter(({ path, within }) => {
+  const ignored = doubts.filter(({ path, kept, within }) => {
     const key = path.at(-1)!;
     if (!within) return false;
-    if (!within.place.isStray(key)) return isDroppedByBranch(key, within, path.slice(0, -1).reduce(member, parsed));
+    const isDropped = isDroppedByBranch(key, within, path.slice(0, -1).reduce(member, parsed));
+    if (!within.place.isStray(key)) return isDropped;
     if (within.place.keys.some((name) => isSameName(name, key))) return false;
     // zod 3 describes an object that drops other keys as `true`. An inner object that lists no key is a free one.
-    const rests = within.place.parts.map((part) => part.additionalProperties);
-    const isKept = path.reduce(member, parsed) !== undefined;
-    const isFree = rests.includes(true) || (path.length > 1 && within.place.keys.length === 0);
-    return !rests.some(isObject) && !(isKept && isFree);
+    const rests = within.place.parts.map((part) => part.additionalProperties ?? part.unevaluatedProperties);
+    if (rests.some(isObject)) return isDropped && branchesOf(within.place).some(mayDropKeys);
+    const isFree =
+      rests.includes(true) ||
+      (path.length > 1 && within.place.keys.length === 0) ||
+      branchesOf(within.place).some(isAnyObject);
+    return kept === undefined || !isFree;
   });
   return ignored.length > 0 ? ignored.map(({ path }) => path.join(".")) : undefined;
 }
+
+const branchesOf = ({ parts }: Place): Part[] =>
+  parts.flatMap(({ anyOf, oneOf }) => [anyOf, oneOf].flat()).filter(isObject);
+
+const mayDropKeys = ({ properties, $ref, additionalProperties: rest }: Part): boolean =>
+  Boolean(properties ?? $ref) && !isObject(rest);
+
+const isAnyObject = ({ type, title, description, ...rules }: Part): boolean =>
+  type === "object" && Object.keys(rules).length === 0;
 
 /** `kept` is what the schema made of the object. One with keys of its own is a transform's, which saw the key. */
 function isDroppedByBranch(key: string, { object, place }: NonNullable<Doubt["within"]>, kept: unknown): boolean {
@@ -155,17 +168,26 @@ function isDroppedByBranch(key: string, { object, place }: NonNullable<Doubt["wi
   return Object.keys(kept).every((name) => Object.hasOwn(object, name) || place.declares(name));
 }
 
+/** Whether JavaScript's conversions changed the meaning, as they do for `z.coerce`: "false" is true, and null is 0. */
+function isMiscoerced(value: unknown, kept: unknown): boolean {
+  if (typeof value === "object" && typeof kept === "string") return kept === attempt(() => String(value));
+  if (kept === true) return typeof value === "string" && /^(?:false|no|off|0|null|none)$/i.test(value.trim());
+  const isZero = kept === 0 || kept === 0n || (kept instanceof Date && kept.getTime() === 0);
+  return isZero && (value === null || attempt(() => String(value).trim()) === "");
+}
+
 /** `parsed` is what the schema made of the whole input. */
-function misreading({ path, value, within }: Doubt, parsed: unknown): string | undefined {
+function misreading({ path, value, kept, locate, within }: Doubt, parsed: unknown): string | undefined {
   // A schema that coerces or transforms can turn the exact digits back into a number.
   if (typeof value === "string" && wouldBeRounded(value) && holds(parsed, Number(value))) return tooLarge(value);
+  if (isMiscoerced(value, kept) && !admits(locate(), value)) return "This is not of the type that the schema asks for.";
   if (!within) return undefined;
   const { object, place } = within;
   if (typeof value === "string" && holdsCallMarkup(value, object, place))
     return "The markup of your call ended up inside this value. Send each argument on its own.";
   const key = path.at(-1)!;
   if (!place.isStray(key)) return undefined;
-  const isInvited = path.reduce(member, parsed) !== undefined && place.parts.some((part) => part.additionalProperties);
+  const isInvited = kept !== undefined && place.parts.some((part) => part.additionalProperties);
   const meant = meantKey(key, object, place, isInvited);
   return meant && `There is no such argument. Did you mean "${meant}"?`;
 }

@@ -134,12 +134,14 @@ test("empty signed thinking, unknown blocks and citations go back unchanged", as
 });
 
 describe("images", () => {
-  const labelled = (media_type) => ({ type: "image", source: { ...png().source, media_type } });
   const bad = [
     ["too wide", png(8001), "8000 pixels"],
     ["too heavy", png(1, 1, 8_000_000), "5 MB"],
-    ["mistyped", labelled("image/jpeg"), "not image/jpeg"],
-    ["of an unknown type", labelled("image/tiff"), "not a JPEG"],
+    [
+      "of an unknown type",
+      { type: "image", source: { type: "base64", media_type: "image/tiff", data: "SUkqAA==" } },
+      "not a JPEG",
+    ],
   ];
 
   test.each(bad)("one that is %s becomes text, in a prompt or a result", async (_, image, why) => {

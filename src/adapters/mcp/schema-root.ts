@@ -10,14 +10,17 @@ interface Shape {
   required: string[];
   /** What the merged object no longer says, in words. */
   notes: string[];
+  /** Whether some form takes keys that it does not list. */
+  isOpen: boolean;
 }
 
 /** Changes `root` in place. It then takes all that it took before, and the server checks the combinations. */
 export function flattenRoot(root: Part, targets: Targets): void {
   if (!(root.allOf ?? root.anyOf ?? root.oneOf)) return;
-  const { fields, required, notes } = shapeOf(root, targets, []);
+  const { fields, required, notes, isOpen } = shapeOf(root, targets, []);
   for (const keyword of ["allOf", "anyOf", "oneOf"]) delete root[keyword];
   root.properties = Object.fromEntries(fields);
+  if (isOpen) root.additionalProperties ??= true;
   if (required.length > 0) root.required = required;
   for (const note of notes) addNote(root, note);
 }
@@ -28,13 +31,15 @@ function shapeOf(part: Part, targets: Targets, above: Part[]): Shape {
       .flat()
       .filter((schema): schema is Part => isObject(schema) && !above.includes(schema) && allowsObject(schema))
       .map((schema) => shapeOf(schema, targets, [...above, part]));
-  const own = { fields: new Map(Object.entries(fieldsOf(part))), required: requiredOf(part), notes: [] };
+  const isOpen = above.length > 0 && Boolean(part.additionalProperties || part.patternProperties);
+  const own = { fields: new Map(Object.entries(fieldsOf(part))), required: requiredOf(part), notes: [], isOpen };
   const unions = [part.anyOf, part.oneOf].map(shapesOf).filter((forms) => forms.length > 0);
   const all = [own, ...shapesOf(targets.get(part)), ...shapesOf(part.allOf), ...unions.map(unionOf)];
   return {
     fields: mergeFields(all, "allOf"),
     required: [...new Set(all.flatMap(({ required }) => required))],
     notes: all.flatMap(({ notes }) => notes),
+    isOpen: all.some((shape) => shape.isOpen),
   };
 }
 
@@ -43,7 +48,12 @@ export const allowsObject = ({ type = "object" }: Part): boolean => [type].flat(
 function unionOf(forms: Shape[]): Shape {
   const required = forms[0]!.required.filter((key) => forms.every((form) => form.required.includes(key)));
   const notes = forms.length > 1 ? [`Use one of these forms: ${forms.map(describeForm).join(" or ")}.`] : [];
-  return { fields: mergeFields(forms, "anyOf"), required, notes: [...notes, ...forms.flatMap((form) => form.notes)] };
+  return {
+    fields: mergeFields(forms, "anyOf"),
+    required,
+    notes: [...notes, ...forms.flatMap((form) => form.notes)],
+    isOpen: forms.some((form) => form.isOpen),
+  };
 }
 
 /** Such as `{ action: "move", to, force? }`. */
