@@ -32,14 +32,15 @@ export const whyCallsAreDeclined = ({ stopReason }: Exchange): string =>
     ? `your reply was cut off (${stopReason}), so the arguments may be incomplete. Send the call again, in smaller parts if it is long.`
     : `your reply ended with "${stopReason}" instead of asking for tools.`;
 
+const THINK_LESS =
+  "Your thinking used up all the room of that reply, so you wrote nothing. Think only briefly now, and act or answer.";
+const KEPT_THINKING =
+  "The model's thinking used up two replies in a row. Raise request.max_tokens, or lower the effort.";
+const CONTINUE = "Your reply was cut off. Continue exactly where it ended, and repeat nothing.";
+const KEPT_BEING_CUT_OFF = `${MAX_NUDGES.cutOff + 1} replies in a row were cut off. Raise request.max_tokens, or ask for less at once.`;
+
 /** For a reply that the model did not end by itself, or that was discarded. */
 export function afterUnfinishedReply(agent: Agent, { stopReason, text, calls, abandoned, discarded }: Exchange): Step {
-  if (stopReason === "max_tokens" && !text && calls.length === 0 && !endsInServerWork(agent.conversation.messages)) {
-    const notice =
-      "Your thinking used up all the room of that reply, so you wrote nothing. Think only briefly now, and act or answer.";
-    const reason = "The model's thinking used up two replies in a row. Raise request.max_tokens, or lower the effort.";
-    return nudge(agent, "onlyThinking", notice, { status: "limit", limit: "maxTokens", reason });
-  }
   switch (stopReason) {
     case "max_tokens":
     case "server_timeout":
@@ -47,13 +48,12 @@ export function afterUnfinishedReply(agent: Agent, { stopReason, text, calls, ab
       const overflowed = stopReason === "model_context_window_exceeded";
       if (overflowed && !agent.compaction.isPossible)
         return { do: "end", ending: windowLimitReached("The reply filled the model's window.") };
-      const notice = "Your reply was cut off. Continue exactly where it ended, and repeat nothing.";
-      const reason = `${MAX_NUDGES.cutOff + 1} replies in a row were cut off. Raise request.max_tokens, or ask for less at once.`;
-      const step = nudge(agent, "cutOff", calls.length === 0 ? notice : undefined, {
-        status: "limit",
-        limit: "maxTokens",
-        reason,
-      });
+      const ending = (reason: string): Ending => ({ status: "limit", limit: "maxTokens", reason });
+      const wroteNothing = !text && calls.length === 0 && !endsInServerWork(agent.conversation.messages);
+      const step =
+        wroteNothing && stopReason !== "server_timeout"
+          ? nudge(agent, "onlyThinking", THINK_LESS, ending(KEPT_THINKING))
+          : nudge(agent, "cutOff", calls.length === 0 ? CONTINUE : undefined, ending(KEPT_BEING_CUT_OFF));
       return { ...step, ...(overflowed && { overflowed }) };
     }
     case "pause_turn":

@@ -159,6 +159,13 @@ describe("an overflow", () => {
     expect(result.status).toBe("done");
     expect(compactions(events)).toMatchObject([{ trigger: "overflow" }]);
   });
+
+  test("shown by thinking alone is compacted, and the model is not told to continue what it never wrote", async () => {
+    const overflow = { thinking: "Hm.", stopReason: "model_context_window_exceeded" };
+    const { api, events } = await work(model(upTo(10, (n) => (n === 9 ? overflow : wordy(n)))), byDefault);
+    expect(compactions(events)).toMatchObject([{ trigger: "overflow" }]);
+    expect(JSON.stringify(api.requests.at(-1))).toContain("Your thinking used up");
+  });
 });
 
 describe("a paused turn", () => {
