@@ -40,7 +40,11 @@ export async function scrub(database: Database): Promise<void> {
       db.query("INSERT OR IGNORE INTO sessions (id, length, updated_at) VALUES (?, 0, 0)", ERASED),
     );
   }
-  await database.use((db) => {
+  await emptyWal(database);
+}
+
+export function emptyWal(database: Database): Promise<void> {
+  return database.use((db) => {
     if (db.query<{ busy: number }>("PRAGMA wal_checkpoint(TRUNCATE)")[0]!.busy) throw new Error("database is locked");
   });
 }

@@ -11,8 +11,10 @@ const PAGE_CHARS = { first: 16_000, most: 1_000_000 };
 const LAST_CHAR = "\u{10ffff}";
 
 export async function* readEntries(database: Database, id: string, from: number): AsyncGenerator<Entry> {
+  let last: string | null | undefined;
   for (let chars = PAGE_CHARS.first; ; chars = Math.min(chars * 4, PAGE_CHARS.most)) {
-    const { bodies, length } = await database.use((db) => inOneSnapshot(db, () => readPage(db, id, from, chars)));
+    const { bodies, length } = await database.use((db) => inOneSnapshot(db, () => readPage(db, id, from, chars, last)));
+    last = bodies.at(-1);
     for (const body of bodies) yield parseBody(id, from++, body);
     if (from >= length) return;
   }
@@ -23,12 +25,16 @@ function readPage(
   id: string,
   from: number,
   chars: number,
+  last?: string | null,
 ): { bodies: (string | null)[]; length: number } {
   const [{ key, length } = { key: 0, length: 0 }] = db.query<{ key: number; length: number }>(
     "SELECT key, length FROM sessions WHERE id = ?",
     escape(id),
   );
   const bodies: (string | null)[] = [];
+  // The session may have been deleted and begun again since the last page, even under the same key.
+  const isSame = "SELECT 1 FROM entries WHERE key = ? AND seq = ? AND body = ?";
+  if (last && db.query(isSame, key, from - 1, last).length === 0) return { bodies, length: 0 };
   // Counting up to the session's length shows a lost row even at the end.
   for (let seq = from; seq < length && chars > 0; seq++) {
     const [row] = db.query<{ body: string }>("SELECT body FROM entries WHERE key = ? AND seq = ?", key, seq);

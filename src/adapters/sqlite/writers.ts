@@ -6,7 +6,7 @@ import { Poller } from "../../sessions/poller.js";
 import { AgentError, busy } from "../../util/errors.js";
 import { escape } from "../sql-text.js";
 import type { Connection, Database } from "./database.js";
-import { erase, scrub } from "./erase.js";
+import { emptyWal, erase, scrub } from "./erase.js";
 
 /** A power cut ends every writer, so who is writing need not survive one. */
 const NOT_DURABLE = { isDurable: false };
@@ -19,6 +19,8 @@ export class Writers {
   readonly #tokens = new Map<string, string>();
   /** The tokens of closed writers whose rows could not be removed, as on a full disk. */
   readonly #leftBehind = new Set<string>();
+  /** The ids of deleted sessions that their writers' rows still hold. */
+  readonly #deleted = new Set<string>();
   readonly #stops: Poller;
 
   constructor(db: Database, onAppend: (id: string) => void) {
@@ -52,6 +54,7 @@ export class Writers {
     const isOurs = await this.#db.write((db) => isWriter(db, id, this.#tokens.get(id)) && (erase(db, id), true));
     if (!isOurs) throw busy(id);
     await scrub(this.#db);
+    this.#deleted.add(id);
   }
 
   isLive(id: string): Promise<boolean> {
@@ -87,6 +90,7 @@ export class Writers {
   async #close(id: string, token: string): Promise<void> {
     if (this.#tokens.get(id) === token) this.#tokens.delete(id);
     await this.#remove(id, token).finally(() => this.#db.writers--);
+    if (this.#deleted.delete(id)) await emptyWal(this.#db);
   }
 
   /** If it fails, it goes on trying, since other processes take the row for a live writer. */

@@ -72,6 +72,29 @@ describe.runIf(HAS_SQLITE)("on node:sqlite", () => {
     expect(statSync(join(parent, "sessions.db")).size).toBeLessThan(100_000);
   });
 
+  test("a deleted session's id and labels are in no file of a small store", async () => {
+    const { parent, write } = tempDatabase();
+    await write("kept");
+    const session = await write("secret-id");
+    await session.update({ title: "secret title", tags: ["secret-tag"] });
+    await session.delete();
+    expect(readdirSync(parent).filter((name) => readFileSync(join(parent, name)).includes("secret"))).toEqual([]);
+  });
+
+  test("neither a read nor a fork goes on into a session that was deleted and begun again", async () => {
+    const { store, write } = tempDatabase();
+    const log = (letter) => Array.from({ length: 9 }, (_, seq) => entry(seq, letter.repeat(20_000)));
+    const session = await write("s", log("a"));
+    const replace = (letter) => session.delete().then(() => write("s", log(letter)));
+    const read = [];
+    for await (const one of store.backend.read("s", 0)) if (read.push(one) === 1) await replace("b");
+    expect(read.length).toBe(1);
+
+    spy(store.backend, "update").mockImplementationOnce(() => replace("c"));
+    await expect(session.fork("copy")).rejects.toThrow("was deleted during the fork");
+    expect(await store.session("copy").info()).toBeUndefined();
+  });
+
   test.each([true, false])(
     "a writer that could not close frees its session later (others live: %s)",
     async (hasOthers) => {
