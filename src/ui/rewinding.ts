@@ -27,6 +27,17 @@ function withRewind(storage: LogStorage, rewind: Rewind): LogStorage {
     return undefined;
   }
 
+  /** The hook saw the state as it was before the edited message, so it must not overwrite what has been set since. */
+  async function inPlaceOfRewind(entries: readonly Entry[]): Promise<Entry[]> {
+    const setSince = new Set<string>();
+    for await (const { state } of storage.entries(rewind.to)) for (const key in state) setSince.add(key);
+    return entries.map(({ state = {}, ...one }) => ({
+      ...one,
+      seq: one.seq - 1,
+      state: Object.fromEntries(Object.entries(state).filter(([key]) => !setSince.has(key))),
+    }));
+  }
+
   return {
     id: storage.id,
     lastEntry: async () => (isStored ? storage.lastEntry?.() : entry),
@@ -49,7 +60,7 @@ function withRewind(storage: LogStorage, rewind: Rewind): LogStorage {
         async append(entries) {
           if (isStored) return writer.append(entries);
           // The state that a denying hook has left takes the rewind's place.
-          if (!entries.some(startsRun)) return writer.append(entries.map((one) => ({ ...one, seq: one.seq - 1 })));
+          if (!entries.some(startsRun)) return writer.append(await inPlaceOfRewind(entries));
           await writer.append([entry, ...entries]);
           isStored = true;
         },

@@ -48,6 +48,22 @@ test.each([
   expect(server.api.requests.at(-1).messages).toHaveLength(5);
 });
 
+test("a denied edit does not put back the state of the rounds that it would have replaced", async () => {
+  let found;
+  function beforePrompt({ state, content }) {
+    found = [state.get("messages"), state.get("wasDenied")];
+    state.set("messages", (state.get("messages") ?? 0) + 1);
+    if (!hasCard(content)) return undefined;
+    state.set("wasDenied", true);
+    return { deny: "No cards." };
+  }
+  const server = await twoRounds(undefined, { agent: { hooks: { beforePrompt } } });
+  await send(server, { messages: [said("Third.", "m3")] });
+  await send(server, edit);
+  await send(server, { messages: [said("Fourth.", "m4")] });
+  expect(found).toEqual([3, true]);
+});
+
 test("a regeneration that is misuse leaves the chat as it was", async () => {
   const agent = {};
   const server = await twoRounds(undefined, { agent });
