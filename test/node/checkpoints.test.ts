@@ -247,6 +247,23 @@ describe("the only copy of an ignored file", () => {
     expect(p.read("new")).toBeUndefined();
   });
 
+  // As the file tools and `sed -i` do, this puts a new file in the old one's place.
+  const edit = (name) => `cp ${name} t; printf + >> t; mv t ${name}`;
+  test.each([
+    [["mv .env b", edit("b")], { ".env": "secret+", b: undefined }],
+    [["mv .env a", edit("a"), "mv a c", edit("c")], { ".env": "secret++", a: "1", c: undefined }],
+    [["mv .env b", "mv b c; printf other > b"], { ".env": "secret", b: undefined, c: undefined }],
+    [["mv out d", edit("d/deep/a")], { "out/deep/a": "built+", d: undefined }],
+    [["mv out/deep/a b", edit("b")], { b: "built+" }],
+    [["mv a b", edit("b")], { a: "1", b: undefined }],
+  ])("outlasts a move and later edits: %j", async (commands, expected) => {
+    const p = project(IGNORED);
+    await p.act(commands.map((command) => shell(p, command)));
+    await p.rewind(0);
+    expect(Object.keys(expected).map(p.read)).toEqual(Object.values(expected));
+    expect(p.read("new")).toBeUndefined();
+  });
+
   test("stops the rewind if it has nowhere to go", async () => {
     const p = project(IGNORED);
     await p.act([shell(p, "mv out/deep/a a")]);
@@ -678,6 +695,17 @@ describe("refusals", () => {
     const before = state(p.directory);
     expect(outcomes((await p.act([() => {}])).events)).toEqual(["denied"]);
     expect(state(p.directory)).toEqual(before);
+  });
+
+  test("a lost snapshot does not stop a rewind to an earlier one", async () => {
+    const p = project({ a: "1" });
+    await p.act([() => p.write("later", "2")]);
+    const objects = join(p.gitDir, "objects");
+    const isLater = (name) => String(p.git("--git-dir", p.gitDir, "show", name.replace("/", ""))).includes('"later"');
+    const lost = fs.readdirSync(objects, { recursive: true }).filter((name) => name.length === 41 && isLater(name));
+    expect(lost).toHaveLength(1);
+    fs.rmSync(join(objects, lost[0]));
+    expect((await p.rewind(0)).changed).toEqual(["later"]);
   });
 
   test("a missing object stops the rewind before it changes anything", async () => {

@@ -72,14 +72,46 @@ export class Snapshots {
   }
 
   async read(id: string, changes: readonly Change[] = []): Promise<Taken> {
-    const { value } = await (await this.#git.load([id])).next();
-    const parsed: unknown = JSON.parse(value!.toString("latin1"));
-    const stored = (Array.isArray(parsed) ? { items: parsed, identities: [] } : parsed) as Taken;
-    let items: Snapshot = new Map(stored.items);
+    const taken = (await this.readEach([id]).next()).value!;
     for (const [from, to] of changes)
-      items = withChange(items, (await this.read(from)).items, (await this.read(to)).items);
-    const takenAt = stored.takenAt ?? (await this.#git.storedAt(id)) ?? -Infinity;
-    return { items, identities: new Map(stored.identities), takenAt };
+      taken.items = withChange(taken.items, (await this.read(from)).items, (await this.read(to)).items);
+    return taken;
+  }
+
+  async *readEach(ids: readonly string[]): AsyncGenerator<Taken, undefined> {
+    const contents = await this.#git.load(ids);
+    for (const id of ids) {
+      const parsed: unknown = JSON.parse((await contents.next()).value!.toString("latin1"));
+      const stored = (Array.isArray(parsed) ? { items: parsed, identities: [] } : parsed) as Taken;
+      const takenAt = stored.takenAt ?? (await this.#git.storedAt(id)) ?? -Infinity;
+      yield { items: new Map(stored.items), identities: new Map(stored.identities), takenAt };
+    }
+  }
+
+  /** `now`, in which a file that was there at the time `since` keeps its identity through the edits that replaced it. */
+  async traced(now: Taken, since: number, between: readonly string[]): Promise<Taken> {
+    let [byPath, byFile] = [new Map<string, Identity>(), new Map<string, Identity>()];
+    const keyOf = ([inode, bornAt]: Identity): string => `${inode} ${bornAt}`;
+    function advance({ items, identities }: Taken): void {
+      const moved = new Set([...identities.values()].map((identity) => byFile.get(keyOf(identity))));
+      const [paths, files] = [new Map<string, Identity>(), new Map<string, Identity>()];
+      for (const [path, identity] of identities) {
+        const replaced = moved.has(byPath.get(path)) ? undefined : byPath.get(path);
+        const origin = byFile.get(keyOf(identity)) ?? (identity[1] <= since ? identity : replaced);
+        if (!origin || items.get(path)!.kind !== "file") continue;
+        paths.set(path, origin);
+        files.set(keyOf(identity), origin);
+      }
+      [byPath, byFile] = [paths, files];
+    }
+    for await (const taken of this.readEach(between)) advance(taken);
+    advance(now);
+    const identities = new Map(now.identities);
+    for (const [path, [inode, bornAt]] of byPath) {
+      const [, , size, links] = identities.get(path)!;
+      identities.set(path, [inode, bornAt, size, links]);
+    }
+    return { ...now, identities };
   }
 
   async #save(alsoSave: Snapshot | undefined): Promise<Omit<Taken, "takenAt">> {

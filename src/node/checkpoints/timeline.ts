@@ -25,6 +25,7 @@ export interface Rewound {
 }
 
 type Destination = { at?: number; before?: string; saved?: string };
+type Route = { id: string | typeof AS_IT_IS; changes?: Change[]; later?: string[] };
 
 /** The states of one directory along one session. */
 export class Timeline {
@@ -145,10 +146,13 @@ export class Timeline {
       const { now, target } = await asStoreError("Nothing was rewound", async () => {
         if (await hasRun(this.#journal.runs))
           throw new AgentError("busy", "Nothing was rewound: a run of another session is at work in the directory.");
-        const [id, ...changes] = await this.#find(to);
+        const { id, changes, later = [] } = await this.#find(to);
         await mkdir(this.#git.directory, { recursive: true });
         const target = id === AS_IT_IS ? undefined : await this.#snapshots.read(id, changes);
-        return { target, now: await this.#take((saved) => this.#journal.addRewind(session, saved), target?.items) };
+        const now = await this.#take((saved) => this.#journal.addRewind(session, saved), target?.items);
+        // A later snapshot that a power cut has damaged must not bar the way to a whole one.
+        const traced = target && (await this.#snapshots.traced(now, target.takenAt, later).catch(() => now));
+        return { target, now: { ...now, ...traced } };
       });
       const changed = await asStoreError(
         `The rewind did not finish (rewind({ saved: "${now.id}" }) gives the state before it)`,
@@ -172,24 +176,21 @@ export class Timeline {
         await this.#git.prepare();
         await whileAlone(this.#git.gitDir, async () => {
           await this.#journal.remove(this.#session.id, await others());
-          const inUse = new Set<string>();
-          for (const id of await this.#journal.snapshotsInUse()) {
-            inUse.add(id);
-            for (const item of (await this.#snapshots.read(id)).items.values())
-              if (item.kind === "file") inUse.add(item.id);
-          }
+          const inUse = await this.#journal.snapshotsInUse();
+          for await (const { items } of this.#snapshots.readEach([...inUse]))
+            for (const item of items.values()) if (item.kind === "file") inUse.add(item.id);
           await this.#git.keepOnly(inUse);
         });
       }),
     );
   }
 
-  /** The snapshot to go back to, and the later changes that stay. */
-  async #find({ at, before, saved }: Destination): Promise<[string | typeof AS_IT_IS, ...Change[]]> {
+  /** The snapshot to go back to, the later changes that stay, and the snapshots that came after it. */
+  async #find({ at, before, saved }: Destination): Promise<Route> {
     const given = [at, before, saved].filter((value) => value !== undefined);
     if (given.length > 1 || (saved !== undefined && !/^[0-9a-f]{40}$/.test(saved)))
       throw misuse("rewind takes one of `at`, `before`, and the `saved` that an earlier rewind returned.");
-    if (saved !== undefined) return [saved];
+    if (saved !== undefined) return { id: saved };
     const { id } = this.#session;
     const entries = (await this.#session.read()).map(inPresentForm);
     if (entries.length === 0) throw misuse(`There is no session "${id}". It exists once a run has written to it.`);
@@ -205,7 +206,9 @@ export class Timeline {
     const snapshot = snapshotAt(entries, at, marks);
     const advice = "Its runs need the hooks, with this `directory` and `gitDir`, and a call that they saw to its end.";
     if (!snapshot) throw misuse(`Session "${id}" has no checkpoint for entry ${at}. ${advice}`);
-    return [snapshot, ...(before === undefined ? [] : keptChanges(entries, at, marks))];
+    const ids = marks.map((mark) => mark.snapshot);
+    const later = typeof snapshot === "string" ? ids.slice(ids.indexOf(snapshot) + 1) : [];
+    return { id: snapshot, changes: before === undefined ? [] : keptChanges(entries, at, marks), later };
   }
 }
 
