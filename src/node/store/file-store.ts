@@ -1,6 +1,6 @@
 // `fileStore()`: keeps each session as a JSON Lines file.
 import { existsSync, statSync } from "node:fs";
-import { mkdir, open, rm, truncate, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, rm, truncate, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { UNFINISHED_FORK, type SessionLabels, type StoreBackend } from "../../sessions/backend.js";
 import { Poller } from "../../sessions/poller.js";
@@ -96,6 +96,9 @@ function fileBackend(root: string): StoreBackend {
         // Without its labels, a part of a fork would pass for a whole one.
         const labels = await readLabels(base(id)).catch(() => undefined);
         if (labels?.tags.includes(UNFINISHED_FORK)) await truncate(base(id) + LOG);
+        // A process that was killed while it wrote the labels leaves a numbered copy.
+        const copy = `${fileName(id)}${LABELS}.`;
+        for (const name of await readdir(root)) if (name.startsWith(copy)) await rm(join(root, name), { force: true });
         // The log goes last, because its lock is what keeps a new session of this id away.
         for (const suffix of [LABELS, LOG]) await rm(base(id) + suffix, { force: true });
       }),
