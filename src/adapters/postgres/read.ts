@@ -9,18 +9,23 @@ import { INDEXED_CHARS } from "./schema.js";
 const PAGE = { first: 32, most: 512, bytes: 8_000_000 };
 
 export async function* readEntries(db: Database, id: string, from: number): AsyncGenerator<Entry> {
+  /** A hash of the last entry read. The session may have been deleted and begun again since then. */
+  let lastHash: string | null = null;
   for (let size = PAGE.first; ; size = Math.min(size * 4, PAGE.most)) {
     // Counting up to the session's length shows a lost row even at the end.
-    const rows = await db.query<{ body: string | null; length: number }>(
-      `SELECT body, length FROM (
+    const rows: { body: string | null; length: number; hash: string | null }[] = await db.query(
+      `SELECT body, length, CASE WHEN lead(n) OVER (ORDER BY n) IS NULL THEN hashtextextended(body, 0)::text END AS hash FROM (
          SELECT *, sum(octet_length(body)) OVER (ORDER BY n ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS bytes_before FROM (
            SELECT n, length, (SELECT body FROM ${db.schema}.entries WHERE key = $1 AND seq = n)
            FROM ${db.schema}.sessions, generate_series($2::bigint, least(length, $2::bigint + $3) - 1) AS n
-           WHERE key = $1 OFFSET 0
+           WHERE key = $1 AND ($4::bigint IS NULL
+             OR $4 = (SELECT hashtextextended(body, 0) FROM ${db.schema}.entries WHERE key = $1 AND seq = $2 - 1))
+           OFFSET 0
          ) AS page
        ) AS sized WHERE coalesce(bytes_before, 0) < ${PAGE.bytes} ORDER BY n`,
-      [keyOf(id), Math.min(from, Number.MAX_SAFE_INTEGER), size],
+      [keyOf(id), Math.min(from, Number.MAX_SAFE_INTEGER), size, lastHash],
     );
+    lastHash = rows.at(-1)?.hash ?? null;
     for (const { body } of rows) yield parseBody(id, from++, body);
     if (from >= (rows[0]?.length ?? 0)) return;
   }

@@ -89,3 +89,13 @@ test("deleting a session's row in SQL takes its entries along, and frees the id"
   expect(await db.sql(`SELECT FROM ${db.schema}.entries`)).toEqual([]);
   expect(await (await write(session, entries(1))).read()).toEqual(entries(1));
 });
+
+test("a read does not go on into a session that was deleted and begun again", async () => {
+  const store = database().store();
+  const log = (word) => Array.from({ length: 50 }, (_, seq) => entry(seq, word));
+  const session = await write(store.session("s"), log("old"));
+  const read = [];
+  for await (const one of store.backend.read("s", 0))
+    if (read.push(one) === 1) await session.delete().then(() => write(session, log("new")));
+  expect(read).toEqual(log("old").slice(0, read.length));
+});
