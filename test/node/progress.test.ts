@@ -57,7 +57,7 @@ test("text is on the screen before its reply has ended", async () => {
   const [stream, stop] = [sink(), new AbortController()];
   const { run } = start([{ text: "Once upon", fault: { type: "stall" } }], { signal: stop.signal });
   const printing = printProgress(run, { stream });
-  await vi.waitFor(() => expect(stream.text).toMatch(/\| Once upon$/));
+  await expect.poll(() => stream.text).toMatch(/\| Once upon$/);
   stop.abort("Enough.");
   expect(await printing).toBe(await run);
   expect(stream.text).toMatch(/Once upon\n.*Reply interrupted.*\nEnded: aborted, 0 turns, \S+ Enough\.\n$/);

@@ -487,5 +487,5 @@ describe("a folder with too many files to check each", () => {
     expect(await asks("chmod -R u+r big", ["Edit(*.txt)"])).toBe(true);
     expect(await asks("chmod -R u+r big", ["Edit(big/z/z/a.txt)"])).toBe(true);
     expect(await asks("chmod -R u+r big", ["Edit(/other/**)"])).toBe(false);
-  }, 20_000);
+  });
 });

@@ -5,7 +5,8 @@ import { until, untilTrue, usePostgres } from "./support.js";
 
 const database = usePostgres();
 const BUSY = { code: "busy" };
-const LEASE_MS = 1500;
+/** Long enough that a renewal which a busy disk holds up for two seconds is still in time. */
+const LEASE_MS = 4000;
 const range = (length) => Array.from({ length }, (_, n) => n);
 
 test("an idle writer keeps its session for several leases, while rivals keep asking", async () => {

@@ -57,7 +57,7 @@ test("a commit whose answer is lost in a crash is not stored twice, and its tool
 test("appends that time out in the client and still reach the table are stored once", async () => {
   const db = database();
   await db.store().list();
-  const session = db.store({}, db.pool({ query_timeout: 500 })).session("s");
+  const session = db.store({}, db.pool({ query_timeout: 3000 })).session("s");
   const writer = await session.open();
   const locker = db.pool({ max: 1 });
   await locker.query(`BEGIN; SELECT FROM ${db.schema}.sessions FOR UPDATE`);

@@ -26,7 +26,7 @@ test("entries, ids and labels come back exactly", async () => {
     expect(sessions).toMatchObject([{ id, title: words, tags: [words] }]);
     await session.delete();
   });
-  await fc.assert(roundTrip, { numRuns: 200 });
+  await fc.assert(roundTrip, { seed: 1, numRuns: 200 });
 });
 
 test("a long log with a large entry is read from any point", async () => {

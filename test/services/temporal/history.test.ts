@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { calls, spyTool } from "../../support.js";
+import { calls, gate, spyTool } from "../../support.js";
 import { promptsIn, statuses, useTemporal } from "./support.js";
 
 const stage = useTemporal(["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=40"]);
@@ -16,7 +16,8 @@ async function historyOf(turns) {
   const script = (_, { index }) => (index < turns - 1 ? reply(index) : "MODEL WORDS");
   const tools = [spyTool("step", {}, () => "TOOL WORDS")];
   const { api, ask, handle, startWorker } = stage(script, { tools, system: "SYSTEM WORDS" });
-  await startWorker();
+  // A task that times out in the sticky queue would add events to one history.
+  await startWorker({}, { stickyQueueScheduleToStartTimeout: "60s" });
   expect(statuses(await ask({ prompt: "USER WORDS" }))).toEqual(["done"]);
   expect(api.requests).toHaveLength(turns);
   return handle.fetchHistory();
@@ -31,13 +32,17 @@ test("the history holds the prompt and no other words, and does not grow with th
 });
 
 test("a long queue keeps its order and outcomes across continue-as-new, while more requests arrive", async () => {
-  const { agents, handle, session, startWorker } = stage(() => "Fine.");
+  // If the queue ran dry before the last request came, a new workflow would take the rest.
+  const allSent = gate();
+  const script = (_, { index }) => (index < 15 ? "Fine." : allSent.opened.then(() => "Fine."));
+  const { agents, handle, session, startWorker } = stage(script);
   const prompts = Array.from({ length: 24 }, (_, index) => `${index}`);
   const send = (prompt) => agents.send("s", { prompt, promptId: prompt });
   for (const prompt of prompts.slice(0, 16)) await send(prompt);
   const { runId } = await handle.describe();
   await startWorker();
   for (const prompt of prompts.slice(16)) await send(prompt);
+  allSent.open();
 
   expect(await agents.wait("s")).toEqual(prompts.map((promptId) => ({ promptId, status: "done" })));
   expect(promptsIn(await session.read())).toEqual(prompts);

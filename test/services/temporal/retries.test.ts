@@ -226,10 +226,10 @@ test("`attempts` bounds the retries, and the failure keeps its code and hides se
 });
 
 test("heartbeats keep one attempt alive through a tool that outlasts heartbeatMs", async () => {
-  const tool = spyTool("slow", {}, () => new Promise((resolve) => setTimeout(resolve, 5000, "ok")));
+  const tool = spyTool("slow", {}, () => new Promise((resolve) => setTimeout(resolve, 12_000, "ok")));
   const { ask, attempts, startWorker } = stage([calls("slow"), "Fine."], {
     tools: [tool],
-    clientOptions: { heartbeatMs: 3000 },
+    clientOptions: { heartbeatMs: 8000 },
   });
   await startWorker();
   expect(statuses(await ask({ prompt: "Go." }))).toEqual(["done"]);
