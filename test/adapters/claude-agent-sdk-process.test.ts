@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { runWithClaudeAgentSdk } from "fuseloop/claude-agent-sdk";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { blocks, calls, httpError, MODEL, never, spyTool, tempFolder, wait } from "../support.js";
+import { blocks, calls, httpError, MODEL, never, spyTool, tempFolder, useFakeClock, wait } from "../support.js";
 import { playSdk, serve } from "./claude-agent-sdk-support.js";
 
 /** The processes that this test starts, each with the options that it was spawned with. */
@@ -61,16 +61,20 @@ test.each([
 ])("abort in a tool that %s ends the run at once, and nothing follows it", async (_, finish) => {
   const children = watchChildren();
   const controller = new AbortController();
-  let abortedAt;
+  let isKilledInTime;
   const pay = spyTool("pay", {}, () => {
-    abortedAt = performance.now();
     controller.abort(new Error("Closing time."));
+    // Timers fire in order however busy the machine is. The clock stops at the kill, so the run may wait for no other.
+    const [{ child }] = children;
+    const kill = child.kill.bind(child);
+    child.kill = (signal) => (vi.isFakeTimers() || useFakeClock(), kill(signal));
+    isKilledInTime = wait(1500).then(() => child.killed);
     return finish();
   });
   const script = [calls("look"), calls("pay", "pay"), "Done."];
   const { api, result } = await playSdk(script, { tools: [spyTool("look"), pay], signal: controller.signal });
 
-  expect(performance.now() - abortedAt).toBeLessThan(1500);
+  expect(await isKilledInTime).toBe(true);
   expect(result).toMatchObject({ status: "aborted", reason: "Closing time.", turns: 2 });
   expect(blocks(result, "tool_result")[1].content).toMatch(/^Outcome unknown/);
   expect(pay.run).toHaveBeenCalledOnce();

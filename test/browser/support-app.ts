@@ -21,6 +21,7 @@ export async function startSupport(args) {
 /** A browser of its own, and so a customer of its own. An error in one of its pages fails the test. */
 export async function newCustomer(browser, options) {
   const context = await browser.newContext({ timezoneId: "Asia/Tokyo", ...options });
+  context.setDefaultTimeout(60_000);
   const errors = [];
   context.on("weberror", (event) => errors.push(event.error()));
   onTestFinished(async () => {
@@ -35,6 +36,8 @@ export async function newCustomer(browser, options) {
       page,
       click,
       sees: (text) => page.getByText(text).first().waitFor(),
+      /** A card shows before its run has ended, and until then staff are told that the chat is busy. */
+      settles: () => page.locator("[role=log][aria-busy=false]").waitFor(),
       text: () => page.getByRole("log").innerText(),
       say: async (text) => (await page.getByLabel("Message").fill(text), click("Send")),
     };

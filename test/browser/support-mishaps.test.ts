@@ -27,6 +27,7 @@ const attach = ({ page }, name, mimeType, buffer) =>
 async function askForRefund(tab) {
   await tab.say("Refund order 1041");
   await tab.sees("Waiting for our team");
+  await tab.settles();
   return tab;
 }
 
@@ -142,6 +143,7 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
     const tab = await askForRefund(await open());
     await tab.say("My card is 4242 4242 4242 4242");
     await tab.sees("looks like a card number");
+    await tab.settles();
     await (await openStaff()).click("Approve");
     await tab.sees("$38 · refunded");
     await tab.click("↻ Ask again");

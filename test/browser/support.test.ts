@@ -55,12 +55,13 @@ describe.each(["6", "7"])("the support page on AI SDK %s", (version) => {
   });
 
   test("a refund with a photo waits for staff", async () => {
-    const { page, say, sees } = await open();
+    const { page, say, sees, settles } = await open();
     const photo = { name: "chip.png", mimeType: "image/png", buffer: await page.screenshot() };
     await page.getByLabel("Attach a file").setInputFiles(photo);
     await sees("chip.png");
     await say("Refund order 1041 <b>now</b>");
     await sees("Waiting for our team");
+    await settles();
     expect((await page.request.get(`${app.url}api/staff/refunds`)).status()).toBe(401);
     const staff = await (await newCustomer(browser))(app.staffUrl);
     await staff.sees("<b>now</b>");

@@ -50,6 +50,7 @@ test("a confirmation on both processes cancels once", async () => {
 
 test("staff on the other process approve a refund", async () => {
   const [first] = await chatOnBoth("Refund order 1041", "Waiting for our team");
+  await first.settles();
   await (await (await newCustomer(browser))(two.staffUrl)).click("Approve");
   await first.sees("$38 is on its way back.");
   expect([one, two].map((app) => app.output().includes("1041 is refunded"))).toEqual([false, true]);

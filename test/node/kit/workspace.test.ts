@@ -257,9 +257,14 @@ describe("a background command", () => {
   test.each([{ wait_ms: 50_000 }, { timeout: 50_000 }, { block: true }])(
     "is waited for in one call: %j",
     async (how) => {
-      const command = "sleep 1; for n in 1 2 3; do echo $n; sleep .1; done";
-      const { results, result } = await work([background(command, { description: "Count" }), output(undefined, how)]);
-      expect(results[1][1]).toMatch(/^1\n2\n3\n.*exit code 0/);
+      const directory = tempFolder();
+      const command = `${until("go")}; for n in 1 2 3; do echo $n; sleep .1; done`;
+      const script = [background(command, { description: "Count" }), output(undefined, how), "Done."];
+      const hooks = {
+        beforeTool: ({ name }) => void (name === "bash_output" && writeFileSync(join(directory, "go"), "")),
+      };
+      const { events, result } = await play(script, { plugins: [workspace(directory)], hooks });
+      expect(results(events)[1][1]).toMatch(/^1\n2\n3\n.*exit code 0/);
       expect([result.turns, notices(result).slice(1)]).toEqual([3, []]);
     },
   );
