@@ -26,6 +26,7 @@ import { OWN_OPTIONS, pick, SUBAGENT_RUN, subagentOptionsOf } from "../tools/sub
 import { messageOf, misuse, type AgentError } from "../util/errors.js";
 import { abortable, onAbort } from "../util/signals.js";
 import type { RunResult } from "../util/work.js";
+import { briefingsOf, withBriefing } from "./briefing.js";
 import pLimit from "p-limit";
 
 const DEFAULT_CONCURRENCY = 4;
@@ -159,6 +160,13 @@ function listEffects(conversations: readonly Conversation[]): string {
 
 async function childConfig(parent: Config, tool: PreparedTool): Promise<Config> {
   const config = await configure(childOptions(parent, tool), parent.loadFeatures, `Subagent "${tool.name}": `);
+  const ownTopics = briefingsOf(config.hooks).map(({ topic }) => topic);
+  for (const briefing of briefingsOf(parent.hooks).filter(({ topic }) => !ownTopics.includes(topic))) {
+    const { instructions, hooks } = briefing;
+    if (instructions && !config.setup.system.some(({ text }) => text.includes(instructions)))
+      config.setup.system.push(textBlock(instructions));
+    config.hooks.push(withBriefing(hooks, briefing));
+  }
   // The parent's guards go last, so that they see the input that will run.
   for (const hooks of parent.hooks)
     config.hooks.push({ beforeTool: hooks.beforeTool?.bind(hooks), afterTool: hooks.afterTool?.bind(hooks) });

@@ -1,6 +1,6 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { compactor, memoryStore } from "fuseloop";
+import { compactor, memoryStore, subagent } from "fuseloop";
 import { permissions, projectFiles, workspace } from "fuseloop/node";
 import { describe, expect, it } from "vitest";
 import { blocks, calls, MODEL, play, spyTool, tempFolder } from "../support.js";
@@ -138,6 +138,43 @@ describe("instructions for some files", () => {
     const run = await play([reads("api/a.ts"), reads("node_modules/x/a.js"), "Done."], { plugins });
     expect(counts(run, "FOREIGN")).toEqual([0, 0, 0]);
     expect(run.result.warnings).toMatchObject([{ message: expect.stringContaining("out of the project") }]);
+  });
+});
+
+describe("a caller's subagent", () => {
+  const FILES = { "CLAUDE.md": "TOP-RULE", "api/CLAUDE.md": "API-RULE", [AGENT]: agentFile() };
+  const helper = (options) => subagent({ name: "helper", description: "Helps.", ...options });
+  const asks = (name) => calls({ name, input: { prompt: "Look." } });
+
+  it.each([
+    ["only tools", ({ plugins }) => ({ tools: plugins[0].tools })],
+    ["the same plugins", ({ plugins }) => ({ plugins })],
+    ["plugins of its own", async ({ root }) => ({ plugins: [workspace(root), await projectFiles(root)] })],
+    ["the instructions as a pin", ({ plugins }) => ({ tools: plugins[0].tools, pins: [plugins[1].instructions] })],
+  ])("with %s gets the instructions and the date once", async (_, own) => {
+    const project = await kit(FILES);
+    const script = [asks("helper"), reads("api/a.ts"), reads("api/b.ts"), "Fine.", "Done."];
+    const run = await play(script, { plugins: project.plugins, tools: [helper(await own(project))] });
+    expect(counts(run, "TOP-RULE")).toEqual([1, 1, 1, 1, 1]);
+    expect(counts(run, "Today's date")).toEqual([1, 1, 1, 1, 1]);
+    expect(counts(run, "API-RULE")).toEqual([0, 0, 1, 1, 0]);
+    expect(run.api.requests[3].system).toEqual(run.api.requests[1].system);
+  });
+
+  it("hands them on, also to one of the project's agents", async () => {
+    const { plugins } = await kit(FILES);
+    const inner = helper({ name: "inner", tools: plugins[1].subagents });
+    const script = [asks("helper"), asks("inner"), asks("reviewer"), "A.", "B.", "C.", "Done."];
+    const run = await play(script, { plugins, tools: [helper({ tools: [inner] })], limits: { depth: 3 } });
+    for (const word of ["TOP-RULE", "Today's date"]) expect(counts(run, word)).toEqual([1, 1, 1, 1, 1, 1, 1]);
+  });
+
+  it("that has another project goes by that one", async () => {
+    const [ours, other] = [await kit(FILES), await kit({ "CLAUDE.md": "OTHER-RULE" })];
+    const options = { plugins: ours.plugins, tools: [helper({ plugins: other.plugins })] };
+    const run = await play([asks("helper"), "Fine.", "Done."], options);
+    expect(counts(run, "TOP-RULE")).toEqual([1, 0, 1]);
+    expect(counts(run, "OTHER-RULE")).toEqual([0, 1, 0]);
   });
 });
 

@@ -7,7 +7,7 @@ import { nameOf } from "./choose-tools.js";
 import { stem, type ProjectReader } from "./reader.js";
 import { ToolNames } from "./tool-names.js";
 
-/** Each subagent gets `instructions`, since it inherits no plugin from its parent. */
+/** Each subagent has `instructions` as its own plugin, since it may be used without that of the project. */
 export async function loadAgents<Context>(
   reader: ProjectReader,
   options: ProjectFilesOptions<Context>,

@@ -1,5 +1,6 @@
 // `projectFiles()`: loads the instructions, agents, skills, commands and output styles that a project keeps.
 import { resolve } from "node:path";
+import { withBriefing } from "../../features/briefing.js";
 import type { Plugin } from "../../options/options.js";
 import type { RunContext, Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";
@@ -55,7 +56,9 @@ export async function projectFiles<Context = unknown>(
   const reader = new ProjectReader(checkArguments(directory, options));
   const rules = await loadInstructions(reader);
   const nested = nestedInstructions(reader.root, rules);
-  const { subagents, names } = await loadAgents(reader, options, { instructions: rules.text, hooks: nested });
+  const briefing = { topic: "project", instructions: rules.text, hooks: nested };
+  const ofAgents = { instructions: rules.text, hooks: withBriefing(nested, briefing) };
+  const { subagents, names } = await loadAgents(reader, options, ofAgents);
   const promptFiles = await loadCommands(reader, await loadSkills(reader));
   const skills = promptFiles.filter((file) => file.isForModel);
   const commands = promptFiles.filter((file) => file.isForUser);
@@ -70,7 +73,7 @@ export async function projectFiles<Context = unknown>(
     hooks: {
       ...(commands.length > 0 && { beforePrompt: ({ content }) => ({ content: expandCommand(content, commands) }) }),
       ...guards,
-      ...nested,
+      ...ofAgents.hooks,
       beforeTurn(turn) {
         warnOnce(turn);
         return nested.beforeTurn(turn);

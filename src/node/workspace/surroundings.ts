@@ -1,5 +1,6 @@
 // Tells the model the platform, the date and whether it works in a git repository. A notice is appended to the
 // conversation, so it leaves the cache warm, which a date in the system prompt would not.
+import { withBriefing } from "../../features/briefing.js";
 import { looksLikeNotice } from "../../messages/authors.js";
 import { textOf, type Block, type Message } from "../../messages/messages.js";
 import type { Hooks } from "../../tools/hooks.js";
@@ -7,8 +8,12 @@ import { topOfRepository } from "../files.js";
 
 const FACTS = /Platform: \w+\. Today's date: [\d-]+\. The workspace is (not )?in a git repository\./;
 
-/** Adds the notice to `hooks`. It is given again only when it changes, or has left the context. */
-export function withSurroundings(directory: string, hooks: Hooks): Hooks {
+/** Adds the notice to `hooks`, for the agent that has them and for its subagents. */
+export const withSurroundings = (directory: string, hooks: Hooks): Hooks =>
+  withBriefing(withNotice(directory, hooks), { topic: "surroundings", hooks: withNotice(directory, {}) });
+
+/** The notice is given again only when it changes, or has left the context. */
+function withNotice(directory: string, hooks: Hooks): Hooks {
   // By run and agent, what was last found in the context. It saves copying the history on every turn.
   const found = new WeakMap<AbortSignal, Map<string, string | undefined>>();
   return {
