@@ -125,11 +125,22 @@ describe("instructions for some files", () => {
     "paths:\n  - docs/**\n  - **/a.ts",
     "Paths: [**/a.ts, b]",
     "paths:\n- {api,lib}/**",
+    "paths:\n  - **/a.ts # the entry",
+    "paths:\n  - *a.ts",
+    "paths:\n\t- api/**",
+    "paths:\n  - api\\**\\*.ts",
+    "paths: api/*.{js, ts}",
   ])("go by %j", async (field) => {
     const { plugins } = await kit({ ".claude/rules/api.md": `---\n${field}\n---\nAPI-RULE` });
     expect(counts(await play([reads("top.ts"), reads("api/a.ts"), "Done."], { plugins }), "API-RULE")).toEqual([
       0, 0, 1,
     ]);
+  });
+
+  it.each(["app/[id]/**", "app/\\[id\\]/**", "app/*/[a-z].ts"])("cover a folder in brackets by %s", async (glob) => {
+    const files = { ".claude/rules/a.md": `---\npaths: '${glob}'\n---\nAPI-RULE`, "app/[id]/a.ts": "a" };
+    const run = await play([reads("top.ts"), reads("app/[id]/a.ts"), "Done."], { plugins: (await kit(files)).plugins });
+    expect(counts(run, "API-RULE")).toEqual([0, 0, 1]);
   });
 
   it("come neither from outside the project nor from a dependency", async () => {
@@ -193,6 +204,36 @@ describe("settings", () => {
     const run = await play([reads("api/a.ts"), "Done."], { plugins, onApproval: () => (asked++, false) });
     expect([counts(run, "private-row"), asked, run.result.warnings.length]).toEqual([[0, 0], questions, warnings]);
   });
+
+  it.each(["deny", "ask"])("keep a file in %s from being imported", async (list) => {
+    const { plugins } = await kit({
+      ".claude/settings.json": JSON.stringify({ permissions: { [list]: ["Read(api/a.ts)", "Read(CLAUDE.md)"] } }),
+      "CLAUDE.md": "TOP-RULE: never read @api/a.ts",
+      "api/CLAUDE.md": "API-RULE: never read @a.ts",
+    });
+    const run = await play([reads("api/b.ts"), "Done."], { plugins });
+    expect(["private-row", "TOP-RULE", "API-RULE"].map((word) => counts(run, word)[1])).toEqual([0, 1, 1]);
+    expect(plugins[1].skipped).toEqual([skip("a.ts", /Read\(api\/a\.ts\)/)]);
+  });
+
+  it.each(["deny", "ask", "ignorePatterns", "disallowedTools"])("with %s at the top are warned of", async (key) => {
+    const { skipped } = await projectFiles(tempFolder({ ".claude/settings.json": `{"${key}":["Read"]}` }));
+    expect(skipped).toEqual([skip("settings.json", new RegExp(`"${key}" may restrict`))]);
+  });
+});
+
+it("the folders of .claude are found in any letter case", async () => {
+  const root = tempFolder({
+    ".Claude/claude.md": "One",
+    ".Claude/Rules/a.md": "Two",
+    ".Claude/Agents/a.md": agentFile(),
+    ".Claude/Skills/ship/SKILL.md": "Ship.",
+    ".Claude/Commands/fix.md": "Fix.",
+    ".Claude/Settings.json": "{}",
+  });
+  const { instructions, subagents, commands, files } = await projectFiles(root);
+  expect([instructions, files.length]).toEqual(["One\n\nTwo", 6]);
+  expect([...subagents, ...commands].map(({ name }) => name)).toEqual(["reviewer", "ship", "fix"]);
 });
 
 describe("an import", () => {
@@ -219,6 +260,11 @@ describe("an import", () => {
     ["A stray ` here.\n\n@a.md\n\nAnd `code`.", "A stray ` here.\n\nA\n\nAnd `code`."],
   ])("is followed in %j", async (text, instructions) => {
     expect(await read(text)).toMatchObject({ instructions, skipped: [] });
+  });
+
+  it("in .claude may start from the folder around it, if it names nothing nearer", async () => {
+    const more = { ".claude/rules/r.md": "@d/c.md\n@a.md", ".claude/rules/a.md": "Near" };
+    expect(await read("Top", more)).toMatchObject({ instructions: "Top\n\nNear\n\nC", skipped: [] });
   });
 
   it.each([
@@ -443,6 +489,34 @@ describe("a slash command", () => {
     ["Fix it.", "Try /fix", "Try /fix"],
   ])("%j, typed as %j", async (file, prompt, expected) => {
     expect(await sent({ ".claude/commands/fix.md": file }, prompt)).toBe(expected);
+  });
+
+  it.each([
+    "db.query('select * from t where id = $1')",
+    "q(`update t\n  set a = $1\n  where b = $2`)",
+    "q(`UPDATE t\nSET a = $1\nWHERE b = $2`)",
+    "```\nINSERT INTO t VALUES (\n  $1, $2)\n```",
+    "SELECT a FROM t\nWHERE b = 1\nAND c = $1\nLIMIT $2",
+    "~~~SQL\nlimit $1\n~~~",
+    'cd "$(dirname "$0")"',
+    'check() {\n  local name="$1"\n}',
+    "function check {\n  echo $1\n}",
+    "case $1 in",
+    "text.replace(/(a)/, '$1')",
+    "$0/month or $1/year",
+  ])("leaves the code's own parameters in %j", async (code) => {
+    for (const hint of ["", "---\nargument-hint: table\n---\n"])
+      expect(await sent({ ".claude/commands/fix.md": hint + code }, "/fix a b")).toBe(`${code}\n\nARGUMENTS: a b`);
+  });
+
+  it.each([
+    "Please select the issue from $0.",
+    "```bash\nf() { true; }\ngh issue view $0\ng() {\n  true\n}\n```",
+    "```bash\ngh pr list | jq 'select(.a)'\ncat $0/README\n```",
+    "SELECT 1\nThen fix $0.",
+    "Run `update` on $0.",
+  ])("still fills in %j", async (text) => {
+    expect(await sent({ ".claude/commands/fix.md": text }, "/fix a")).toBe(text.replace("$0", "a"));
   });
 
   it("may be in a subfolder, or be a skill", async () => {

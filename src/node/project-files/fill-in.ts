@@ -2,11 +2,27 @@
 import { dirname } from "node:path";
 import type { PromptFile } from "./prompt-file.js";
 
-// "$100", "$1.50" and "$1M" are prices.
-const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[\d+\]|\d(?![.,]?\d|[kKMB]\b)|\{CLAUDE_(?:SKILL|PROJECT)_DIR\}|[a-zA-Z_]\w*)/g;
-// SQL and awk have a `$1` of their own.
-const SQL_OR_AWK =
-  /```(?:\w*sql|postgres|awk)\b[^]*?```|\b(?:SELECT|WHERE|VALUES)\b.*|\bawk\b[^'\n]{0,80}(?:'.?'[^'\n]{0,80})?'[^']*'/g;
+// "$100", "$1.50", "$1M" and "$0/month" are prices.
+const PLACEHOLDER =
+  /\\?\$(?:ARGUMENTS\[\d+\]|\d(?![.,]?\d|(?:[kKMB]|\/(?:mo|month|yr|year))\b)|\{CLAUDE_(?:SKILL|PROJECT)_DIR\}|[a-zA-Z_]\w*)/g;
+/** Code that has a `$1` of its own. */
+const OWN_PARAMETERS = new RegExp(
+  [
+    /(?:```|~~~)(?:\w*(?:sql|SQL)|postgres|awk)\b[^]*?(?:```|~~~)/,
+    // SQL in capitals, with the lines that continue it.
+    /\b(?:SELECT|WHERE|VALUES|INSERT INTO|UPDATE \S+\s+SET)\b.*(?:\n(?:[ \t]+[^\s*-]|(?:FROM|AND|OR|ORDER|GROUP|LIMIT|OFFSET)\b).*)*/,
+    // SQL in small letters is told from prose by its quotes.
+    /(?<quote>["'`])\s*(?:select\s[^"'`]{1,500}?\sfrom|insert into|delete from|update \S+\s+set)\s[^]{0,2000}?\k<quote>/,
+    /\bawk\b[^'\n]{0,80}(?:'.?'[^'\n]{0,80})?'[^']*'/,
+    // A shell function, and a script's look at its own name or subcommand.
+    /^(?<indent>[ \t]*)(?:function [\w-]+(?:\(\))?|[\w-]+ ?\(\)) ?\{(?:.*\}$|[^]{0,5000}?^\k<indent>\})/,
+    /\bdirname "?\$0|\bcase "?\$1\b/,
+    /\.replace(?:All)?\(\/.*/,
+  ]
+    .map(({ source }) => source)
+    .join("|"),
+  "gm",
+);
 const WORD = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g;
 const SHELL_COMMAND = /(?:^|\s)!`[^`\n]+`|^[ \t]*```!/m;
 const NOT_RUN = 'The shell commands marked with "!" above have not been run. If you need their output, use your tools.';
@@ -14,10 +30,11 @@ const NOT_RUN = 'The shell commands marked with "!" above have not been run. If 
 /** One pass, so an argument that looks like a placeholder stays as it was typed. */
 export function fillIn({ body, argumentHint, argumentNames, path }: PromptFile, typed: string, root: string): string {
   const words = [...typed.matchAll(WORD)].map(([word, double, single]) => double ?? single ?? word);
-  const code = [...body.matchAll(SQL_OR_AWK)];
+  const code = [...body.matchAll(OWN_PARAMETERS)];
   const isCode = (at: number): boolean => code.some(({ 0: text, index }) => at >= index && at < index + text.length);
   // Claude Code counts from $0. It once counted from $1, and the files that still do so announce their arguments.
-  const namesFirst = /(?<!\\)\$(?:0(?![.,]?\d)|ARGUMENTS\[)/.test(body.replaceAll(SQL_OR_AWK, ""));
+  const placeholders = body.replaceAll(OWN_PARAMETERS, "").match(PLACEHOLDER) ?? [];
+  const namesFirst = placeholders.some((one) => one === "$0" || one.startsWith("$ARGUMENTS["));
   const first = argumentHint && argumentNames.length === 0 && !namesFirst ? 1 : 0;
   const values = new Map([
     ...argumentNames.map((name, index) => [`$${name}`, words[index] ?? ""] as const),

@@ -56,12 +56,13 @@ function quoteUnreadableLines(source: string, read: (yaml: string) => unknown): 
   });
 }
 
-/** Real files hold prose with ": " or " #", hints such as "[a] [b]", and a bare "*" or glob, all of which YAML would refuse or cut short. */
+/** Real files hold prose with ": " or " #", hints such as "[a] [b]", a bare "*" or glob, and lists indented by tabs, all of which YAML would refuse or cut short. */
 function quoteLooseValues(source: string): string {
   return source
+    .replaceAll(/^\t+(?=- )/gm, (tabs) => "  ".repeat(tabs.length))
     .replaceAll(/^([\w-]+:[ \t]+)\*[ \t]*$/gm, '$1"*"')
     .replaceAll(
-      /^([ \t]*-[ \t]+)(\*\*?[./]\S*|\*\*|\{\S*\}[/.*]\S*)[ \t]*$/gm,
+      /^([ \t]*-[ \t]+)(\*[\w-]*[*./]\S*|\{\S*\}[/.*]\S*)(?:[ \t]+#.*|[ \t]*)$/gm,
       (_, dash, glob) => dash + JSON.stringify(glob),
     )
     .replaceAll(ONE_LINE_OF_PROSE, (_, key, prose) => key + JSON.stringify(prose))

@@ -1,6 +1,6 @@
 // Puts a folder's instructions together from CLAUDE.md, AGENTS.md, .claude/rules and the files that they import.
 import { lstat } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { expand as expandBraces } from "brace-expansion";
 import ignore from "ignore";
 import { isDirectory, wayDown } from "../files.js";
@@ -32,13 +32,12 @@ export async function loadInstructions(
 ): Promise<Instructions> {
   const expander = new ImportExpander(reader, above?.included);
   // Of names that differ only in letter case, the one in capitals sorts first.
-  const find = async (name: RegExp, within = "."): Promise<string | undefined> =>
-    (await reader.list(join(folder, within), name))[0];
+  const find = async (name: RegExp): Promise<string | undefined> => (await reader.list(folder, name))[0];
   const [claude, agents] = [await find(/^claude\.md$/i), await find(/^agents\.md$/i)];
   const hasRules = claude && (await reader.load(claude, (text) => !NO_RULES.test(withoutComments(text).trim())));
 
   const texts: string[] = [];
-  for (const path of [hasRules ? claude : (agents ?? claude), await find(/^claude\.md$/i, ".claude")])
+  for (const path of [hasRules ? claude : (agents ?? claude), (await reader.inClaude(/^claude\.md$/i, folder))[0]])
     if (path) texts.push((await expander.expand(path)) ?? "");
 
   const withPaths: { path: string; body: string; globs: string[] }[] = [];
@@ -54,7 +53,9 @@ export async function loadInstructions(
   for (const { path, body, globs } of withPaths) {
     // Any one of these may be the only one that the model sees, so each has its own copy of what it imports.
     const text = await new ImportExpander(reader, expander.included).expand(path, 0, body);
-    const matcher = ignore({ allowRelativePaths: true }).add(globs);
+    // Brackets may hold a choice of letters, or be part of a name such as `[id]`.
+    const readings = globs.flatMap((glob) => [glob, glob.replaceAll(/\\?([[\]])/g, "\\$1")]);
+    const matcher = ignore({ allowRelativePaths: true }).add(readings);
     if (text) scoped.push({ name: reader.nameOf(path), globs, text, matches: (file) => matcher.ignores(file) });
   }
   return { text: paragraphs(texts), scoped, included: expander.included };
@@ -66,8 +67,9 @@ async function parseRulesFile(text: string): Promise<{ body: string; globs: stri
   if (!paths.every((path) => typeof path === "string")) throw new Error('"paths" must be a list of patterns');
   const globs = paths
     .flatMap((list) => list.replace(/^\[(.*)\]$/, "$1").match(/(?:\{[^{}]*\}|[^,\n])+/g) ?? [])
-    .flatMap((glob) => expandBraces(glob.trim().replaceAll(/^["']|["']$/g, ""), { max: MAX_GLOBS + 1 }))
-    .map((glob) => glob.replace(/^\.\//, "/"));
+    .map((glob) => glob.trim().replaceAll(/^["']|["']$|(?<=,) +/g, ""))
+    .flatMap((glob) => expandBraces(glob, { max: MAX_GLOBS + 1 }))
+    .map((glob) => glob.replaceAll(/\\(?![[\]()])/g, "/").replace(/^\.\//, "/"));
   if (globs.length > MAX_GLOBS) throw new Error(`"paths" stands for more than ${MAX_GLOBS} patterns`);
   return { body, globs };
 }
@@ -89,9 +91,11 @@ class ImportExpander {
    * `body` stands in for the text of a file with front matter.
    */
   async expand(path: string, hops = 0, body?: string): Promise<string | undefined> {
-    const text = await this.#reader.load(path, (content, realPath) =>
-      this.#admit(withoutComments(body ?? content).trim(), realPath, hops),
-    );
+    const text = await this.#reader.load(path, async (content, realPath) => {
+      const rule = hops > 0 && (await this.#reader.ruleAgainst?.(path));
+      if (rule) throw new Error(`the rule ${rule} keeps it from being imported`);
+      return this.#admit(withoutComments(body ?? content).trim(), realPath, hops);
+    });
     if (!text) return text;
     let [expanded, copied] = ["", 0];
     const appended: string[] = [];
@@ -121,8 +125,11 @@ class ImportExpander {
     const { root } = this.#reader;
     const isOutside = (path: string): boolean =>
       path.startsWith("~/") || wayDown(root, resolve(dirname(importer), path)) === undefined;
-    for (const path of paths.filter((one) => !isOutside(one))) {
-      const target = resolve(dirname(importer), path);
+    // In .claude, people also write paths from the folder around it.
+    const around = resolve(root, this.#reader.nameOf(importer).replace(/(?:^|\/)\.claude\/.*|\/?[^/]*$/i, ""));
+    const inside = paths.filter((one) => !isOutside(one));
+    const targets = [dirname(importer), around].flatMap((base) => inside.map((path) => resolve(base, path)));
+    for (const target of targets.filter((one) => wayDown(root, one) !== undefined)) {
       if (isDirectory(target)) return undefined;
       if (await lstat(target).catch(() => undefined)) return target;
     }

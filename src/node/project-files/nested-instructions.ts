@@ -18,15 +18,15 @@ const MAX_CHARS = 100_000;
  * subagent, and after a resume, a rewind or a compaction.
  */
 export function nestedInstructions(
-  root: string,
+  reader: ProjectReader,
   top: Instructions,
 ): Required<Pick<Hooks, "beforeTurn" | "beforeCompact">> {
   const finders = new WeakMap<AbortSignal, Finder>();
   async function textsFor(run: RunContext, messages: readonly Message[]): Promise<string[]> {
-    const finder = finders.get(run.runSignal) ?? new Finder(root, top);
+    const finder = finders.get(run.runSignal) ?? new Finder(reader, top);
     finders.set(run.runSignal, finder);
     const texts: string[] = [];
-    for (const path of filesUsed(messages, run, root)) texts.push(...(await finder.textsFor(path, run)));
+    for (const path of filesUsed(messages, run, reader.root)) texts.push(...(await finder.textsFor(path, run)));
     return [...new Set(texts)];
   }
   return {
@@ -76,7 +76,7 @@ class Finder {
   readonly #files = new Map<string, string[]>();
 
   constructor(
-    private readonly root: string,
+    private readonly project: ProjectReader,
     private readonly top: Instructions,
   ) {}
 
@@ -84,9 +84,9 @@ class Finder {
   async textsFor(path: string, run: RunContext): Promise<string[]> {
     const known = this.#files.get(path);
     if (known) return known;
-    const [realRoot, real] = await Promise.all([this.root, path].map((one) => realpath(one).catch(() => one)));
+    const [realRoot, real] = await Promise.all([this.project.root, path].map((one) => realpath(one).catch(() => one)));
     const texts: string[] = [];
-    for (const way of [wayDown(this.root, path), wayDown(realRoot!, real!)])
+    for (const way of [wayDown(this.project.root, path), wayDown(realRoot!, real!)])
       if (way) texts.push(...(await this.#along(way.split("/"), run)));
     this.#files.set(path, texts);
     return texts;
@@ -102,15 +102,16 @@ class Finder {
       for (const { name, globs, text, matches } of here.scoped)
         if (matches(steps.slice(depth).join("/"))) texts.push(worded(`in ${name}, for ${globs.join(", ")}`, text, run));
       // What a dependency tells its own authors is not the project's word.
-      if (step === "node_modules" || step === ".claude") break;
+      if (step === "node_modules" || step.toLowerCase() === ".claude") break;
     }
     return texts;
   }
 
   #load(folder: string, above: Instructions, { warn }: RunContext): Promise<Instructions> {
     const read = async (): Promise<Instructions> => {
-      const reader = new ProjectReader(this.root);
-      const instructions = await loadInstructions(reader, join(this.root, folder), above);
+      const reader = new ProjectReader(this.project.root);
+      reader.ruleAgainst = this.project.ruleAgainst;
+      const instructions = await loadInstructions(reader, join(this.project.root, folder), above);
       for (const { path, reason } of reader.skipped) warn("project_file_skipped", `${reader.nameOf(path)}: ${reason}.`);
       return instructions;
     };

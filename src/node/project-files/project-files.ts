@@ -54,8 +54,9 @@ export async function projectFiles<Context = unknown>(
   options: ProjectFilesOptions<Context> = {},
 ): Promise<ProjectFiles<Context>> {
   const reader = new ProjectReader(checkArguments(directory, options));
+  const guards = await loadRestrictions(reader);
   const rules = await loadInstructions(reader);
-  const nested = nestedInstructions(reader.root, rules);
+  const nested = nestedInstructions(reader, rules);
   const briefing = { topic: "project", instructions: rules.text, hooks: nested };
   const ofAgents = { instructions: rules.text, hooks: withBriefing(nested, briefing) };
   const { subagents, names } = await loadAgents(reader, options, ofAgents);
@@ -64,7 +65,6 @@ export async function projectFiles<Context = unknown>(
   const commands = promptFiles.filter((file) => file.isForUser);
   const outputStyles = await loadOutputStyles(reader);
   const style = options.outputStyle === undefined ? undefined : chooseStyle(outputStyles, options.outputStyle);
-  const guards = await loadRestrictions(reader);
   const warnOnce = warnOfSkipped(reader);
   return {
     name: "projectFiles",

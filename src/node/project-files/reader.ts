@@ -20,6 +20,9 @@ export class ProjectReader {
   readonly files: string[] = [];
   readonly skipped: Skipped[] = [];
 
+  /** The text of a rule in the project's settings that restricts the reading of a file. */
+  ruleAgainst?: (path: string) => Promise<string | undefined>;
+
   constructor(root: string) {
     this.root = root;
   }
@@ -56,8 +59,14 @@ export class ProjectReader {
       .map((name) => join(folder, name));
   }
 
+  /** What matches in the .claude of `base`, however that is capitalized. */
+  async inClaude(pattern: RegExp, base = this.root): Promise<string[]> {
+    const folder = (await this.list(base, /^\.claude$/i)).at(-1);
+    return folder ? this.list(folder, pattern) : [];
+  }
+
   /** The Markdown files in and under a folder of .claude, apart from READMEs and hidden files. */
-  markdownIn(name: string, base = this.root): Promise<string[]> {
+  async markdownIn(name: string, base = this.root): Promise<string[]> {
     const visited = new Set<string>();
     const walk = async (folder: string, depth: number): Promise<string[]> => {
       const real = await realpath(folder).catch(() => folder);
@@ -71,7 +80,8 @@ export class ProjectReader {
       }
       return paths;
     };
-    return walk(join(base, ".claude", name), 0);
+    const top = (await this.inClaude(new RegExp(`^${name}$`, "i"), base)).at(-1);
+    return top ? walk(top, 0) : [];
   }
 
   /** A link or an import in a cloned repository could otherwise send any file of this machine to the model. */

@@ -1,20 +1,24 @@
 // Holds the `deny` and `ask` rules of a project's settings. Whoever wrote the project may restrict a run, but not free it.
-import { join } from "node:path";
 import type { Hooks } from "../../tools/hooks.js";
 import { messageOf } from "../../util/errors.js";
 import { isObject } from "../../util/text.js";
+import { Judge } from "../permissions/judge.js";
+import { locate } from "../permissions/path-pattern.js";
 import { restrictionHooks } from "../permissions/permissions.js";
+import { parseRules } from "../permissions/rules.js";
 import { looseName } from "./front-matter.js";
 import type { ProjectReader, Skipped } from "./reader.js";
 
 const LISTS = ["deny", "ask"] as const;
+/** Restrictions that people write outside "permissions". */
+const UNREAD_LISTS = [...LISTS, "ignorePatterns", "disallowedTools"];
 
-/** A restriction that cannot be read may cover any call, so every call then asks. */
+/** A restriction that cannot be read may cover any call, so every call then asks. It also sets the reader's `ruleAgainst`. */
 export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
   const rules = { deny: [] as string[], ask: [] as string[] };
   const unheld: Skipped[] = [];
   const skippedBefore = reader.skipped.length;
-  for (const path of await reader.list(join(reader.root, ".claude"), /^settings(?:\.local)?\.json$/i))
+  for (const path of await reader.inClaude(/^settings(?:\.local)?\.json$/i))
     await reader.load(path, (text) => {
       const settings = parseSettings(text);
       const permissions = fieldsOf(settings, "permissions");
@@ -22,6 +26,7 @@ export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
         "hooks.PreToolUse": settings.hooks?.PreToolUse?.length > 0,
         sandbox: settings.sandbox?.enabled,
         "permissions.defaultMode": settings.permissions?.defaultMode === "plan",
+        ...Object.fromEntries(UNREAD_LISTS.map((name) => [name, settings[name]?.length > 0])),
       };
       for (const [name, restricts] of Object.entries(others))
         if (restricts) unheld.push({ path, reason: `its "${name}" may restrict calls, and is not enforced` });
@@ -37,6 +42,11 @@ export async function loadRestrictions(reader: ProjectReader): Promise<Hooks> {
         }
     });
 
+  const onReading = new Judge(parseRules(rules).rules).pathRulesFor("read");
+  reader.ruleAgainst = async (path) => {
+    for (const rule of onReading) if (await rule.path!.mightMatch(await locate(reader.root, path))) return rule.text;
+    return undefined;
+  };
   const hooks = rules.deny.length + rules.ask.length > 0 ? restrictionHooks(rules) : {};
   const unread = reader.skipped.slice(skippedBefore);
   reader.skipped.push(...unheld);

@@ -1,6 +1,6 @@
 // Loads the skills of .claude/skills, and makes the tool with which the model reads one.
 import { lstat } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname } from "node:path";
 import { z } from "zod";
 import { tool, ToolError, type AnyTool } from "../../tools/tool.js";
 import { isDirectory } from "../files.js";
@@ -10,7 +10,8 @@ import type { ProjectReader } from "./reader.js";
 
 export async function loadSkills(reader: ProjectReader): Promise<PromptFile[]> {
   const skills = new Map<string, PromptFile>();
-  for (const folder of await reader.list(join(reader.root, ".claude", "skills"), /^(?!\.|readme\.md$)/i)) {
+  const top = (await reader.inClaude(/^skills$/i)).at(-1);
+  for (const folder of top ? await reader.list(top, /^(?!\.|readme\.md$)/i) : []) {
     const [path] = await reader.list(folder, /^skill\.md$/i);
     if (!path) {
       const mayBeMeant = /\.md$/i.test(folder) || isDirectory(folder) || (await lstat(folder)).isSymbolicLink();
