@@ -2,17 +2,20 @@
 import type { Word } from "./script.js";
 
 /** They print no file's content, so any argument will do. */
-const OPEN_NO_FILE = /^(echo|printf|pwd|true|false|:|sleep|seq|basename|dirname|tr|which|whoami|uname|test|\[)$/;
+const OPEN_NO_FILE = /^(echo|printf|pwd|true|false|:|sleep|seq|basename|dirname|tr|which|type|whoami|uname|test|\[)$/;
 
 /** By program: the arguments with which it writes, runs a program, or reads files that the command does not name. */
 const READERS = new Map<string, RegExp | undefined>([
-  ...["cat", "head", "tail", "nl", "tac", "cut", "cmp", "comm", "stat", "realpath", "readlink"].map(
+  ...["cat", "head", "tail", "nl", "tac", "cut", "cmp", "comm", "stat", "realpath", "readlink", "od"].map(
     (name) => [name, undefined] as const,
   ),
   ["cd", /^-/],
   ["ls", /^(-\w*L|--de)/],
   ["date", /^(?!\+|-[uIR]$)/],
   ["wc", /^--f/],
+  ...["md5sum", "sha1sum", "sha256sum", "file"].map((name) => [name, /^-/] as const),
+  ["tree", /^(?!-[adfFLI]+$|--dirsfirst$)-/],
+  ["jq", /^(?!-[rcesSM]+$)-|\b(env|ENV|import|include|modulemeta)\b/],
   ["du", /^(-\w*[LX]|--(f|de|exclude-))/],
   ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
   ["sort", /^(?![-][bdfghnrsuV]*([kt].*)?$)-/],
@@ -21,10 +24,14 @@ const READERS = new Map<string, RegExp | undefined>([
   ["rg", /^(-\w*[Lfz]|--(pre|hostname|search-zip|follow|file(=|$)|ignore-file))/],
   ["find", /^-(exec|ok|delete|fprint|fls|files0|follow|L$)/],
 ]);
-const GIT_READERS = /^(status|log|diff|show|blame|rev-parse|ls-files|shortlog|describe|merge-base)$/;
+const GIT_READERS =
+  /^(status|log|diff|show|grep|blame|rev-(parse|list)|ls-(files|tree)|check-ignore|shortlog|describe|merge-base)$/;
 // Git takes any unambiguous start of a long option.
 const GIT_RISKS = /^(--(ou|ext|textc|no-ind|cont|show-sig|help|exclude-[fp]|ignore-revs)|-[OX])/;
-const GIT_LISTS = /^(branch( (-[arv]+|--(all|list|show-current)))*|remote( -v)?|tag( -l)?|stash list)$/;
+const GIT_GREP_RISKS = /^(-\w*[Of]|--(op|rec|untr|no-exc))/;
+const GIT_LISTS =
+  /^(branch( (-[arv]+|--(all|show-current)))*|(branch( -[arv]+)*|tag) (-l|--(list|contains|(no-)?merged))( [^-\s]\S*)?|tag|remote( -v| get-url \w+)?|(stash|worktree) list|reflog( -\d+)?|config( --get)? user\.(name|email))$/;
+const SED_PRINTS = /^((\d+|\$|\/[^/\\[\n]*\/)(,(\+?\d+|\$|\/[^/\\[\n]*\/))?p(; ?|$))+$/;
 
 /** `git -C app status` is `cd app`, and then `git status`. */
 export function gitInFolder([git, option, folder, ...rest]: readonly Word[]): [cd: Word[], git: Word[]] | undefined {
@@ -45,17 +52,22 @@ export function isHarmless([program, ...args]: readonly Word[]): boolean {
   if (
     args.some(
       ({ value, isKnown }) =>
-        !isKnown && value !== "$?" && /[$`{(…]|^-(?!-(include|exclude)=)|^\.\*|\/\.\*/.test(value),
+        !isKnown &&
+        !/^--(include|exclude(-dir)?)=[\w*.{},-]*$/.test(value) &&
+        /\$(?!\?)|[`{(…]|^-|^\.\*|\/\.\*/.test(value),
     )
   )
     return false;
   if (OPEN_NO_FILE.test(program.value)) return true;
+  if (/^(set( -[eux]+| -[eux]*o pipefail)+|command -v [\w.-]+)$/.test([program.value, ...values].join(" ")))
+    return true;
   if (program.value === "git") {
     const rest = values.slice(values[0] === "--no-pager" ? 1 : 0);
+    if (rest[0] === "grep" && rest.some((value) => GIT_GREP_RISKS.test(value))) return false;
     return GIT_LISTS.test(rest.join(" ")) || (GIT_READERS.test(rest[0] ?? "") && !rest.some((v) => GIT_RISKS.test(v)));
   }
   if (program.value === "sed")
-    return values[0] === "-n" && /^\d+(,(\d+|\$))?p$/.test(values[1] ?? "") && !values.slice(1).some(isOption);
+    return values[0] === "-n" && SED_PRINTS.test(values[1] ?? "") && !values.slice(1).some(isOption);
   // The home of another user is not looked up.
   if (values.some((value) => /^~[^/]/.test(value))) return false;
   // Alone, it goes to the home directory.

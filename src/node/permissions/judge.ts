@@ -4,12 +4,21 @@ import type { ToolInfo } from "../../tools/tool.js";
 import { attempt, isObject, shorten } from "../../util/text.js";
 import { CommandPattern, hasText } from "./command-pattern.js";
 import { isHarmless, opensNoFile, readsItsOperands } from "./harmless.js";
-import { exists, FileFinder, filesBelow, withHome, withoutVariables, type NamedFile } from "./named-files.js";
+import {
+  exists,
+  FileFinder,
+  filesBelow,
+  SHOW_NO_CONTENT,
+  withHome,
+  withoutVariables,
+  type NamedFile,
+} from "./named-files.js";
 import { isInsideRoot, locate, locator, namesOf, type Place } from "./path-pattern.js";
 import { fieldOf, FILE_TOOLS, isAbout, isAboutSubagent, isForEveryCall, type Rule } from "./rules.js";
-import { everyCommand, readScript, type Command, type Script, type Word } from "./script.js";
+import { everyCommand, readScript, type Command, type Word } from "./script.js";
 import { isProtected, isSecret } from "./sensitive.js";
 import { matchesWildcards } from "./wildcards.js";
+import { ANY_WORDS } from "./wrappers.js";
 
 const MAX_QUOTED_CHARS = 200;
 const MAX_RULES_SHOWN = 20;
@@ -25,7 +34,6 @@ export interface Objection {
 /** What the parts of one script are judged with. */
 interface Scene {
   root: string;
-  script: Script;
   finder: FileFinder;
   placeOf: (path: string) => Promise<Place>;
   /** A rule allows every command, or this very script. */
@@ -173,7 +181,7 @@ export class Judge {
     );
     const script = await readScript(source);
     const allowsAll = allowsEvery || this.#allowing.some((rule) => rule.script === source.trim());
-    const scene = { root, script, allowsAll, finder: new FileFinder(root), placeOf: locator(root) };
+    const scene = { root, allowsAll, finder: new FileFinder(root), placeOf: locator(root) };
     const patterns = this.#allowing.flatMap(({ command }) => command ?? []);
     patterns.push(...prefixes.map((prefix) => new CommandPattern([...prefix.split(" "), "*"])));
 
@@ -211,14 +219,14 @@ export class Judge {
       const mightMatch = rule.command?.mightMatch(words, root);
       return mightMatch ? ask(`The rule ${rule.text} may apply to ${quoteWords(words)}.`) : [];
     });
-    const { files, isWhole } = await finder.filesOf(words);
+    const { files, isWhole, writes, printsUnknown } = await finder.filesOf(words);
     const isSpeltOut = this.#allowing.some(({ command }) => command?.isExact && command.surelyMatches(words));
     let staysInside = isWhole;
     for (const file of files) {
       // A loop of links leads to no file, and must not stop `ls *`, or the `rm` that mends it.
       const place = await placeOf(file.path).catch(() => undefined);
       if (!place) continue;
-      staysInside &&= isInsideRoot(place) || place.written === "/dev/null";
+      staysInside &&= file.isStored || isInsideRoot(place) || place.written === "/dev/null";
       objections.push(...(await this.#cautions({ ...file, mayShow: file.mayShow && !isSpeltOut }, place)));
       // Only the program knows whether it opens the file, so this asks and does not deny.
       for (const rule of [...this.pathRulesFor("read"), ...(file.mayChange ? this.pathRulesFor("write") : [])])
@@ -229,8 +237,12 @@ export class Judge {
       if (file.listsOnly === "some" && file.mayShow && !isSpeltOut && !this.#onlyRestricts)
         objections.push(ask(`${quote(file.path)} has too many files to check for secrets.`));
     }
-    const changes = files.some(({ mayChange }) => mayChange);
-    const hidden = words.find(({ value, isKnown }) => !isKnown && /[$`]/.test(withoutVariables(value)));
+    if (printsUnknown && this.pathRulesFor("read").length > 0)
+      objections.push(ask(`Git cannot tell whether a rule guards what ${quoteWords(words)} prints.`));
+    const changes = writes || files.some(({ mayChange }) => mayChange);
+    const hidden =
+      words.find(({ value, isKnown }) => !isKnown && /[$`]/.test(withoutVariables(value))) ??
+      words.find((word) => word === ANY_WORDS && (changes || !SHOW_NO_CONTENT.test(words[0]!.value)));
     if (hidden && (changes || readsItsOperands(words)) && this.pathRulesFor(changes ? "write" : "read").length > 0)
       objections.push(ask(`Only the shell can tell whether a rule guards ${quote(hidden.value)}.`));
 
@@ -239,8 +251,7 @@ export class Judge {
     const restrictsReads = this.#restricting.some((rule) => rule.tool === "read" && isForEveryCall(rule));
     if (restrictsReads && files.some(({ mayShow }) => mayShow)) staysInside = false;
     for (const folder of opensNoFile(words) ? [] : finder.folders)
-      staysInside &&=
-        isInsideRoot(await placeOf(folder)) && !(words[0]!.value === "git" && (await isInBare(root, folder)));
+      staysInside &&= isInsideRoot(await placeOf(folder)) && !(words[0]!.value === "git" && isInBare(root, folder));
     return { objections, isHarmless: staysInside };
   }
 
@@ -248,7 +259,7 @@ export class Judge {
   async #judgeRedirection(
     toolName: string,
     { value, isKnown }: Word,
-    { script: { changesDirectory }, finder, placeOf, allowsAll }: Scene,
+    { finder, placeOf, allowsAll }: Scene,
   ): Promise<Objection[]> {
     const subject = `the redirection ${toolName === "read" ? "from" : "to"} ${quote(value)}`;
     const place = await placeOf(withHome(value));
@@ -257,24 +268,32 @@ export class Judge {
     objections.push(...(await this.#restrictionsOn(toolName, place, value)));
     const use = { path: value, mayShow: toolName === "read", mayChange: toolName === "write" };
     const path = withoutVariables(value);
-    for (const folder of path.startsWith("/") ? ["."] : finder.folders)
-      objections.push(...(await this.#cautions(use, await placeOf(folder === "." ? path : `${folder}/${path}`))));
+    let isAllowed = true;
+    for (const folder of path.startsWith("/") ? ["."] : finder.folders) {
+      const there = await placeOf(folder === "." ? path : `${folder}/${path}`);
+      objections.push(...(await this.#cautions(use, there)));
+      // The script may not be in that folder by then, so this asks and does not deny.
+      if (folder !== ".")
+        for (const rule of this.pathRulesFor(toolName))
+          if (await rule.path!.mightMatch(there))
+            objections.push(ask(`The rule ${rule.text} may apply to ${subject}.`));
+      isAllowed &&=
+        allowsAll || (toolName === "read" && isInsideRoot(there)) || (await this.#isPathAllowed(toolName, there));
+    }
     // /proc and /dev look different to the shell than to this process, and its HOME may too.
     const isElsewhere = value.startsWith("~") || /^\/(proc|dev)\//.test(place.written);
-    if (!isKnown || isElsewhere || (changesDirectory && !value.startsWith("/"))) {
+    if (!isKnown || isElsewhere || ((finder.isLost || finder.isUnsure) && !value.startsWith("/"))) {
       const matters = !allowsAll || this.pathRulesFor(toolName).length > 0;
       return matters ? [...objections, ask(`Only the shell can tell where ${subject} leads.`)] : objections;
     }
-    const isAllowed =
-      allowsAll || (toolName === "read" && isInsideRoot(place)) || (await this.#isPathAllowed(toolName, place));
     return isAllowed ? objections : [...objections, ask(`No rule allows ${subject}.`)];
   }
 }
 
 /** Any folder with a HEAD may be a repository to git, with a configuration that runs programs. */
-async function isInBare(root: string, folder: string): Promise<boolean> {
+function isInBare(root: string, folder: string): boolean {
   const path = resolve(root, folder);
-  if (await exists(join(path, "HEAD"))) return true;
+  if (exists(join(path, "HEAD"))) return true;
   return path.length > root.length && isInBare(root, dirname(path));
 }
 

@@ -1,7 +1,10 @@
 // Finds the files that the arguments of a script's commands may name.
-import { lstat, readdir } from "node:fs/promises";
+import { lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, isAbsolute, join, resolve } from "node:path";
+import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { attempt } from "../../util/text.js";
+import { filesInPatch } from "./git-patches.js";
 import { gitInFolder, isHarmless, opensNoFile } from "./harmless.js";
 import type { Word } from "./script.js";
 import { isSecret } from "./sensitive.js";
@@ -14,19 +17,22 @@ const MAX_FILES_BELOW = 2000;
 const MAX_NAMES_BELOW = 200_000;
 const WRITERS =
   /^(tee|cp|mv|rm|rmdir|unlink|shred|ln|touch|mkdir|truncate|chmod|chown|install|rsync|dd|git (rm|mv|restore|clean))$/;
+/** They change those of their operands that are files. */
+const REWRITERS = /^(git checkout|patch|g(un)?zip|dos2unix)$/;
 /** They change the file that an option names. The option is looked for in a word together with the one before it. */
 const WITH_OUTPUT = /^(curl|wget|sort)$/;
 const OUTPUT_OPTION = /^(-[a-z]*o|--output(-document)?) | --output(-document)?=/i;
 /** They change only their last operand. */
 const COPIERS = /^(cp|install|rsync)$/;
 /** Given a folder, they reach all that is in it. */
-const RECURSIVE = /^(rm|mv|cp|chmod|chown|rsync|tar|zip|diff|rg|git (rm|mv))$/;
-const SHOW_NO_CONTENT =
+const RECURSIVE = /^(rm|mv|cp|chmod|chown|rsync|tar|zip|diff|git (rm|mv))$/;
+export const SHOW_NO_CONTENT =
   /^(ls|cd|pushd|stat|wc|du|find|realpath|readlink|rm|touch|mkdir|tee|chmod|chown|git (status|rm|check-ignore|ls-files))$/;
 /** It errs towards more, since a value that is taken for the pattern would hide a search of the current directory. */
 const SEARCH_OPTION_WITH_VALUE = { grep: /^(-\w*[ABCmdD]|--[\w-]+)$/, rg: /^(-\w*[ABCmgtTMjdEr]|--[\w-]+)$/ };
 
-export const exists = (path: string): Promise<boolean> => lstat(path).then(Boolean, () => false);
+/** A long script names thousands of missing files, and a rejected promise for each would be most of its check. */
+export const exists = (path: string): boolean => Boolean(attempt(() => lstatSync(path, { throwIfNoEntry: false })));
 
 export const withHome = (path: string): string => path.replace(/^(~|\$HOME|\$\{HOME\})(?=\/|$)/, homedir);
 
@@ -41,8 +47,18 @@ export interface NamedFile {
   mayShow: boolean;
   /** The command names only a folder above it. */
   isBelow?: boolean;
+  /** Git prints it from the repository, which may start above the root. */
+  isStored?: boolean;
   /** For a folder: which of its files are listed with it, if there are too many to list all. */
   listsOnly?: "secrets" | "some" | undefined;
+}
+
+interface Reach {
+  files: NamedFile[];
+  isWhole: boolean;
+  writes?: boolean;
+  /** It prints files that git could not list. */
+  printsUnknown?: boolean;
 }
 
 /** What is in a folder, nearest first. It leaves out what is in `node_modules`, and in the folders of `.git`. */
@@ -73,8 +89,10 @@ export class FileFinder {
   readonly folders = new Set(["."]);
   /** Set once the script may be in a folder that is not listed. */
   isLost = false;
+  /** Set once it may be in a folder that is not listed since it is not there yet, or since `find` chooses it. */
+  isUnsure = false;
   readonly #root: string;
-  readonly #exists = once((path) => exists(resolve(this.#root, path)));
+  readonly #patches = once((key) => filesInPatch(...(JSON.parse(key) as [string, string[]])));
   readonly #list = once((path) => readdir(resolve(this.#root, path)).catch((): string[] => []));
   readonly #below = once((path) => filesBelow(this.#root, path, MAX_NAMES_BELOW));
 
@@ -83,23 +101,41 @@ export class FileFinder {
   }
 
   /** A file that is not there counts only if the command may make it. `isWhole` says that it reaches no others. */
-  async filesOf(words: readonly Word[]): Promise<{ files: NamedFile[]; isWhole: boolean }> {
+  async filesOf(words: readonly Word[]): Promise<Reach> {
     if (opensNoFile(words)) return { files: [], isWhole: true };
     const steps = gitInFolder(words);
     if (steps) {
+      const { isUnsure } = this;
       const [there, git] = [await this.filesOf(steps[0]), await this.filesOf(steps[1])];
+      this.isUnsure = isUnsure;
       return { ...git, files: [...there.files, ...git.files] };
     }
     const [program, ...args] = words as [Word, ...Word[]];
+    if (args[0]?.value === "--no-pager") args.shift();
     const name = basename(program.value) === "git" ? `git ${args[0]?.value}` : basename(program.value);
     if (name.startsWith("git ")) args.shift();
     const has = (option: RegExp): boolean => args.some(({ value }) => option.test(value));
+    // `find` does to each file what the command that it runs does.
+    const exec = name === "find" ? args.findIndex(({ value }) => /^-(exec|ok)(dir)?$/.test(value)) : -1;
+    const action = exec < 0 ? name : basename(args[exec + 1]?.value ?? "");
+    const rewrites = REWRITERS.test(action) || has(/^--(write|fix|in-place)$/);
     const writes =
-      WRITERS.test(name) ||
-      (/^(sed|perl)$/.test(name) && has(/^-(\w*i|-in-)/)) ||
+      (WRITERS.test(action) && !(exec >= 0 && COPIERS.test(action))) ||
+      (/^(sed|perl)$/.test(action) && has(/^-(\w*i|-in-)/)) ||
       (name === "find" && has(/^-delete$/));
-    const searches = /^(rg|git grep)$/.test(name) || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
-    const recurses = searches || RECURSIVE.test(name);
+    const listsNames = name === "rg" && args[0]?.value === "--files";
+    const searches =
+      (/^(rg|git grep)$/.test(name) && !listsNames) || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
+    const walks = name === "find" && (writes || exec >= 0);
+    const recurses = searches || walks || RECURSIVE.test(name);
+    const wanted = namesWanted(name, args);
+    const isNarrowed = wanted !== undefined || name === "git grep" || has(/^--exclude-dir=\{?(.*,)?node_modules\b/);
+    const shows = !SHOW_NO_CONTENT.test(action) && !listsNames;
+    this.isUnsure ||= name === "find" && has(/^-(exec|ok)dir$/);
+    if (walks) {
+      args.splice(args.findIndex(({ value }) => /^(-(?![HLP]$)|[(!])/.test(value)));
+      if (args.every(({ value }) => value.startsWith("-"))) args.push({ value: ".", isKnown: true });
+    }
     const withValue = SEARCH_OPTION_WITH_VALUE[name === "rg" ? name : "grep"];
     const operands = args.filter(
       ({ value }, index) => !value.startsWith("-") && !(searches && withValue.test(args[index - 1]?.value ?? "")),
@@ -110,22 +146,30 @@ export class FileFinder {
       args.push({ value: ".", isKnown: true });
 
     const files: NamedFile[] = [];
-    let isWhole = !this.isLost;
+    // What is no file may be a revision or a pattern to git, and so cover any file.
+    const isVague = name === "git grep" && operands.slice(1).some(({ value }) => !exists(resolve(this.#root, value)));
+    if (isVague) args.push({ value: ".", isKnown: true });
+    let isWhole = !this.isLost && !isVague;
     if (name === "git config" && (operands.length > 1 || has(/^(-e|--(ed|unset|remove))/)) && !has(/^(--)?(get|list)/))
       files.push({ path: ".git/config", mayChange: true, mayShow: false });
     for (const [index, word] of args.entries()) {
       const isOutput = WITH_OUTPUT.test(name) && OUTPUT_OPTION.test(`${args[index - 1]?.value} ${word.value}`);
-      const mayChange = isOutput || (writes && (!COPIERS.test(name) || !target || word === target));
-      const mayShow = !SHOW_NO_CONTENT.test(name) && word !== target;
+      const mayMake = isOutput || (writes && (!COPIERS.test(name) || !target || word === target));
+      const mayChange = mayMake || rewrites;
+      const mayShow = shows && word !== target;
       for (const path of await this.#pathsOf(word)) {
         // The shell would pass such a name on as an option.
         if (!word.isKnown && path.startsWith("-")) isWhole = false;
-        if (!mayChange && !(await this.#exists(path))) continue;
+        if (!mayMake && !exists(resolve(this.#root, path))) continue;
         const below = recurses && word !== target ? await this.#below(path) : undefined;
         files.push({ path, mayChange, mayShow, listsOnly: below?.listsOnly });
-        isWhole &&= below?.isWhole ?? true;
+        isWhole &&= !below || below.isWhole || (isNarrowed && !below.listsOnly);
+        const isReached = (one: string): boolean =>
+          !wanted ||
+          (!walks && basename(one) === "node_modules") ||
+          (walks ? one.split(sep) : [basename(one)]).some(wanted);
         const inside = word === target ? operands.slice(0, -1).map(({ value }) => join(path, basename(value))) : [];
-        for (const one of [...(below?.paths ?? []), ...inside])
+        for (const one of [...(below?.paths.filter(isReached) ?? []), ...inside])
           files.push({ path: one, mayChange, mayShow, isBelow: true });
       }
       // As in `git show HEAD:.env`.
@@ -133,10 +177,18 @@ export class FileFinder {
       if (stored && stored.length < MAX_PATH_CHARS) files.push({ path: stored, mayChange, mayShow });
     }
     if (/^(cd|pushd|popd|source|\.)$/.test(name)) {
+      this.isUnsure ||= files.length === 0 || this.folders.size > 1;
       if (name === "cd" || name === "pushd") for (const { path } of files) this.#enter(path);
       this.isLost ||= !isHarmless(words);
     }
-    return { files, isWhole };
+    if (!name.startsWith("git ")) return { files, isWhole, writes: writes || rewrites };
+    const gitWords = [name.slice("git ".length), ...args.map(({ value }) => value)];
+    const patches = await Promise.all(
+      [...this.folders].map((folder) => this.#patches(JSON.stringify([resolve(this.#root, folder), gitWords]))),
+    );
+    for (const path of new Set(patches.flatMap((paths) => paths ?? [])))
+      files.push({ path: relative(this.#root, path), mayChange: false, mayShow: true, isStored: true });
+    return { files, isWhole, writes: writes || rewrites, printsUnknown: patches.every((paths) => !paths) };
   }
 
   #enter(path: string): void {
@@ -147,7 +199,7 @@ export class FileFinder {
 
   async #pathsOf({ value, isKnown }: Word): Promise<Set<string>> {
     const paths = new Set<string>();
-    if (value.length > MAX_PATH_CHARS) return paths;
+    if (value.length > MAX_PATH_CHARS || value === "{}") return paths;
     // A path may be the value of an option, as in `--file=a`, `-fa`, `if=a` and `@a`.
     for (const text of new Set([value, value.replace(/^([\w-]+=@?|-\w|@)/, "")])) {
       for (const written of (isKnown ? [text] : alternatives(text)).map(withoutVariables)) {
@@ -177,6 +229,21 @@ export class FileFinder {
     }
     return found.map((one) => one.slice(0, -1));
   }
+}
+
+/** Which names `grep --include` or `find -name` keeps. Undefined if other arguments may let more through. */
+function namesWanted(name: string, args: readonly Word[]): ((name: string) => boolean) | undefined {
+  const values = args.map(({ value }) => value);
+  const end = values.findIndex((value) => /^(--|-(exec|ok|delete).*)$/.test(value));
+  const patterns = values.slice(0, end < 0 ? undefined : end).flatMap((value, index) => {
+    const before = values[index - 1] ?? "";
+    if (name === "find") return before === "-name" && !/^(!|-not)$/.test(values[index - 2] ?? "") ? value : [];
+    if (name !== "grep" || /^(-\w*[ef]|--(reg|label)\w*)$/.test(before)) return [];
+    return value.startsWith("--include=") ? alternatives(value.slice("--include=".length)) : [];
+  });
+  const widens = values.some((value) => /^(-or?|[,(]|--exclude(=.*|-f.*)?|--inc\w*)$/.test(value));
+  if (widens || patterns.length === 0 || patterns.some((pattern) => /[?[\\$`/]/.test(pattern))) return undefined;
+  return (one) => patterns.some((pattern) => matchesWildcards(pattern, one));
 }
 
 /** `a.{b,c}` is `a.b` and `a.c`. Past a limit, the braces that are left stay as they are. */

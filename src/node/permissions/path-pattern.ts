@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
 import type { Ignore } from "ignore";
 import { wayDown } from "../files.js";
-import { once } from "./named-files.js";
+import { exists, once } from "./named-files.js";
 
 const MAX_LINKS = 40;
 
@@ -24,7 +24,7 @@ export const locate = (root: string, path: string): Promise<Place> => locator(ro
 
 /** For the many paths of one check: it follows each link once. */
 export function locator(root: string): (path: string) => Promise<Place> {
-  const follow = once((path) => followLinks(path));
+  const follow: Place["follow"] = once((path) => followLinks(path, 0, follow));
   return once(async (path) => {
     const written = resolve(root, path);
     const readings = new Set([written, isAbsolute(path) ? path : root + sep + path]);
@@ -41,12 +41,12 @@ export const isInsideRoot = ({ realRoot, real }: Place): boolean =>
   real.every((path) => wayDown(realRoot, path) !== undefined);
 
 /** Like `realpath`, but also for a file that does not exist yet, and for a link to one. */
-async function followLinks(path: string, links = 0): Promise<string> {
-  const real = await realpath(path).catch(() => undefined);
+async function followLinks(path: string, links = 0, follow?: Place["follow"]): Promise<string> {
+  const real = exists(path) ? await realpath(path).catch(() => undefined) : undefined;
   if (real !== undefined || dirname(path) === path) return real ?? path;
-  const parent = await followLinks(dirname(path), links);
+  const parent = await (follow?.(dirname(path)) ?? followLinks(dirname(path), links));
   const here = join(parent, basename(path));
-  const target = await readlink(here).catch(() => undefined);
+  const target = exists(here) ? await readlink(here).catch(() => undefined) : undefined;
   if (target === undefined) return here;
   if (links >= MAX_LINKS) throw new Error("The path has a loop of links.");
   return followLinks(isAbsolute(target) ? target : parent + sep + target, links + 1);
@@ -67,7 +67,9 @@ export class PathPattern {
     if (pattern.startsWith("!")) throw new Error("only `deny` and `ask` take exceptions");
     if (/\{.*,.*\}|\n/.test(pattern)) throw new Error("a pattern has no alternatives, so write a rule for each");
     if (/\[[^\]]*$|\\$|\*.*\/\.\.(\/|$)/.test(pattern)) throw new Error("it is no pattern of a .gitignore");
-    const [, anchor = "", written = ""] = /^(\/\/|~\/|~$|\/)?(.*)$/.exec(pattern)!;
+    const [, anchor = "", written = ""] = /^(\/\/|~\/|~$|\/)?(.*)$/.exec(
+      restricts ? pattern.replace(/^\$(HOME|\{HOME\})(?=\/|$)/, "~") : pattern,
+    )!;
     // To restrict all that is in a folder is to restrict the folder, and so `secrets/**` holds at any depth.
     const path = restricts ? written.replace(/(?<=[^*])\/(\*\*(\/\*)?)?$/, "") : written;
     this.#isAnchored = anchor !== "";

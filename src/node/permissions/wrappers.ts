@@ -10,7 +10,6 @@ export interface Unwrapped {
   commands?: Word[][];
   /** A script that it runs. */
   source?: string;
-  changesDirectory?: boolean;
   /** Why what it runs cannot be told. */
   doubt?: string;
 }
@@ -48,7 +47,7 @@ const SHELLS = /^(ba|da|a)?sh$/;
 /** They run text or programs in ways that are not followed here. */
 const OPAQUE =
   /^(zsh|ksh|fish|csh|tcsh|su|watch|parallel|chroot|trap|alias|let|mapfile|readarray|compgen|enable|hash)$/;
-const ANY_WORDS: Word = { value: "…", isKnown: false };
+export const ANY_WORDS: Word = { value: "…", isKnown: false };
 
 export function unwrap(words: Word[]): Unwrapped {
   const [program, ...args] = words as [Word, ...Word[]];
@@ -57,12 +56,13 @@ export function unwrap(words: Word[]): Unwrapped {
   const doubt = { doubt: `what ${name} would run cannot be told` };
   const areArgsKnown = args.every(({ isKnown }) => isKnown);
 
-  if (/^(cd|pushd|popd)$/.test(name)) return { changesDirectory: true };
-  if (/^(source|\.)$/.test(name)) return { changesDirectory: true, ...(!isScriptFile(args[0]) && doubt) };
+  if (/^(source|\.)$/.test(name)) return isScriptFile(args[0]) ? {} : doubt;
   if (OPAQUE.test(name)) return doubt;
   // These take the name of a variable, and run any substitution that is written in its subscript.
   if (name === "printf") return args[0] && (!args[0].isKnown || args[0].value.startsWith("-v")) ? doubt : {};
   if (/^(test|\[)$/.test(name)) return !areArgsKnown || args.some(({ value }) => value === "-v") ? doubt : {};
+  if (name === "export" && args.every(({ value }) => /^\w+=[^[(]*$/.test(value))) return {};
+  if (name === "wait" && args.every(({ value }) => value === "$!")) return {};
   if (/^(read|declare|typeset|local|export|readonly|unset|wait)$/.test(name))
     return args.some(({ value, isKnown }) => !isKnown || value.includes("[")) ? doubt : {};
   if (name === "eval") return areArgsKnown ? { own: words, source: args.map(({ value }) => value).join(" ") } : doubt;
@@ -123,15 +123,11 @@ function unwrapShell(words: Word[]): Unwrapped | undefined {
 function unwrapFind(words: Word[]): Unwrapped {
   const commands: Word[][] = [];
   let open: Word[] | undefined;
-  let changesDirectory = false;
   for (const word of words) {
     if (open && (word.value === ";" || (word.value === "+" && open.at(-1)?.value === "{}"))) open = undefined;
     else if (open) open.push(word);
-    else if (/^-(exec|ok)(dir)?$/.test(word.value)) {
-      commands.push((open = []));
-      changesDirectory ||= word.value.endsWith("dir");
-    }
+    else if (/^-(exec|ok)(dir)?$/.test(word.value)) commands.push((open = []));
   }
   const runs = commands.filter(({ length }) => length > 0).map((command) => withPlaceholder(command, "{}"));
-  return runs.length > 0 ? { own: words, commands: runs, changesDirectory } : {};
+  return runs.length > 0 ? { own: words, commands: runs } : {};
 }

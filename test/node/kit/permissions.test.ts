@@ -59,7 +59,13 @@ describe("commands", () => {
         ["git log | cat && echo ok; (npm test) &", "echo $(git status) `npm test` <(cat src/a.ts)"],
         ["echo 'a; rm x' \"$HOME\" ${A:-b} *.ts", "npm test 2>&1 >/dev/null", "echo a > src/b.ts", "cat < src/a.ts"],
         ["cat <<'E' >> src/b.ts\n$(rm x)\nE", "timeout -s KILL 5 npm test", "CI=1 make check all", "time npm test"],
-        ["DEBUG=1 npm test", "env DEBUG=1 npm test", "nice -n 5 tsc -b", "find . -exec cat {} +", "echo a | xargs cat"],
+        [
+          "DEBUG=1 npm test",
+          "env DEBUG=1 npm test",
+          "nice -n 5 tsc -b",
+          "find docs -exec cat {} +",
+          "echo a | xargs echo",
+        ],
         ["bash -ec 'npm test'", "for f in a b; do echo $f; done", "if test -f a; then echo a; fi", "git stash push"],
       ],
       ask: [
