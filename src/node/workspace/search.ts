@@ -1,18 +1,24 @@
-// The work of `glob` and `grep`. Ripgrep lists the files, and only as many of them are looked at as the result has room for.
-import { existsSync } from "node:fs";
+// The work of `glob` and `grep`. Only as many of the files found are looked at as the result has room for.
+import { isUtf8 } from "node:buffer";
+import { existsSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
 import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
 import { isDirectory } from "../files.js";
+import { LEFT_OUT, list, type PassedOver } from "./listing.js";
 import { confine, isOffLimits, type Target } from "./off-limits.js";
 import { isCrOnly } from "./read.js";
-import { LEFT_OUT, linksBelow, ripgrep, walk, type PassedOver } from "./ripgrep.js";
+import { MAX_PATHS, ripgrep, walkOf } from "./ripgrep.js";
 
 export const DEFAULT_RESULTS = 250;
 export const MAX_SEARCH_CHARS = 30_000;
 const MAX_LINE_CHARS = 500;
 const MAX_NAMES = 5;
-const REASONS = { ignored: "listed in .gitignore", links: "links", unreadable: "unreadable" };
+const AS_LATIN_1 = "--encoding=windows-1252";
+const NOT_ASCII = /[\x80-\uffff]|\\[xupP]/;
+const NOT_LATIN_1 = /[^\s -\xffŒœŠšŸŽžƒ–—‘’‚“”„†‡•…‰‹›€™]/;
+const WILDCARD = /(?<!\\)\.|\\[wWSD]|\[\^/;
+const REASONS = { ignored: "listed in .gitignore", links: "links", unreadable: "unreadable", encoded: "not UTF-8" };
 
 export interface GlobInput {
   pattern: string;
@@ -40,7 +46,7 @@ export function hideFromSearch({ runSignal, callId }: RunContext & { callId: str
 }
 
 class Search {
-  readonly passedOver: PassedOver = { ignored: [], links: [], unreadable: [] };
+  readonly passedOver: PassedOver = { ignored: [], links: [], unreadable: [], encoded: [] };
   readonly target: Target;
   readonly #guards: Guard[];
 
@@ -61,6 +67,17 @@ class Search {
     return ripgrep(this.target.root, [...args, "--", ...paths], this.call.signal, this.passedOver);
   }
 
+  async filesWith(args: string[], paths: string[]): Promise<string[]> {
+    let text = "";
+    for (let at = 0; at < paths.length; at += MAX_PATHS)
+      for await (const piece of this.run([...args, "--files-with-matches"], paths.slice(at, at + MAX_PATHS)))
+        text += piece;
+    return text
+      .split("\0")
+      .slice(0, -1)
+      .map((path) => path.slice("./".length));
+  }
+
   async *visible(paths: Iterable<string>): AsyncGenerator<string> {
     for (const path of paths) {
       const verdicts = await Promise.all(this.#guards.map((isHidden) => isHidden(path)));
@@ -68,12 +85,9 @@ class Search {
     }
   }
 
-  /** It costs a second walk, so it is for a search that found nothing, where a link left out misleads the most. */
-  async addFolderLinks(walked: Target, found: Iterable<string>): Promise<void> {
-    // A hidden file does not count, or the note would tell whether a secret matched.
-    if (!(await this.visible(found).next()).done) return;
-    const links = await linksBelow(walked, this.passedOver.ignored, this.call.signal);
-    for (const link of links) if (isFolder(walked, link)) this.passedOver.links.push(link);
+  /** A hidden file does not count, or the result would tell whether a secret matched. */
+  async isNone(found: string[]): Promise<boolean> {
+    return (await this.visible(found).next()).done === true;
   }
 
   /** The page of `lines` that was asked for, and a note on whatever `isWanted` and was left out. */
@@ -98,17 +112,14 @@ class Search {
       posix.basename(path) === ".gitignore" &&
       ignored.some((other) => posix.dirname(other) === posix.dirname(path) && isOffLimits(walked.root, other));
     for (const kind of LEFT_OUT) {
-      const below = this.passedOver[kind].filter(
-        (path) => !walked.name || path.startsWith(`${walked.name}/`) || (kind === "unreadable" && path === walked.name),
-      );
       const names: string[] = [];
       for await (const path of this.visible(
-        [...new Set(below)].sort().filter((one) => isWanted(one) || isFolder(walked, one)),
+        [...new Set(this.passedOver[kind])].sort().filter((one) => isWanted(one) || isFolder(walked, one)),
       ))
         if (!isOfStore(path) && names.push(oneLine(path)) > MAX_NAMES) break;
-      const list = names.slice(0, MAX_NAMES).join(", ") + (names.length > MAX_NAMES ? " and more" : "");
+      const some = names.slice(0, MAX_NAMES).join(", ") + (names.length > MAX_NAMES ? " and more" : "");
       const advice = kind === "ignored" ? " Give one as path to search it." : "";
-      if (list) notes.push(`[Not searched (${REASONS[kind]}): ${list}.${advice}]`);
+      if (some) notes.push(`[Not searched (${REASONS[kind]}): ${some}.${advice}]`);
     }
     return [...(count === 0 ? ["no matches"] : shown), ...notes].join("\n");
   }
@@ -127,9 +138,17 @@ async function* map<From, To>(items: AsyncIterable<From>, change: (item: From) =
   for await (const item of items) yield change(item);
 }
 
-async function* batches(paths: AsyncIterable<string>, size: number): AsyncGenerator<string[]> {
+/** Runs of at most `size` paths that are of one kind. */
+async function* batches(
+  paths: AsyncIterable<string>,
+  size: number,
+  kindOf: (path: string) => unknown,
+): AsyncGenerator<string[]> {
   const batch: string[] = [];
-  for await (const path of paths) if (batch.push(path) === size) yield batch.splice(0);
+  for await (const path of paths) {
+    if (batch.length === size || (batch.length > 0 && kindOf(path) !== kindOf(batch[0]!))) yield batch.splice(0);
+    batch.push(path);
+  }
   if (batch.length > 0) yield batch;
 }
 
@@ -168,22 +187,16 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   const isWanted = (path: string): boolean =>
     path.endsWith(ending) && path.startsWith(prefix) && (isEndingAll || matches(path.slice(prefix.length)));
   const { passedOver } = search;
-  const files = await walk(base, ["--files"], isWanted, call.signal, passedOver);
-  // Ripgrep lists no links, but one that leads to a file of the workspace can be read.
-  const links = new Set(passedOver.links);
-  for (const link of links)
-    if (isWanted(link) && attempt(() => confine(directory, link).stats?.isFile())) {
-      files.push(link);
-      links.delete(link);
-    }
-  passedOver.links = [...links];
   // No folder could hold a match of a pattern that is one name.
-  const isOneName = fixed === steps.length - 1 && !steps[fixed]!.includes("**");
-  if (!isOneName) await search.addFolderLinks(base, files);
-  if (isOneName)
-    for (const kind of LEFT_OUT)
-      passedOver[kind] = passedOver[kind].filter((path) => isWanted(path) && !isFolder(base, path));
-  return search.result(map(search.visible(files.sort()), oneLine), base, isWanted);
+  const isDeep = fixed < steps.length - 1 || rest.includes("**");
+  const listing = await list(base, { endings: [ending], isDeep }, call.signal, passedOver);
+  // A link that leads to a file of the workspace can be read.
+  const isFile = (link: string): unknown => attempt(() => confine(directory, link).stats?.isFile());
+  const files = [...listing.files, ...passedOver.links.filter(isFile)].filter(isWanted).sort();
+  const namesFolders = isDeep && (await search.isNone(files));
+  passedOver.links = passedOver.links.filter((link) => (isFolder(base, link) ? namesFolders : !isFile(link)));
+  if (!isDeep) passedOver.ignored = passedOver.ignored.filter((path) => !isFolder(base, path));
+  return search.result(map(search.visible(files), oneLine), base, isWanted);
 }
 
 export async function grep(directory: string, input: GrepInput, call: ToolContext): Promise<string> {
@@ -201,14 +214,43 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
   ];
   if (input["-i"]) matching.push("--ignore-case");
   if (input.multiline) matching.push("--multiline", "--multiline-dotall");
-  const types = input.type ? [`--type=${input.type}`] : typeCovering(patterns);
-  const found = await walk(target, [...matching, ...types, "--files-with-matches"], isWanted, call.signal, passedOver);
-  await search.addFolderLinks(target, found);
-  const files = search.visible(found.sort());
-  const lines =
-    input.output_mode === "files_with_matches" ? map(files, oneLine) : matchesIn(files, matching, search, input);
-  const isOfType = await fileFilter(input.type ? await patternsOf(input.type, search) : [], target);
+  const ofType = input.type ? await patternsOf(input.type, search) : [];
+  const isOfType = await fileFilter(ofType, target);
   const fits = (path: string): boolean => isWanted(path) && isOfType(path);
+  const endings = endingsOf(input.type ? ofType : patterns);
+  // Ripgrep's own `--glob` would bring back what .gitignore lists.
+  const covering = endings.includes("") ? [] : [...endings.map((one) => `--type-add=wanted:*${one}`), "--type=wanted"];
+  const types = input.type ? [`--type=${input.type}`] : covering;
+  const walked = async (args: string[]): Promise<string[]> =>
+    target.stats!.isFile()
+      ? search.filesWith(args, [target.name])
+      : search.filesWith([...args, ...types, ...(await walkOf(target))], [""]);
+  const [first, listing] = await Promise.all([
+    walked(matching),
+    target.stats!.isFile() ? undefined : list(target, { endings }, call.signal, passedOver),
+  ]);
+  const handed = listing?.misleadsRipgrep ? listing.files.filter(fits) : undefined;
+  async function matchingFiles(args: string[], early?: string[]): Promise<string[]> {
+    const paths = handed ? await search.filesWith(args, handed) : (early ?? (await walked(args)));
+    return paths.filter((path) => `${path}/`.startsWith(target.name && `${target.name}/`) && isWanted(path));
+  }
+  const found = new Set(await matchingFiles(matching, first));
+  // A file that is not UTF-8 takes a second search, which a wildcard is worth only if nothing else matched.
+  const isWorthIt =
+    NOT_ASCII.test(input.pattern) || (WILDCARD.test(input.pattern) && (await search.isNone([...found])));
+  const encoded = (isWorthIt ? await matchingFiles(["--encoding=utf-8", "--regexp=\ufffd"]) : []).filter((path) => {
+    const bytes = found.has(path) ? undefined : attempt(() => readFileSync(join(target.root, path)));
+    return bytes && !isUtf8(bytes) && !bytes.includes(0);
+  });
+  const inLatin1 = new Set(await search.filesWith([...matching, AS_LATIN_1], encoded));
+  if (NOT_LATIN_1.test(input.pattern)) passedOver.encoded = encoded.filter((path) => !inLatin1.has(path));
+  const all = [...found, ...inLatin1].sort();
+  if (!(await search.isNone(all))) passedOver.links = passedOver.links.filter((link) => !isFolder(target, link));
+  const files = search.visible(all);
+  const lines =
+    input.output_mode === "files_with_matches"
+      ? map(files, oneLine)
+      : matchesIn(files, inLatin1, matching, search, input);
   // A link hides nothing if its file was searched under its own name.
   passedOver.links = passedOver.links.filter((link) => {
     const { name = "", stats } = attempt(() => confine(directory, link)) ?? {};
@@ -237,12 +279,12 @@ async function patternsOf(type: string, search: Search): Promise<string[]> {
   return [];
 }
 
-/** Spares ripgrep the files whose endings cannot fit. Its own `--glob` would bring back what .gitignore lists. */
-function typeCovering(patterns: string[]): string[] {
+/** A file that fits one of the patterns has one of these endings, which is a far quicker test. */
+function endingsOf(patterns: string[]): string[] {
   const taking = patterns.filter((pattern) => !pattern.startsWith("!"));
-  const endings = taking.map((pattern) => /\.(\w+|\{\w+(,\w+)+\})$/.exec(pattern)?.[0]);
-  if (endings.length === 0 || endings.includes(undefined)) return [];
-  return [...endings.map((ending) => `--type-add=wanted:*${ending}`), "--type=wanted"];
+  return (taking.length > 0 ? taking : [""]).flatMap(
+    (pattern) => /\.\{(\w+(,\w+)+)\}$/.exec(pattern)?.[1]!.split(",") ?? /[\w.-]*$/.exec(pattern)![0],
+  );
 }
 
 /** As in ripgrep, a pattern with no slash fits a name at any depth, and one that starts with "!" leaves files out. */
@@ -283,6 +325,7 @@ interface Found {
 
 async function* matchesIn(
   files: AsyncIterable<string>,
+  inLatin1: Set<string>,
   matching: string[],
   search: Search,
   input: GrepInput,
@@ -292,12 +335,13 @@ async function* matchesIn(
   const most =
     (input.offset ?? 0) + (input.head_limit === 0 ? MAX_SEARCH_CHARS : (input.head_limit ?? DEFAULT_RESULTS)) + 1;
   // One thread keeps the files in order.
-  const args = [...matching, "--threads=1", "--with-filename"];
+  const common = [...matching, "--threads=1", "--with-filename"];
   // Taking the rest of the line makes one match of it. The JSON for each match in a huge line would not fit a string.
-  if (!input["-o"] && !input.multiline) args[0] = `--regexp=(?:${input.pattern}).*`;
+  if (!input["-o"] && !input.multiline) common[0] = `--regexp=(?:${input.pattern}).*`;
   // A name that is not UTF-8 cannot be handed back to ripgrep.
   const isGarbled = (path: string): boolean => path.includes("\ufffd") && !existsSync(join(search.target.root, path));
-  for await (const paths of batches(files, 100)) {
+  for await (const paths of batches(files, 100, (path) => inLatin1.has(path))) {
+    const args = inLatin1.has(paths[0]!) ? [...common, AS_LATIN_1] : common;
     yield* paths.filter(isGarbled).map((path) => `${oneLine(path)}: matches, but its name is not UTF-8`);
     const batch = paths.filter((path) => !isGarbled(path));
     if (batch.length === 0) continue;

@@ -221,6 +221,38 @@ describe("a search", () => {
     expect(await one(root, "grep", { pattern: "hit" })).toBe("a/own:1:hit\nb/file:1:hit");
   });
 
+  test.each([
+    [{ pattern: "café" }, "a:1:café noir\nb:1:café\nc:1:café"],
+    [{ pattern: "CAFÉ", "-i": true, output_mode: "count" }, "a:1\nb:1\nc:1"],
+    [{ pattern: "caf.*noir" }, "a:1:café noir"],
+    [{ pattern: "é", path: "c", "-o": true }, "c:1:é"],
+    [{ pattern: "Ã" }, "no matches"],
+    [{ pattern: "кофе" }, "no matches\n[Not searched (not UTF-8): a, c.]"],
+  ])("of Latin-1 beside UTF-8, with %j", async (input, text) => {
+    const root = tempFolder({
+      a: latin1("caf\xe9 noir\n"),
+      b: "café\n",
+      c: latin1("caf\xe9\n"),
+      d: latin1("caf\xe9\0"),
+    });
+    expect(await one(root, "grep", input)).toBe(text);
+  });
+
+  test.each([
+    [{ ".gitignore": latin1("*.log\n# caf\xe9\n!b.log\nsub/\n") }, "b.log", "a.log, sub"],
+    [{ ".gitignore": "\ufeffa.log\r\nsub/\r\n" }, "b.log", "a.log, sub"],
+    [{ ".gitignore": "{a,b}.log\nsub\n" }, "a.log\nb.log", "sub"],
+    [{ ".gitignore": "[[:lower:]].log\n!b*\n!c*" }, "b.log\nsub/out/c.log", "a.log"],
+    [{ ".gitignore": "out/\n/*.log\nSUB", "sub/.gitignore": "!out/" }, "sub/out/c.log", "a.log, b.log"],
+  ])("reads %j as git does", async (rules, found, names) => {
+    const root = tempFolder({ "a.log": "hit", "b.log": "hit", "sub/out/c.log": "hit", ...rules });
+    const told = await texts(root, [
+      ["glob", { pattern: "**/*.log" }],
+      ["grep", { pattern: "hit", output_mode: "files_with_matches" }],
+    ]);
+    expect(told).toEqual([found + ignored(names), found + ignored(names)]);
+  });
+
   test("takes a line of millions of matches", async () => {
     expect(await one(holding("y".repeat(15e6)), "grep", { pattern: "." })).toMatch(/^a:1:y{500} \[line cut/);
   });
