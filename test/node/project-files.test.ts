@@ -514,6 +514,7 @@ describe("a slash command", () => {
     "```bash\nf() { true; }\ngh issue view $0\ng() {\n  true\n}\n```",
     "```bash\ngh pr list | jq 'select(.a)'\ncat $0/README\n```",
     "SELECT 1\nThen fix $0.",
+    'Run:\n  psql -c "SELECT 1"\n  gh issue view $0',
     "Run `update` on $0.",
   ])("still fills in %j", async (text) => {
     expect(await sent({ ".claude/commands/fix.md": text }, "/fix a")).toBe(text.replace("$0", "a"));

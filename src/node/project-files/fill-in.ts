@@ -10,7 +10,7 @@ const OWN_PARAMETERS = new RegExp(
   [
     /(?:```|~~~)(?:\w*(?:sql|SQL)|postgres|awk)\b[^]*?(?:```|~~~)/,
     // SQL in capitals, with the lines that continue it.
-    /\b(?:SELECT|WHERE|VALUES|INSERT INTO|UPDATE \S+\s+SET)\b.*(?:\n(?:[ \t]+[^\s*-]|(?:FROM|AND|OR|ORDER|GROUP|LIMIT|OFFSET)\b).*)*/,
+    /\b(?:SELECT|WHERE|VALUES|INSERT INTO|UPDATE \S+\s+SET)\b.*(?:(?<![;"`])\n(?:[ \t]+[^\s*-]|(?:FROM|AND|OR|ORDER|GROUP|LIMIT|OFFSET)\b).*)*/,
     // SQL in small letters is told from prose by its quotes.
     /(?<quote>["'`])\s*(?:select\s[^"'`]{1,500}?\sfrom|insert into|delete from|update \S+\s+set)\s[^]{0,2000}?\k<quote>/,
     /\bawk\b[^'\n]{0,80}(?:'.?'[^'\n]{0,80})?'[^']*'/,
