@@ -24,7 +24,7 @@ export function countCalls(options: AgentOptions): { options: AgentOptions; call
   const countedPlugin = (plugin: Plugin): Plugin => {
     if (!Array.isArray(plugin?.tools)) return plugin;
     const { name, instructions, tools, hooks } = plugin;
-    return { name, instructions, hooks, tools: tools.map(counted) };
+    return { name, instructions, hooks, checkTools: plugin.checkTools?.bind(plugin), tools: tools.map(counted) };
   };
   const { tools, plugins } = options;
   const changed = {

@@ -22,11 +22,10 @@ import { denied, recordStart, type CallResult, type Performer } from "../tools/e
 import { parseOutput } from "../tools/output.js";
 import type { PreparedTool } from "../tools/prepare.js";
 import { render } from "../tools/render.js";
-import { OWN_OPTIONS, pick, SUBAGENT_RUN, subagentOptionsOf } from "../tools/subagent.js";
+import { briefingsOf, OWN_OPTIONS, pick, SUBAGENT_RUN, subagentOptionsOf, withBriefing } from "../tools/subagent.js";
 import { messageOf, misuse, type AgentError } from "../util/errors.js";
 import { abortable, onAbort } from "../util/signals.js";
 import type { RunResult } from "../util/work.js";
-import { briefingsOf, withBriefing } from "./briefing.js";
 import pLimit from "p-limit";
 
 const DEFAULT_CONCURRENCY = 4;

@@ -1,6 +1,7 @@
 // `subagent()`: a tool whose calls are performed by another agent.
 import type { AgentOptions } from "../options/options.js";
 import { checkLimit, checkOptions, misuse } from "../util/errors.js";
+import type { Hooks } from "./hooks.js";
 import type { OutputOption } from "./output.js";
 import { NON_BLANK, withNonBlank } from "./schema.js";
 import { FLAGS, type AnyTool, type Tool, type ToolFlags } from "./tool.js";
@@ -88,3 +89,20 @@ export function subagent<Context = unknown, Output extends OutputOption | undefi
     [SUBAGENT]: options,
   } as Tool<{ prompt: string }, Context>;
 }
+
+/** What a plugin of ours tells every subagent below the agent that has it. */
+export interface Briefing {
+  /** A subagent that has a briefing of its own on this topic does not get this one. */
+  topic: string;
+  instructions?: string;
+  hooks: Pick<Hooks, "beforeTurn" | "beforeCompact">;
+}
+
+/** The key survives a copy of the hooks, and of this package. */
+const BRIEFING = Symbol.for("fuseloop.briefing");
+
+/** A briefing travels with a plugin's hooks, as its guards do. */
+export const withBriefing = (hooks: Hooks, briefing: Briefing): Hooks => ({ ...hooks, [BRIEFING]: briefing }) as Hooks;
+
+export const briefingsOf = (hooks: readonly Hooks[]): Briefing[] =>
+  hooks.flatMap((one): Briefing | [] => Reflect.get(one, BRIEFING) ?? []);

@@ -209,10 +209,11 @@ test.each([
 });
 
 test("a plugin's tools are the task's own, and their calls count", async () => {
-  const beforeTool = vi.fn();
-  const plugins = [{ tools: [spyTool("add")], hooks: { beforeTool } }];
+  const [beforeTool, checkTools] = [vi.fn(), vi.fn()];
+  const plugins = [{ tools: [spyTool("add")], hooks: { beforeTool }, checkTools }];
   const agent = () => ({ model: MODEL, client: fakeApi([calls("add"), "4"]).client, plugins, compactor: false });
   const { trials } = await run({ ours: runAgent }, { tasks: [task({ agent })], trials: 1 });
   expect(trials).toMatchObject([{ status: "done", toolCalls: 1, caveats: [] }]);
   expect(beforeTool).toHaveBeenCalledOnce();
+  expect(checkTools).toHaveBeenCalledOnce();
 });

@@ -244,6 +244,7 @@ describe("an import", () => {
     "d/b.md": "B\n@c.md",
     "d/c.md": "C\n@../CLAUDE.md",
     ".env": "K=1",
+    "key.pem": "K",
   };
   const read = (text, more) => projectFiles(tempFolder({ ...others, "CLAUDE.md": text, ...more }));
 
@@ -282,6 +283,7 @@ describe("an import", () => {
     ["@../outer.md", skip("CLAUDE.md", /out of the project/)],
     ["@~/.claude/mine.md", skip("CLAUDE.md", /out of the project/)],
     ["@.env", skip(".env", /secrets/)],
+    ["@key.pem", skip("key.pem", /secrets/)],
     ["@big.md", skip("big.md", /200000 characters/)],
     ["@logo.png", skip("logo.png", /UTF-8/)],
   ])("%s is skipped, and the rest loads", async (text, skipped) => {

@@ -1,6 +1,6 @@
 // `projectFiles()`: loads the instructions, agents, skills, commands and output styles that a project keeps.
 import { resolve } from "node:path";
-import { withBriefing } from "../../features/briefing.js";
+import { withBriefing } from "../../tools/subagent.js";
 import type { Plugin } from "../../options/options.js";
 import type { RunContext, Tool } from "../../tools/tool.js";
 import { checkOptions, misuse } from "../../util/errors.js";

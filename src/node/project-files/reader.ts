@@ -3,6 +3,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, join, relative, sep } from "node:path";
 import { messageOf } from "../../util/errors.js";
 import { isDirectory, readText, wayDown } from "../files.js";
+import { isSecret } from "../permissions/sensitive.js";
 
 export interface Skipped {
   /** The absolute path of the file or folder. */
@@ -13,7 +14,7 @@ export interface Skipped {
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_FOLDER_DEPTH = 5;
 const MARKDOWN = /^(?!\.|readme\.md$).*\.md$/i;
-const PRIVATE = /(?:^|\/)(?:\.git\/|\.env(?!\.(?:example|sample|template)$)(?:\.[^/]*)?$)/i;
+const IN_GIT = /(?:^|\/)\.git\//i;
 
 export class ProjectReader {
   readonly root: string;
@@ -89,7 +90,7 @@ export class ProjectReader {
     const [root, real] = await Promise.all([realpath(this.root), realpath(path)]);
     const way = wayDown(root, real);
     if (way === undefined) throw new Error("it is a link that leads out of the project");
-    if (PRIVATE.test(way)) throw new Error("it may hold secrets");
+    if (IN_GIT.test(way) || isSecret(way)) throw new Error("it may hold secrets");
     return real;
   }
 

@@ -1,6 +1,6 @@
 // Tells the model the platform, the date and whether it works in a git repository. A notice is appended to the
 // conversation, so it leaves the cache warm, which a date in the system prompt would not.
-import { withBriefing } from "../../features/briefing.js";
+import { withBriefing } from "../../tools/subagent.js";
 import { looksLikeNotice } from "../../messages/authors.js";
 import { textOf, type Block, type Message } from "../../messages/messages.js";
 import type { Hooks } from "../../tools/hooks.js";
