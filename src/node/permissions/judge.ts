@@ -219,14 +219,14 @@ export class Judge {
       const mightMatch = rule.command?.mightMatch(words, root);
       return mightMatch ? ask(`The rule ${rule.text} may apply to ${quoteWords(words)}.`) : [];
     });
-    const { files, isWhole, writes, printsUnknown } = await finder.filesOf(words);
+    const { files, isWhole, writes } = await finder.filesOf(words);
     const isSpeltOut = this.#allowing.some(({ command }) => command?.isExact && command.surelyMatches(words));
     let staysInside = isWhole;
     for (const file of files) {
       // A loop of links leads to no file, and must not stop `ls *`, or the `rm` that mends it.
       const place = await placeOf(file.path).catch(() => undefined);
       if (!place) continue;
-      staysInside &&= file.isStored || isInsideRoot(place) || place.written === "/dev/null";
+      staysInside &&= isInsideRoot(place) || place.written === "/dev/null";
       objections.push(...(await this.#cautions({ ...file, mayShow: file.mayShow && !isSpeltOut }, place)));
       // Only the program knows whether it opens the file, so this asks and does not deny.
       for (const rule of [...this.pathRulesFor("read"), ...(file.mayChange ? this.pathRulesFor("write") : [])])
@@ -237,8 +237,6 @@ export class Judge {
       if (file.listsOnly === "some" && file.mayShow && !isSpeltOut && !this.#onlyRestricts)
         objections.push(ask(`${quote(file.path)} has too many files to check for secrets.`));
     }
-    if (printsUnknown && this.pathRulesFor("read").length > 0)
-      objections.push(ask(`Git cannot tell whether a rule guards what ${quoteWords(words)} prints.`));
     const changes = writes || files.some(({ mayChange }) => mayChange);
     const hidden =
       words.find(({ value, isKnown }) => !isKnown && /[$`]/.test(withoutVariables(value))) ??

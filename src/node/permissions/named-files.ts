@@ -2,9 +2,8 @@
 import { lstatSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, isAbsolute, join, resolve, sep } from "node:path";
 import { attempt } from "../../util/text.js";
-import { filesInPatch } from "./git-patches.js";
 import { gitInFolder, isHarmless, opensNoFile } from "./harmless.js";
 import type { Word } from "./script.js";
 import { isSecret } from "./sensitive.js";
@@ -47,8 +46,6 @@ export interface NamedFile {
   mayShow: boolean;
   /** The command names only a folder above it. */
   isBelow?: boolean;
-  /** Git prints it from the repository, which may start above the root. */
-  isStored?: boolean;
   /** For a folder: which of its files are listed with it, if there are too many to list all. */
   listsOnly?: "secrets" | "some" | undefined;
 }
@@ -57,8 +54,6 @@ interface Reach {
   files: NamedFile[];
   isWhole: boolean;
   writes?: boolean;
-  /** It prints files that git could not list. */
-  printsUnknown?: boolean;
 }
 
 /** What is in a folder, nearest first. It leaves out what is in `node_modules`, and in the folders of `.git`. */
@@ -92,7 +87,6 @@ export class FileFinder {
   /** Set once it may be in a folder that is not listed since it is not there yet, or since `find` chooses it. */
   isUnsure = false;
   readonly #root: string;
-  readonly #patches = once((key) => filesInPatch(...(JSON.parse(key) as [string, string[]])));
   readonly #list = once((path) => readdir(resolve(this.#root, path)).catch((): string[] => []));
   readonly #below = once((path) => filesBelow(this.#root, path, MAX_NAMES_BELOW));
 
@@ -181,14 +175,7 @@ export class FileFinder {
       if (name === "cd" || name === "pushd") for (const { path } of files) this.#enter(path);
       this.isLost ||= !isHarmless(words);
     }
-    if (!name.startsWith("git ")) return { files, isWhole, writes: writes || rewrites };
-    const gitWords = [name.slice("git ".length), ...args.map(({ value }) => value)];
-    const patches = await Promise.all(
-      [...this.folders].map((folder) => this.#patches(JSON.stringify([resolve(this.#root, folder), gitWords]))),
-    );
-    for (const path of new Set(patches.flatMap((paths) => paths ?? [])))
-      files.push({ path: relative(this.#root, path), mayChange: false, mayShow: true, isStored: true });
-    return { files, isWhole, writes: writes || rewrites, printsUnknown: patches.every((paths) => !paths) };
+    return { files, isWhole, writes: writes || rewrites };
   }
 
   #enter(path: string): void {

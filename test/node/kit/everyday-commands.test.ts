@@ -1,7 +1,4 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
 import { permissions, workspace } from "fuseloop/node";
 import { expect, test } from "vitest";
 import { play, tempFolder } from "../../support.js";
@@ -11,7 +8,7 @@ const FILES = [".env", "a.json", "src/a.ts", "vault/k.txt", "db/1.sql", "src/nod
 const project = () => tempFolder(Object.fromEntries(FILES.map((path) => [path, "one\n"])));
 
 /** The commands that do not get the expected verdict. Nothing runs. */
-async function exceptions(expected, rules, commands, root = project()) {
+async function exceptions(expected, rules, commands) {
   const guard = permissions(rules);
   const wrong = new Set(commands);
   const beforeTool = async (about) => {
@@ -19,7 +16,7 @@ async function exceptions(expected, rules, commands, root = project()) {
     if (said === expected) wrong.delete(about.input.command);
     return { deny: "Only a test." };
   };
-  const plugins = [workspace(root), { ...guard, hooks: { beforeTool } }];
+  const plugins = [workspace(project()), { ...guard, hooks: { beforeTool } }];
   for (const command of commands) await play([bash(command), "Done."], { plugins });
   return [...wrong];
 }
@@ -70,44 +67,3 @@ test("$HOME in a restriction is the home directory", async () => {
   const rules = { allow: ["Bash"], deny: ["Edit($HOME/vault/**)"] };
   expect(await exceptions("deny", rules, [`echo > '${homedir()}/vault/a'`])).toEqual([]);
 });
-
-test("git asks before it prints a guarded file, and only then", async () => {
-  const root = project();
-  const env = { PATH: process.env.PATH };
-  const git = (...args) =>
-    execFileSync("git", ["-c", "user.name=a", "-c", "user.email=a@b", ...args], { cwd: root, env });
-  git("init", "-q");
-  for (const path of ["a.json", ".env", "vault", "src"]) {
-    git("add", path);
-    git("commit", "-qm", path);
-  }
-  git("tag", "-am", "One.", "v1", "HEAD~1");
-  writeFileSync(join(root, "vault/k.txt"), "two\n");
-  git("stash", "-q");
-  rmSync(join(root, ".env"));
-  writeFileSync(join(root, "src/a.ts"), "two\n");
-  writeFileSync(join(root, ".gitattributes"), "* filter=mark\n");
-  git("config", "filter.mark.clean", "touch ran; cat");
-
-  const prints = [
-    "git log -p",
-    "git show HEAD~1",
-    "git diff HEAD~2 HEAD",
-    "git -C src log -2 -p",
-    "git log -p -- '*.txt'",
-  ];
-  const others = ["git show", "git log -p -n 1", "git log -p src", "git diff src", "git show --stat HEAD~1", "git log"];
-  expect(
-    await exceptions(
-      "ask",
-      { deny },
-      [...prints, "git --no-pager show HEAD~1", "git show v1", "git stash show -p"],
-      root,
-    ),
-  ).toEqual([]);
-  expect(await exceptions("allow", { deny }, [...others, "git show HEAD:src/a.ts"], root)).toEqual([]);
-  expect(await exceptions("ask", {}, ["git show HEAD~2", "git diff"], root)).toEqual([]);
-  writeFileSync(join(root, "src/a.ts"), "one\n");
-  expect(await exceptions("allow", {}, ["git diff src"], root)).toEqual([]);
-  expect(existsSync(join(root, "ran"))).toBe(false);
-}, 30_000);
