@@ -15,7 +15,6 @@ const READERS = new Map<string, RegExp | undefined>([
   ["wc", /^--f/],
   ...["md5sum", "sha1sum", "sha256sum", "file"].map((name) => [name, /^-/] as const),
   ["tree", /^(?!-[adfFLI]+$|--dirsfirst$)-/],
-  ["jq", /^(?!-[rcesSM]+$)-|\b(env|ENV|import|include|modulemeta)\b/],
   ["du", /^(-\w*[LX]|--(f|de|exclude-))/],
   ["diff", /^(?!-[uqwbBi]+$|-U\d*$)-/],
   ["sort", /^(?![-][bdfghnrsuV]*([kt].*)?$)-/],
@@ -25,10 +24,9 @@ const READERS = new Map<string, RegExp | undefined>([
   ["find", /^-(exec|ok|delete|fprint|fls|files0|follow|L$)/],
 ]);
 const GIT_READERS =
-  /^(status|log|diff|show|grep|blame|rev-(parse|list)|ls-(files|tree)|check-ignore|shortlog|describe|merge-base)$/;
+  /^(status|log|diff|show|blame|rev-(parse|list)|ls-(files|tree)|check-ignore|shortlog|describe|merge-base)$/;
 // Git takes any unambiguous start of a long option.
 const GIT_RISKS = /^(--(ou|ext|textc|no-ind|cont|show-sig|help|exclude-[fp]|ignore-revs)|-[OX])/;
-const GIT_GREP_RISKS = /^(-\w*[Of]|--(op|rec|untr|no-exc))/;
 const GIT_LISTS =
   /^(branch( (-[arv]+|--(all|show-current)))*|(branch( -[arv]+)*|tag) (-l|--(list|contains|(no-)?merged))( [^-\s]\S*)?|tag|remote( -v| get-url \w+)?|(stash|worktree) list|reflog( -\d+)?|config( --get)? user\.(name|email))$/;
 const SED_PRINTS = /^((\d+|\$|\/[^/\\[\n]*\/)(,(\+?\d+|\$|\/[^/\\[\n]*\/))?p(; ?|$))+$/;
@@ -48,28 +46,23 @@ export function isHarmless([program, ...args]: readonly Word[]): boolean {
   const steps = gitInFolder([program, ...args]);
   if (steps) return steps.every(isHarmless);
   const values = args.map(({ value }) => value);
-  // A variable may hold a secret or an option, and braces may spell either.
-  if (
-    args.some(
-      ({ value, isKnown }) =>
-        !isKnown &&
-        !/^--(include|exclude(-dir)?)=[\w*.{},-]*$/.test(value) &&
-        /\$(?!\?)|[`{(…]|^-|^\.\*|\/\.\*/.test(value),
-    )
-  )
-    return false;
-  if (OPEN_NO_FILE.test(program.value)) return true;
+  const opensNone = OPEN_NO_FILE.test(program.value);
+  // A variable may hold a secret or an option, and braces may spell either. An exit status may be part of a file's name.
+  const unknown = args.flatMap(({ value, isKnown }) =>
+    isKnown ? [] : opensNone ? value.replaceAll("$?", "0") : value,
+  );
+  if (unknown.some((value) => /[$`{(…]|^-(?!-(include|exclude)=)|^\.\*|\/\.\*/.test(value))) return false;
+  if (opensNone) return true;
+  // The home of another user is not looked up.
+  if (values.some((value) => /^~[^/]/.test(value))) return false;
   if (/^(set( -[eux]+| -[eux]*o pipefail)+|command -v [\w.-]+)$/.test([program.value, ...values].join(" ")))
     return true;
   if (program.value === "git") {
     const rest = values.slice(values[0] === "--no-pager" ? 1 : 0);
-    if (rest[0] === "grep" && rest.some((value) => GIT_GREP_RISKS.test(value))) return false;
     return GIT_LISTS.test(rest.join(" ")) || (GIT_READERS.test(rest[0] ?? "") && !rest.some((v) => GIT_RISKS.test(v)));
   }
   if (program.value === "sed")
     return values[0] === "-n" && SED_PRINTS.test(values[1] ?? "") && !values.slice(1).some(isOption);
-  // The home of another user is not looked up.
-  if (values.some((value) => /^~[^/]/.test(value))) return false;
   // Alone, it goes to the home directory.
   if (program.value === "cd" && args.length !== 1) return false;
   return READERS.has(program.value) && !values.some((value) => READERS.get(program.value)?.test(value));

@@ -15,7 +15,7 @@ import {
 } from "./named-files.js";
 import { isInsideRoot, locate, locator, namesOf, type Place } from "./path-pattern.js";
 import { fieldOf, FILE_TOOLS, isAbout, isAboutSubagent, isForEveryCall, type Rule } from "./rules.js";
-import { everyCommand, readScript, type Command, type Word } from "./script.js";
+import { everyCommand, readScript, type Command, type Script, type Word } from "./script.js";
 import { isProtected, isSecret } from "./sensitive.js";
 import { matchesWildcards } from "./wildcards.js";
 import { ANY_WORDS } from "./wrappers.js";
@@ -34,6 +34,7 @@ export interface Objection {
 /** What the parts of one script are judged with. */
 interface Scene {
   root: string;
+  script: Script;
   finder: FileFinder;
   placeOf: (path: string) => Promise<Place>;
   /** A rule allows every command, or this very script. */
@@ -181,7 +182,7 @@ export class Judge {
     );
     const script = await readScript(source);
     const allowsAll = allowsEvery || this.#allowing.some((rule) => rule.script === source.trim());
-    const scene = { root, allowsAll, finder: new FileFinder(root), placeOf: locator(root) };
+    const scene = { root, script, allowsAll, finder: new FileFinder(root), placeOf: locator(root) };
     const patterns = this.#allowing.flatMap(({ command }) => command ?? []);
     patterns.push(...prefixes.map((prefix) => new CommandPattern([...prefix.split(" "), "*"])));
 
@@ -257,7 +258,7 @@ export class Judge {
   async #judgeRedirection(
     toolName: string,
     { value, isKnown }: Word,
-    { finder, placeOf, allowsAll }: Scene,
+    { script: { changesDirectory }, finder, placeOf, allowsAll }: Scene,
   ): Promise<Objection[]> {
     const subject = `the redirection ${toolName === "read" ? "from" : "to"} ${quote(value)}`;
     const place = await placeOf(withHome(value));
@@ -266,24 +267,16 @@ export class Judge {
     objections.push(...(await this.#restrictionsOn(toolName, place, value)));
     const use = { path: value, mayShow: toolName === "read", mayChange: toolName === "write" };
     const path = withoutVariables(value);
-    let isAllowed = true;
-    for (const folder of path.startsWith("/") ? ["."] : finder.folders) {
-      const there = await placeOf(folder === "." ? path : `${folder}/${path}`);
-      objections.push(...(await this.#cautions(use, there)));
-      // The script may not be in that folder by then, so this asks and does not deny.
-      if (folder !== ".")
-        for (const rule of this.pathRulesFor(toolName))
-          if (await rule.path!.mightMatch(there))
-            objections.push(ask(`The rule ${rule.text} may apply to ${subject}.`));
-      isAllowed &&=
-        allowsAll || (toolName === "read" && isInsideRoot(there)) || (await this.#isPathAllowed(toolName, there));
-    }
+    for (const folder of path.startsWith("/") ? ["."] : finder.folders)
+      objections.push(...(await this.#cautions(use, await placeOf(folder === "." ? path : `${folder}/${path}`))));
     // /proc and /dev look different to the shell than to this process, and its HOME may too.
     const isElsewhere = value.startsWith("~") || /^\/(proc|dev)\//.test(place.written);
-    if (!isKnown || isElsewhere || ((finder.isLost || finder.isUnsure) && !value.startsWith("/"))) {
+    if (!isKnown || isElsewhere || (changesDirectory && !value.startsWith("/"))) {
       const matters = !allowsAll || this.pathRulesFor(toolName).length > 0;
       return matters ? [...objections, ask(`Only the shell can tell where ${subject} leads.`)] : objections;
     }
+    const isAllowed =
+      allowsAll || (toolName === "read" && isInsideRoot(place)) || (await this.#isPathAllowed(toolName, place));
     return isAllowed ? objections : [...objections, ask(`No rule allows ${subject}.`)];
   }
 }

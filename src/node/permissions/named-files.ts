@@ -84,8 +84,6 @@ export class FileFinder {
   readonly folders = new Set(["."]);
   /** Set once the script may be in a folder that is not listed. */
   isLost = false;
-  /** Set once it may be in a folder that is not listed since it is not there yet, or since `find` chooses it. */
-  isUnsure = false;
   readonly #root: string;
   readonly #list = once((path) => readdir(resolve(this.#root, path)).catch((): string[] => []));
   readonly #below = once((path) => filesBelow(this.#root, path, MAX_NAMES_BELOW));
@@ -99,9 +97,7 @@ export class FileFinder {
     if (opensNoFile(words)) return { files: [], isWhole: true };
     const steps = gitInFolder(words);
     if (steps) {
-      const { isUnsure } = this;
       const [there, git] = [await this.filesOf(steps[0]), await this.filesOf(steps[1])];
-      this.isUnsure = isUnsure;
       return { ...git, files: [...there.files, ...git.files] };
     }
     const [program, ...args] = words as [Word, ...Word[]];
@@ -116,19 +112,20 @@ export class FileFinder {
     const writes =
       (WRITERS.test(action) && !(exec >= 0 && COPIERS.test(action))) ||
       (/^(sed|perl)$/.test(action) && has(/^-(\w*i|-in-)/)) ||
+      (/^g?awk$/.test(action) && has(/^(-i|--include=)?inplace(\.awk)?$/)) ||
       (name === "find" && has(/^-delete$/));
     const listsNames = name === "rg" && args[0]?.value === "--files";
     const searches =
       (/^(rg|git grep)$/.test(name) && !listsNames) || (/^[ef]?grep$/.test(name) && has(/^(-\w*[rR]|--(rec|der))/));
     const walks = name === "find" && (writes || exec >= 0);
     const recurses = searches || walks || RECURSIVE.test(name);
-    const wanted = namesWanted(name, args);
-    const isNarrowed = wanted !== undefined || name === "git grep" || has(/^--exclude-dir=\{?(.*,)?node_modules\b/);
+    const wanted = walks ? namesWanted(args) : undefined;
     const shows = !SHOW_NO_CONTENT.test(action) && !listsNames;
-    this.isUnsure ||= name === "find" && has(/^-(exec|ok)dir$/);
     if (walks) {
-      args.splice(args.findIndex(({ value }) => /^(-(?![HLP]$)|[(!])/.test(value)));
+      const tests = args.splice(args.findIndex(({ value }) => /^(-(?![HLP]$)|[(!])/.test(value)));
       if (args.every(({ value }) => value.startsWith("-"))) args.push({ value: ".", isKnown: true });
+      // These name a file, or come before the folders.
+      if (tests.some(({ value }) => /^-(fprint|fls|files0|[DO]|-$)/.test(value))) args.push(...tests);
     }
     const withValue = SEARCH_OPTION_WITH_VALUE[name === "rg" ? name : "grep"];
     const operands = args.filter(
@@ -143,7 +140,7 @@ export class FileFinder {
     // What is no file may be a revision or a pattern to git, and so cover any file.
     const isVague = name === "git grep" && operands.slice(1).some(({ value }) => !exists(resolve(this.#root, value)));
     if (isVague) args.push({ value: ".", isKnown: true });
-    let isWhole = !this.isLost && !isVague;
+    let isWhole = !this.isLost;
     if (name === "git config" && (operands.length > 1 || has(/^(-e|--(ed|unset|remove))/)) && !has(/^(--)?(get|list)/))
       files.push({ path: ".git/config", mayChange: true, mayShow: false });
     for (const [index, word] of args.entries()) {
@@ -157,11 +154,8 @@ export class FileFinder {
         if (!mayMake && !exists(resolve(this.#root, path))) continue;
         const below = recurses && word !== target ? await this.#below(path) : undefined;
         files.push({ path, mayChange, mayShow, listsOnly: below?.listsOnly });
-        isWhole &&= !below || below.isWhole || (isNarrowed && !below.listsOnly);
-        const isReached = (one: string): boolean =>
-          !wanted ||
-          (!walks && basename(one) === "node_modules") ||
-          (walks ? one.split(sep) : [basename(one)]).some(wanted);
+        isWhole &&= below?.isWhole ?? true;
+        const isReached = (one: string): boolean => !wanted || one.split(sep).some(wanted);
         const inside = word === target ? operands.slice(0, -1).map(({ value }) => join(path, basename(value))) : [];
         for (const one of [...(below?.paths.filter(isReached) ?? []), ...inside])
           files.push({ path: one, mayChange, mayShow, isBelow: true });
@@ -171,7 +165,6 @@ export class FileFinder {
       if (stored && stored.length < MAX_PATH_CHARS) files.push({ path: stored, mayChange, mayShow });
     }
     if (/^(cd|pushd|popd|source|\.)$/.test(name)) {
-      this.isUnsure ||= files.length === 0 || this.folders.size > 1;
       if (name === "cd" || name === "pushd") for (const { path } of files) this.#enter(path);
       this.isLost ||= !isHarmless(words);
     }
@@ -186,7 +179,8 @@ export class FileFinder {
 
   async #pathsOf({ value, isKnown }: Word): Promise<Set<string>> {
     const paths = new Set<string>();
-    if (value.length > MAX_PATH_CHARS || value === "{}") return paths;
+    // The placeholder of `find` is no wildcard.
+    if (value.length > MAX_PATH_CHARS || (value === "{}" && !isKnown)) return paths;
     // A path may be the value of an option, as in `--file=a`, `-fa`, `if=a` and `@a`.
     for (const text of new Set([value, value.replace(/^([\w-]+=@?|-\w|@)/, "")])) {
       for (const written of (isKnown ? [text] : alternatives(text)).map(withoutVariables)) {
@@ -218,17 +212,16 @@ export class FileFinder {
   }
 }
 
-/** Which names `grep --include` or `find -name` keeps. Undefined if other arguments may let more through. */
-function namesWanted(name: string, args: readonly Word[]): ((name: string) => boolean) | undefined {
+/** Which names `find -name` keeps. Undefined if other arguments may let more through. */
+function namesWanted(args: readonly Word[]): ((name: string) => boolean) | undefined {
   const values = args.map(({ value }) => value);
-  const end = values.findIndex((value) => /^(--|-(exec|ok|delete).*)$/.test(value));
-  const patterns = values.slice(0, end < 0 ? undefined : end).flatMap((value, index) => {
-    const before = values[index - 1] ?? "";
-    if (name === "find") return before === "-name" && !/^(!|-not)$/.test(values[index - 2] ?? "") ? value : [];
-    if (name !== "grep" || /^(-\w*[ef]|--(reg|label)\w*)$/.test(before)) return [];
-    return value.startsWith("--include=") ? alternatives(value.slice("--include=".length)) : [];
-  });
-  const widens = values.some((value) => /^(-or?|[,(]|--exclude(=.*|-f.*)?|--inc\w*)$/.test(value));
+  const patterns = values
+    .slice(
+      0,
+      values.findIndex((value) => /^-(exec|ok|delete)/.test(value)),
+    )
+    .filter((_, index) => values[index - 1] === "-name" && !/^(!|-not)$/.test(values[index - 2] ?? ""));
+  const widens = values.some((value) => /^(-or?|[,(]|-f(print|ls).*)$/.test(value));
   if (widens || patterns.length === 0 || patterns.some((pattern) => /[?[\\$`/]/.test(pattern))) return undefined;
   return (one) => patterns.some((pattern) => matchesWildcards(pattern, one));
 }

@@ -21,6 +21,8 @@ export interface Command {
 export interface Script {
   commands: Command[];
   redirections: { path: Word; writes: boolean; reads: boolean }[];
+  /** If set, a relative path may lead anywhere. */
+  changesDirectory: boolean;
   /** Why the lists above may not be all that the script does. */
   doubts: string[];
 }
@@ -77,7 +79,7 @@ interface Parser {
 }
 
 class ScriptReader {
-  readonly script: Script = { commands: [], redirections: [], doubts: [] };
+  readonly script: Script = { commands: [], redirections: [], changesDirectory: false, doubts: [] };
   readonly #parser: Parser;
 
   constructor(parser: Parser) {
@@ -116,8 +118,9 @@ class ScriptReader {
 
   #command(words: Word[], depth: number): Command {
     if (depth > MAX_NESTING) throw new Error("The command is nested too deeply.");
-    const { own, assignments = [], commands = [], source, doubt } = unwrap(words);
+    const { own, assignments = [], commands = [], source, doubt, changesDirectory } = unwrap(words);
     if (doubt) this.script.doubts.push(doubt);
+    if (changesDirectory) this.script.changesDirectory = true;
     const runs = commands.map((inner) => this.#assigning(assignments, inner, depth + 1));
     if (source !== undefined) runs.push(...this.read(source, depth + 1));
     return { words, runs, wrapper: own };

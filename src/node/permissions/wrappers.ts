@@ -10,6 +10,7 @@ export interface Unwrapped {
   commands?: Word[][];
   /** A script that it runs. */
   source?: string;
+  changesDirectory?: boolean;
   /** Why what it runs cannot be told. */
   doubt?: string;
 }
@@ -56,12 +57,12 @@ export function unwrap(words: Word[]): Unwrapped {
   const doubt = { doubt: `what ${name} would run cannot be told` };
   const areArgsKnown = args.every(({ isKnown }) => isKnown);
 
-  if (/^(source|\.)$/.test(name)) return isScriptFile(args[0]) ? {} : doubt;
+  if (/^(cd|pushd|popd)$/.test(name)) return { changesDirectory: true };
+  if (/^(source|\.)$/.test(name)) return { changesDirectory: true, ...(!isScriptFile(args[0]) && doubt) };
   if (OPAQUE.test(name)) return doubt;
   // These take the name of a variable, and run any substitution that is written in its subscript.
   if (name === "printf") return args[0] && (!args[0].isKnown || args[0].value.startsWith("-v")) ? doubt : {};
   if (/^(test|\[)$/.test(name)) return !areArgsKnown || args.some(({ value }) => value === "-v") ? doubt : {};
-  if (name === "export" && args.every(({ value }) => /^\w+=[^[(]*$/.test(value))) return {};
   if (name === "wait" && args.every(({ value }) => value === "$!")) return {};
   if (/^(read|declare|typeset|local|export|readonly|unset|wait)$/.test(name))
     return args.some(({ value, isKnown }) => !isKnown || value.includes("[")) ? doubt : {};
@@ -123,11 +124,15 @@ function unwrapShell(words: Word[]): Unwrapped | undefined {
 function unwrapFind(words: Word[]): Unwrapped {
   const commands: Word[][] = [];
   let open: Word[] | undefined;
+  let changesDirectory = false;
   for (const word of words) {
     if (open && (word.value === ";" || (word.value === "+" && open.at(-1)?.value === "{}"))) open = undefined;
     else if (open) open.push(word);
-    else if (/^-(exec|ok)(dir)?$/.test(word.value)) commands.push((open = []));
+    else if (/^-(exec|ok)(dir)?$/.test(word.value)) {
+      commands.push((open = []));
+      changesDirectory ||= word.value.endsWith("dir");
+    }
   }
   const runs = commands.filter(({ length }) => length > 0).map((command) => withPlaceholder(command, "{}"));
-  return runs.length > 0 ? { own: words, commands: runs } : {};
+  return runs.length > 0 ? { own: words, commands: runs, changesDirectory } : {};
 }

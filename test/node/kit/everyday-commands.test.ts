@@ -1,4 +1,6 @@
+import { symlinkSync } from "node:fs";
 import { homedir } from "node:os";
+import { join } from "node:path";
 import { permissions, workspace } from "fuseloop/node";
 import { expect, test } from "vitest";
 import { play, tempFolder } from "../../support.js";
@@ -8,7 +10,7 @@ const FILES = [".env", "a.json", "src/a.ts", "vault/k.txt", "db/1.sql", "src/nod
 const project = () => tempFolder(Object.fromEntries(FILES.map((path) => [path, "one\n"])));
 
 /** The commands that do not get the expected verdict. Nothing runs. */
-async function exceptions(expected, rules, commands) {
+async function exceptions(expected, rules, commands, root = project()) {
   const guard = permissions(rules);
   const wrong = new Set(commands);
   const beforeTool = async (about) => {
@@ -16,7 +18,7 @@ async function exceptions(expected, rules, commands) {
     if (said === expected) wrong.delete(about.input.command);
     return { deny: "Only a test." };
   };
-  const plugins = [workspace(project()), { ...guard, hooks: { beforeTool } }];
+  const plugins = [workspace(root), { ...guard, hooks: { beforeTool } }];
   for (const command of commands) await play([bash(command), "Done."], { plugins });
   return [...wrong];
 }
@@ -25,17 +27,28 @@ const deny = ["Read(vault/**)", "Edit(db/**)"];
 
 test("commands that only look need no rule", async () => {
   const looks = [
-    ["git ls-tree -r HEAD", "git rev-list --count HEAD", "git check-ignore a", "git grep -n a -- src", "git reflog -5"],
+    ["git ls-tree -r HEAD", "git rev-list --count HEAD", "git check-ignore a", "git worktree list", "git reflog -5"],
     ["git branch --contains HEAD", "git tag --list 'v*'", "git remote get-url origin", "git config user.name"],
-    ["sed -n '1,2p;4,5p' src/a.ts", "sed -n '/a/,/b/p' src/a.ts", "cat a.json | jq -r .name", "tree -L 2 src"],
+    ["sed -n '1,2p;4,5p' src/a.ts", "sed -n '/a/,/b/p' src/a.ts", "od -c a.json", "file a.json", "tree -L 2 src"],
     ['ls; echo "exit: $?"', "set -euo pipefail; ls", "command -v node", "sha256sum a.json", "rg --files src"],
-    ["grep -rn a . --include='*.ts'", "grep -rn --include=*.{ts,js} a", "grep -r --exclude-dir=node_modules a src"],
   ];
   const others = [
-    ["git reflog expire --all", "git branch --list -D a", "git config user.name a", "git grep -nOvi a src", "set"],
-    ["sed -n '/a/w b' src/a.ts", "jq -n env", "jq -n '$ENV'", "tree -o a", 'echo "$? $KEY"', "command id"],
-    ["grep -r a . --include='.e*'", "grep -r a . --exclude=b --include=c", "grep -r --include=a b .env"],
-    ["grep -r -e --include=a .", "git grep --untracked -f ../a src", "git grep a HEAD", "git grep a -- '*v'"],
+    [
+      "git reflog expire --all",
+      "git branch --list -D a",
+      "git config user.name a",
+      "git rev-list --output=a HEAD",
+      "set",
+    ],
+    [
+      "sed -n '/a/w b' src/a.ts",
+      "sed -n '/a/p;w b' src/a.ts",
+      "tree -L 1 -R",
+      "tree -o a",
+      'echo "$? $KEY"',
+      "command id",
+    ],
+    ["od -c .env", "file -C", "sha256sum -c a.json", "sed -n /a/p ~other/a", "set -a"],
   ];
   expect(await exceptions("allow", {}, looks.flat())).toEqual([]);
   expect(await exceptions("ask", {}, others.flat())).toEqual([]);
@@ -46,21 +59,32 @@ test("a rule holds for the files that find, xargs, git checkout and formatters r
     ["find . -name '*.sql' -delete", "find -name '*.txt' -exec cat {} +", "find . ! -name '*.ts' -delete"],
     ["git ls-files | xargs cat", "git ls-files | xargs sed -i s/a/b/", "git checkout -- db/1.sql"],
     ["npx prettier --write db/1.sql", "gzip db/1.sql", "find . -name a -o -type f -exec cat {} +"],
-    ["find src -exec cp {} db \\;", "find . -name db -exec rm -r {} +"],
+    ["find src -exec cp {} db \\;", "find . -name db -exec rm -r {} +", "find src -fprint vault/k.txt -name a -delete"],
+    ["awk -i inplace 1 db/1.sql", "gawk -iinplace 1 db/1.sql", "gawk --include=inplace 1 db/1.sql"],
   ];
   const miss = [
     ["find . -name '*.pyc' -not -path './.git/*' -delete", "find src -exec grep a {} +", "ls | xargs wc -l"],
-    ["git checkout -b fix/db", "npx prettier --write src/a.ts", "export PATH=$PWD/bin:$PATH", "make & wait $!"],
+    ["git checkout -b fix/db", "npx prettier --write src/a.ts", "awk 1 db/1.sql", "make & wait $!"],
   ];
   expect(await exceptions("ask", { allow: ["Bash"], deny }, reach.flat())).toEqual([]);
   expect(await exceptions("allow", { allow: ["Bash"], deny }, miss.flat())).toEqual([]);
 }, 30_000);
 
-test("a redirection after cd is judged in each folder that the script may be in", async () => {
-  const rules = { allow: ["Bash(mkdir:*)", "Edit"], deny };
-  expect(await exceptions("allow", rules, ["cd src && ls > out.log"])).toEqual([]);
-  const unsure = ["cd db && ls > a", "mkdir db/b; cd db/b; echo > a", "cd $A; echo > a", "cd src; echo > ../../a"];
-  expect(await exceptions("ask", rules, unsure)).toEqual([]);
+test.each([
+  ["jq's filter may expand to env", "jq e* a.json"],
+  ["an exit status may complete a secret's name", "cat k$?.pem"],
+  ["a link may be named as find's placeholder is", "cat '{}'"],
+  ["git grep may take a folder's name for a branch", "git grep one src --"],
+  ["git grep searches a node_modules that was committed", "git grep one -- src"],
+  ["--include may be another option's value", "grep -r one . --exclude-dir --include=a"],
+  ["--include may match a secret in node_modules", "grep -r one src --include='*.pem'"],
+  ["--exclude-dir may name another folder", "grep -r one src --exclude-dir=node_modules.old"],
+  ["a loop may repeat a cd before a redirection", "for i in 1 2; do cd src; done; echo > a"],
+  ["export may run what a variable holds", "for x in 'a[$(touch b)]'; do export OPTIND=$x; done"],
+])("a command asks, since %s", async (_, command) => {
+  const root = project();
+  symlinkSync(".env", join(root, "{}"));
+  expect(await exceptions("ask", { allow: ["Edit", "Bash(export:*)"] }, [command], root)).toEqual([]);
 });
 
 test("$HOME in a restriction is the home directory", async () => {
