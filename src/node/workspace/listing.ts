@@ -35,10 +35,10 @@ function clueOf(gitignore: string): RegExp {
   return new RegExp(texts.join("|").replaceAll(".", "\\.") || (texts.length > 0 ? "" : "^$."));
 }
 
-/** The files in the folder `target` whose names have one of these endings, and below it if `isDeep`. */
+/** The files in the folder `target` whose names have one of these endings, and in the folders that it `reaches`. */
 export async function list(
   { root, name }: Target,
-  { endings = [""], isDeep = true },
+  { endings = [""], reaches = (_folder: string): boolean => true },
   signal: AbortSignal,
   passedOver: PassedOver,
 ): Promise<Listing> {
@@ -76,7 +76,7 @@ export async function list(
       if ((!isWanted && !own) || entry.name === ".git") continue;
       const path = folder + entry.name;
       if (!isFile && entry.isDirectory()) {
-        if (!isDeep) continue;
+        if (!reaches(path)) continue;
         if (isIgnored(rules, `${path}/`)) passedOver.ignored.push(path);
         else await enter(`${path}/`, rules);
       } else if (clues.some((clue) => clue.test(entry.name)) && isIgnored(rules, path)) passedOver.ignored.push(path);

@@ -1,5 +1,5 @@
 // Keeps the file tools inside the workspace, and away from the files of our stores. Nothing here opens a file.
-import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { ToolError } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
@@ -23,13 +23,21 @@ export interface Target {
 export function confine(directory: string, path: string): Target {
   if (path.includes("\0")) throw new ToolError("A path cannot contain a NUL character.");
   const root = realpathSync.native(directory);
+  if (/^~(\/|$)/.test(path) && !existsSync(join(root, "~")))
+    throw new ToolError("The file tools do not expand ~. Give a path in the workspace.");
   const real = followLinks(resolve(directory, path));
   const name = wayDown(root, real);
   if (name === undefined)
     throw new ToolError(`${path} leads outside the workspace, which the file tools cannot leave.`);
   if (isOffLimits(directory, path))
     throw new ToolError("That path belongs to the store of sessions or checkpoints, which the file tools leave alone.");
-  const stats = lstatSync(real, { throwIfNoEntry: false });
+  let stats: Stats | undefined;
+  try {
+    stats = lstatSync(real, { throwIfNoEntry: false });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ENOTDIR") throw error;
+    throw new ToolError(`${path} cannot exist: one of the folders in that path is a file.`);
+  }
   if (stats && !stats.isFile() && !stats.isDirectory())
     throw new ToolError(`${path} is no regular file or folder, but a pipe, a socket, a device or a loop of links.`);
   return { root, real, name, stats };

@@ -18,6 +18,8 @@ const AS_LATIN_1 = "--encoding=windows-1252";
 const NOT_ASCII = /[\x80-\uffff]|\\[xupP]/;
 const NOT_LATIN_1 = /[^\s -\xffŒœŠšŸŽžƒ–—‘’‚“”„†‡•…‰‹›€™]/;
 const WILDCARD = /(?<!\\)\.|\\[wWSD]|\[\^/;
+/** The classes, escapes and line breaks of a regular expression. */
+const PATTERN_PARTS = /\[(?:\[:\w+:]|\\.|[^\]\\])*]|\\.|\n/gs;
 const REASONS = { ignored: "listed in .gitignore", links: "links", unreadable: "unreadable", encoded: "not UTF-8" };
 
 export interface GlobInput {
@@ -127,9 +129,22 @@ class Search {
 
 const isFolder = ({ root }: Target, path: string): boolean => isDirectory(join(root, path));
 
-/** Picomatch takes parentheses for a group, but with no "|" or extglob they are a name's, as in app/(shop)/page.tsx. */
-const withPlainParentheses = (pattern: string): string =>
-  pattern.replaceAll(/(?<![\\?*+@!])\(([^()|\\]*)\)/g, "\\($1\\)");
+async function matcherOf(patterns: string[]): Promise<(path: string) => boolean> {
+  const { default: picomatch } = await import("picomatch");
+  const meant = patterns.map((pattern) =>
+    pattern
+      .normalize()
+      // With no "|" or extglob, parentheses are a name's, as in app/(shop)/page.tsx.
+      .replaceAll(/(?<![\\?*+@!])\(([^()|\\]*)\)/g, "\\($1\\)")
+      // A list of endings may have spaces, or only one item.
+      .replaceAll(/\.\{([\w., ]+)}/g, (_, all: string) =>
+        all.includes(",") ? `.{${all.replaceAll(" ", "")}}` : `.${all}`,
+      ),
+  );
+  const matches = picomatch(meant, { dot: true, posix: true });
+  // Names made on a Mac often have their accents apart from their letters.
+  return (path) => matches(path.normalize());
+}
 
 /** A line break in a name would pass for another result. */
 const oneLine = (path: string): string => (/\p{Cc}/u.test(path) ? JSON.stringify(path) : path);
@@ -163,11 +178,12 @@ async function* linesOf(pieces: AsyncIterable<string>): AsyncGenerator<string> {
 }
 
 export async function glob(directory: string, input: GlobInput, call: ToolContext): Promise<string> {
-  const { default: picomatch } = await import("picomatch");
   const search = new Search(directory, input, call);
   if (!input.pattern) throw new ToolError("The pattern is empty. Use **/* for every file.");
-  if (search.target.stats!.isFile())
-    return search.result(search.visible([search.target.name]), search.target, () => false);
+  if (search.target.stats!.isFile()) {
+    const files = [search.target.name].filter(await fileFilter([input.pattern], search.target));
+    return search.result(search.visible(files), search.target, () => false);
+  }
   // The walk starts at the pattern's leading folders. Brackets may be part of a name, as in app/[id]/page.tsx.
   const steps = input.pattern.replace(/\/$/, "/**").split("/");
   const placeOf = (count: number): Target => {
@@ -179,7 +195,7 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   const base = placeOf(fixed);
   if (!base.stats?.isDirectory()) return "no matches";
   const rest = steps.slice(fixed).join("/");
-  const matches = picomatch(withPlainParentheses(rest), { dot: true, posix: true });
+  const matches = await matcherOf([rest]);
   // The ending is a quicker test than the pattern, and often the whole of it.
   const ending = input.pattern.includes("!") ? "" : /[\w.-]*$/.exec(steps.at(-1)!)![0];
   const isEndingAll = rest === `**/*${ending}`;
@@ -187,15 +203,16 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
   const isWanted = (path: string): boolean =>
     path.endsWith(ending) && path.startsWith(prefix) && (isEndingAll || matches(path.slice(prefix.length)));
   const { passedOver } = search;
-  // No folder could hold a match of a pattern that is one name.
-  const isDeep = fixed < steps.length - 1 || rest.includes("**");
-  const listing = await list(base, { endings: [ending], isDeep }, call.signal, passedOver);
+  const depth = /\*\*|^!/.test(rest) ? Infinity : steps.length - fixed;
+  const reaches = (folder: string): boolean => folder.slice(prefix.length).split("/").length < depth;
+  const listing = await list(base, { endings: [ending], reaches }, call.signal, passedOver);
   // A link that leads to a file of the workspace can be read.
   const isFile = (link: string): unknown => attempt(() => confine(directory, link).stats?.isFile());
   const files = [...listing.files, ...passedOver.links.filter(isFile)].filter(isWanted).sort();
-  const namesFolders = isDeep && (await search.isNone(files));
+  const namesFolders = await search.isNone(files);
   passedOver.links = passedOver.links.filter((link) => (isFolder(base, link) ? namesFolders : !isFile(link)));
-  if (!isDeep) passedOver.ignored = passedOver.ignored.filter((path) => !isFolder(base, path));
+  for (const kind of LEFT_OUT)
+    passedOver[kind] = passedOver[kind].filter((path) => reaches(path) || !isFolder(base, path));
   return search.result(map(search.visible(files), oneLine), base, isWanted);
 }
 
@@ -206,9 +223,11 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
   // A space may part two patterns, or be part of a name.
   if (patterns.length > 1 && !/[!,]/.test(input.glob!)) patterns.push(input.glob!);
   const isWanted = await fileFilter(patterns, target);
+  const parts: string[] = input.pattern.match(PATTERN_PARTS) ?? [];
   const matching = [
     `--regexp=${input.multiline ? forAnyEnding(input.pattern) : input.pattern}`,
-    "--crlf",
+    // With this flag, no pattern can match a CR.
+    ...(parts.includes("\\r") ? [] : ["--crlf"]),
     "--binary",
     "--engine=auto",
   ];
@@ -245,7 +264,12 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
   const inLatin1 = new Set(await search.filesWith([...matching, AS_LATIN_1], encoded));
   if (NOT_LATIN_1.test(input.pattern)) passedOver.encoded = encoded.filter((path) => !inLatin1.has(path));
   const all = [...found, ...inLatin1].sort();
-  if (!(await search.isNone(all))) passedOver.links = passedOver.links.filter((link) => !isFolder(target, link));
+  const isNone = await search.isNone(all);
+  if (isNone && !input.multiline && parts.some(isLineBreak))
+    throw new ToolError(
+      "The pattern has a line break, but each line was searched alone. Set multiline to match across lines.",
+    );
+  if (!isNone) passedOver.links = passedOver.links.filter((link) => !isFolder(target, link));
   const files = search.visible(all);
   const lines =
     input.output_mode === "files_with_matches"
@@ -269,9 +293,9 @@ export async function grep(directory: string, input: GrepInput, call: ToolContex
 
 /** `read` shows no CR, so a line break in a pattern, outside a class, stands for CRLF too. */
 const forAnyEnding = (pattern: string): string =>
-  pattern.replaceAll(/\[(?:\[:\w+:]|\\.|[^\]\\])*]|\\.|\n/gs, (part) =>
-    part === "\\n" || part === "\n" ? "(?:\\r?\\n)" : part,
-  );
+  pattern.replaceAll(PATTERN_PARTS, (part) => (isLineBreak(part) ? "(?:\\r?\\n)" : part));
+
+const isLineBreak = (part: string): boolean => part === "\\n" || part === "\n";
 
 async function patternsOf(type: string, search: Search): Promise<string[]> {
   for await (const line of linesOf(search.run(["--type-list"], [])))
@@ -290,8 +314,7 @@ function endingsOf(patterns: string[]): string[] {
 /** As in ripgrep, a pattern with no slash fits a name at any depth, and one that starts with "!" leaves files out. */
 async function fileFilter(patterns: string[], { name }: Target): Promise<(path: string) => boolean> {
   if (patterns.length === 0) return () => true;
-  const { default: picomatch } = await import("picomatch");
-  const matcher = (isNegative: boolean): ((path: string) => boolean) | undefined => {
+  const matcher = async (isNegative: boolean): Promise<((path: string) => boolean) | undefined> => {
     const own = patterns
       .filter((pattern) => pattern.startsWith("!") === isNegative)
       .flatMap((pattern) => {
@@ -300,10 +323,10 @@ async function fileFilter(patterns: string[], { name }: Target): Promise<(path: 
         return isNegative || pattern.endsWith("/") ? [whole, `${whole}/**`] : [whole];
       });
     if (own.length === 0) return undefined;
-    const matches = picomatch(own.map(withPlainParentheses), { dot: true, posix: true });
+    const matches = await matcherOf(own);
     return (path) => matches(path) || (name !== "" && matches(path.slice(name.length + 1)));
   };
-  const [takes, leaves] = [matcher(false), matcher(true)];
+  const [takes, leaves] = [await matcher(false), await matcher(true)];
   return (path) => (takes?.(path) ?? true) && !leaves?.(path);
 }
 

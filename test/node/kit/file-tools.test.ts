@@ -210,6 +210,13 @@ describe("a search", () => {
     ["grep", { pattern: "^second$", path: "odd", "-A": 1 }, "odd/mac:2:second\nodd/mac-3-third"],
     ["grep", { pattern: "hit", path: "src", type: "py" }, "no matches"],
     ["glob", { pattern: "dist/*" }, "dist/c.ts"],
+    ["glob", { pattern: "src/*.{ts}" }, "src/a.ts"],
+    ["glob", { pattern: "*.md", path: "src/a.ts" }, "no matches"],
+    ["glob", { pattern: "*.ts", path: "src/a.ts" }, "src/a.ts"],
+    ["grep", { pattern: "Hit", path: "src", glob: "*.{js, ts}" }, "src/a.ts:2:Hit hit"],
+    ["grep", { pattern: "o\\r$", path: "odd" }, "odd/(shop)/a b.txt:2:two"],
+    ["grep", { pattern: "t[^\\r]+$", path: "odd/(shop)" }, "odd/(shop)/a b.txt:2:two"],
+    ["grep", { pattern: "one\\ntwo", path: "odd" }, expect.stringContaining("Set multiline")],
   ])("%s %j", async (name, input, text) => {
     expect(await one(join(tempFolder(FILES), "in"), name, input)).toEqual(text);
   });
@@ -251,6 +258,17 @@ describe("a search", () => {
       ["grep", { pattern: "hit", output_mode: "files_with_matches" }],
     ]);
     expect(told).toEqual([found + ignored(names), found + ignored(names)]);
+  });
+
+  test("names no folder that is deeper than a pattern reaches", async () => {
+    const root = tempFolder({ ".gitignore": "dist", "a/b.ts": "", "a/dist/c.ts": "", "dist/d.ts": "" });
+    expect(await one(root, "glob", { pattern: "*/*.ts" })).toBe(`a/b.ts${ignored("dist")}`);
+  });
+
+  test("finds a name whose accents are stored apart from their letters", async () => {
+    const root = tempFolder({ "e\u0301.md": "hit" });
+    expect(await one(root, "glob", { pattern: "**/\xe9.md" })).toBe("e\u0301.md");
+    expect(await one(root, "grep", { pattern: "hit", glob: "\xe9*" })).toBe("e\u0301.md:1:hit");
   });
 
   test("takes a line of millions of matches", async () => {
@@ -306,6 +324,13 @@ test("the model is told its surroundings once, and again when they change or hav
 });
 
 describe("unusual files", () => {
+  test.each([
+    ["~/b", "The file tools do not expand ~. Give a path in the workspace."],
+    ["a/b", "a/b cannot exist: one of the folders in that path is a file."],
+  ])("write refuses %s", async (file_path, text) => {
+    expect(await one(holding(""), "write", { file_path, content: "" })).toBe(text);
+  });
+
   test("edit and write do not reach through a hard link", async () => {
     const root = holding("one");
     linkSync(join(root, "a"), join(root, "b"));
