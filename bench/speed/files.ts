@@ -13,7 +13,7 @@ import { inTempFolder } from "../shared/process.js";
 import { table } from "../shared/table.js";
 import { describeSetup } from "../shared/versions.js";
 
-const ROUNDS = 7;
+const ROUNDS = 21;
 const JOBS: [tool: string, input: object, ripgrep: string[]][] = [
   ["grep", { pattern: "value_77777\\b" }, ["-n", "value_77777\\b", "."]],
   ["grep", { pattern: "export" }, ["-n", "export", "."]],
