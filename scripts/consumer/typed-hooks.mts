@@ -1,7 +1,8 @@
 // Only compiled. Each @ts-expect-error fails the check if a type decays to `any`.
 import { betaTool } from "@anthropic-ai/sdk/helpers/beta/json-schema";
 import { isCallOf, runAgent, subagent, tool, type Plugin, type ToolContext } from "fuseloop";
-import { notes, projectFiles } from "fuseloop/node";
+import type { Block, Compacted, CompactionJob, Compactor, CompactorOptions, LimitName, ResultContent } from "fuseloop";
+import { notes, projectFiles, workspace } from "fuseloop/node";
 import { z } from "zod";
 
 const description = "A tool.";
@@ -34,6 +35,25 @@ const guard: Plugin<{ tenant: string }> = {
     },
   },
 };
+
+const redacted = (content: ResultContent): ResultContent => (typeof content === "string" ? "" : content.slice(1));
+const hasImage = (content: Block[]): boolean => content.some(({ type }) => type === "image");
+export const screening: Plugin = {
+  hooks: {
+    beforePrompt: ({ content }) => (hasImage(content) ? { deny: "No images." } : undefined),
+    afterTool: ({ content }) => ({ content: redacted(content) }),
+  },
+};
+
+export const keepingLast = ({ maxTokens }: CompactorOptions): Compactor => ({
+  maxTokens,
+  compact: ({ messages }: CompactionJob): Compacted => ({ messages: messages.slice(-2) }),
+});
+// @ts-expect-error a compactor returns messages
+export const empty: Compacted = { summary: "" };
+// @ts-expect-error there is no such limit
+export const limit: LimitName = "minutes";
+export const readers = () => workspace(".").tools.filter((one) => one.readOnly);
 
 export async function neverCalled(): Promise<void> {
   const plugins = [guard, notes("work"), await projectFiles(".")];

@@ -2,8 +2,6 @@ import { fakeApi } from "fuseloop/testing";
 import { expect, test } from "vitest";
 import { calls } from "../support.js";
 import { onFastClock } from "../testing/support.js";
-// The loop loads this on demand, which takes real time.
-import "../../src/features/keep-warm.js";
 import { PAUSE_CHECKS } from "./pause-checks.js";
 import { smoke } from "./smoke.js";
 

@@ -2,7 +2,6 @@ import { createStore, memoryStore, runAgent, subagent, tool } from "fuseloop";
 import { fakeApi } from "fuseloop/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import "../../src/features/keep-warm.js";
 import { calls, MODEL } from "../support.js";
 
 const MINUTE = 60_000;

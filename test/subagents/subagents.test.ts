@@ -1,8 +1,6 @@
 import { compactor, subagent } from "fuseloop";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-// The fake clock would run on while a failed request loads this.
-import "../../src/loop/repairs.js";
 import { json, model, reader, upTo } from "../compactor/support.js";
 import { crashed, newSession, resume } from "../sessions/support.js";
 import {

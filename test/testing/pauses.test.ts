@@ -4,8 +4,6 @@ import { fakeApi, record, replay } from "fuseloop/testing";
 import { expect, test, vi } from "vitest";
 import { calls, httpError, MODEL, spyTool } from "../support.js";
 import { onFastClock } from "./support.js";
-// The loop loads this on demand, which takes real time.
-import "../../src/features/keep-warm.js";
 
 const script = ({ messages }) => (messages.length === 1 ? calls({ name: "slow" }) : "Done.");
 const withoutHour = (request) =>
