@@ -1,4 +1,5 @@
 // Keeps one agent from paying for a cold prompt cache: chooses its lifetime, has it kept warm, and tells of a costly miss.
+import stringify from "fast-json-stable-stringify";
 import { expiryOf, LIFETIME_MS, missOf, type Sent } from "../log/cache.js";
 import type { EntryBody } from "../log/entries.js";
 import type { Agent, Feature, Wrapped } from "../loop/agent.js";
@@ -38,6 +39,8 @@ export class PromptCache implements Feature {
     this.#choice = this.#withLifetime(given, agent);
     this.#isHourOurs = this.#choice !== given;
     this.#sent = sentNow(this.#choice);
+    if (agent.hooks.has("beforeTurn") && stringify(given.fields) !== stringify(agent.config.ownModel.fields))
+      this.#sent.isShaped = true;
     return this.#choice;
   }
 
@@ -91,10 +94,10 @@ export class PromptCache implements Feature {
   /** A resumed run may wait before its first request. The last run's request can be made again if no hook shaped it. */
   around<T>(what: Wrapped, work: () => Promise<T>, agent: Agent): Promise<T> {
     const { cached, calls } = agent.conversation;
-    if ("call" in what || !cached || calls.size === 0 || agent.hooks.has("beforeTurn")) return work();
+    if ("call" in what || !cached || calls.size === 0 || cached.isBare) return work();
     const choice = this.#withLifetime(agent.config.ownModel, agent);
     const sent = sentNow(choice);
-    const settings = ["ttl", "effort", "thinking", "toolChoice"] as const;
+    const settings = ["ttl", "effort", "thinking", "toolChoice", "isShaped"] as const;
     const isSame = cached.model === choice.model && settings.every((key) => sent[key] === cached[key]);
     return (isSame && this.#startKeepingWarm(agent, choice)?.then(work)) || work();
   }

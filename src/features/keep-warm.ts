@@ -103,9 +103,14 @@ export class KeepWarm {
 /** Undefined where the request cannot be made again harmlessly. It names no thread and no container. */
 function keepAliveFor({ conversation }: Agent, { choice, betas }: Wait, hasFailed: boolean): Request | undefined {
   const { messages, setup } = conversation;
-  const history = messages.slice(0, Math.max(0, afterLastReply(messages) - 1));
+  // A turn that the server paused is left out. It has no marker, so it is not in the cache.
+  const replyEnd = afterLastReply(messages);
+  const history = messages.slice(
+    0,
+    messages.findLastIndex(({ role }, at) => at < replyEnd && role !== "assistant") + 1,
+  );
   // The server would go on with unfinished work of its own.
-  if (!setup || history.at(-1)?.role !== "user" || openServerCalls(history).size > 0) return undefined;
+  if (!setup || history.length === 0 || openServerCalls(history).size > 0) return undefined;
   const { container, fallbacks, ...request } = buildRequest(withTaskBudget(choice, conversation), setup, history);
   const { thinking, tool_choice, output_config, output_format, context_management, tools = [] } = request;
   // A thinking budget needs room in the reply, and the server's compaction is work that it would bill.

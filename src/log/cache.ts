@@ -14,13 +14,15 @@ export interface Sent {
   effort?: string;
   thinking?: string;
   toolChoice?: string;
+  /** A hook chose some of its fields, so a later run cannot make it again. */
+  isShaped?: true;
 }
 
 /** What the latest request left in the cache. */
 export interface Cached extends Sent {
   model: string;
   tokens: number;
-  /** The start of the latest keep-alive. */
+  /** When a keep-alive or a summary last read it. */
   warmedAt?: number;
   /** Its entry does not tell the request's settings, so none of them can be said to have changed. */
   isBare?: true;
@@ -49,6 +51,9 @@ const CHOSEN: Partial<Record<Entry["type"], string>> = {
 export const expiryOf = ({ at, warmedAt = at, ttl }: Cached): number =>
   Math.max(at, warmedAt) + LIFETIME_MS[ttl ?? "5m"];
 
+const wasRead = ({ tokens }: Cached, { usage }: Spend): boolean =>
+  usage.cacheReadTokens > Math.max(0, tokens - MIN_MISSED_TOKENS);
+
 /** The cache after `entry`. `setup` is the one from before it. A rewind takes nothing back here. */
 export function noteCache(cached: Cached | undefined, entry: Entry, setup?: Setup): Cached | undefined {
   // A reply that was cut off has written to the cache all the same.
@@ -56,12 +61,15 @@ export function noteCache(cached: Cached | undefined, entry: Entry, setup?: Setu
     const { usage, contextTokens = Infinity, servedBy = entry.model } = entry as Answered & { contextTokens?: number };
     // With server tools the usage adds up several passes over the prompt, so the context's size bounds it.
     const tokens = Math.min(usage.cacheReadTokens + usage.cacheWriteTokens, contextTokens - usage.outputTokens);
-    return tokens > 0
-      ? { ...(entry.sent ?? { at: entry.at, isBare: true }), model: servedBy, tokens, changes: [] }
-      : undefined;
+    if (tokens <= 0) return undefined;
+    const next: Cached = { ...(entry.sent ?? { at: entry.at, isBare: true }), model: servedBy, tokens, changes: [] };
+    // A marker for an hour is not known to extend what it only read, as when another session has kept that warm.
+    if (cached && !cached.ttl && !cached.isBare && wasRead(cached, entry)) delete next.ttl;
+    return next;
   }
   if (!cached) return undefined;
   if (entry.type === "cache_warmed") return entry.problem ? cached : { ...cached, warmedAt: entry.sentAt };
+  if (entry.type === "summary_received" && wasRead(cached, entry)) return { ...cached, warmedAt: entry.at };
   // The rewrite that goes with a new setup is no cause of its own.
   const chosen = !(entry.type === "context_rewritten" && entry.cause === "setup") && CHOSEN[entry.type];
   const text = entry.type === "setup_changed" ? setupChange(entry, setup) : chosen;

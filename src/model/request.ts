@@ -103,14 +103,15 @@ function markSetup({ system, tools }: Setup, marker: Marker): Setup {
 
 /**
  * The other two: on the end, and on the end of the previous request, because the cache looks back only 20 blocks.
- * Markers go on blocks, since the top-level one is not available on every platform.
+ * Each goes on the last user message up to there, and on a block, since not every platform has the top-level one.
  */
 function markMessages(messages: readonly Message[], marker: Marker, isLast: boolean): Message[] {
   const marked = [...messages];
   const previousEnd = messages.findLastIndex(({ role }) => role === "assistant") - 1;
-  for (const index of isLast ? [previousEnd] : [previousEnd, messages.length - 1]) {
+  for (const end of isLast ? [previousEnd] : [previousEnd, messages.length]) {
+    const index = messages.findLastIndex(({ role }, at) => at <= end && role === "user");
     const original = messages[index];
-    if (original?.role !== "user") continue;
+    if (!original) continue;
     const blocks = blocksOf(original);
     const last = blocks.findLastIndex((block) => CACHEABLE.includes(block.type));
     const content = blocks.map((block, at) => (at === last ? { ...block, cache_control: marker } : block));

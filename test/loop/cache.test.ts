@@ -87,14 +87,48 @@ describe("while a run waits", () => {
     expect(api.rejections).toEqual([]);
   });
 
-  test("a resumed run keeps the last run's cache warm", async () => {
+  test.each([
+    ["keeps the last run's cache warm", undefined, 2],
+    ["does so with a hook that left the request's fields alone", () => ({ notice: "Be careful." }), 2],
+    ["sends nothing without the fields that a hook chose", () => ({ request: { inference_geo: "us" } }), 0],
+  ])("a resumed run %s", async (_, beforeTurn, count) => {
     const script = [calls({ name: "slow", id: "s1" }), "Done."];
     const { keepAlives, say, waitFor } = setUp(script, {
-      with: ({ slow }) => ({ tools: [{ ...slow, needsApproval: true }] }),
+      with: ({ slow }) => ({ tools: [{ ...slow, needsApproval: true }], hooks: { beforeTurn } }),
     });
     await say(0);
-    expect(await waitFor(10, { approvals: { s1: true } })).toMatchObject({ status: "done", warnings: [] });
-    expect(keepAlives).toHaveLength(2);
+    const result = await waitFor(10, { approvals: { s1: true } });
+    expect(result.status).toBe("done");
+    expect(misses(result)).toHaveLength(count ? 0 : 1);
+    expect(keepAlives).toHaveLength(count);
+  });
+
+  const question = { role: "user", content: LARGE };
+  const rule = { role: "system", content: "Be brief." };
+  const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "x" } };
+  const found = { type: "web_search_tool_result", tool_use_id: search.id, content: [] };
+  const slowCall = { type: "tool_use", id: "s1", name: "slow", input: {} };
+  const pausedTurn = [
+    { content: [search], stopReason: "pause_turn" },
+    { content: [found, slowCall], stopReason: "tool_use" },
+    "Done.",
+  ];
+  test.each([
+    ["a system message", MODEL, SLOW, [question, rule]],
+    ["a system message in the user's role", "claude-sonnet-4-6", SLOW, [question, rule]],
+    ["a turn that the server paused", MODEL, pausedTurn, [question]],
+  ])("a request that ends in %s is cached and kept warm", async (_, model, script, messages) => {
+    const { api, session, keepAlives, waitFor } = setUp(script, {
+      with: ({ slow }) => ({
+        model,
+        system: "Help.",
+        tools: [slow, { type: "web_search_20250305", name: "web_search" }],
+      }),
+    });
+    await waitFor(10, { messages });
+    expect(keepAlives.map((request) => request.messages.length)).toEqual([messages.length, messages.length]);
+    expect((await session.read()).findLast(({ sent }) => sent).usage.cacheReadTokens).toBeGreaterThan(59_000);
+    expect(api.rejections).toEqual([]);
   });
 
   test("keep-alives end before they cost more than the miss", async () => {
@@ -202,6 +236,34 @@ describe("the cache's lifetime", () => {
     ["cheap to lose", { system: LARGE.slice(0, 10_000) }],
   ])("stays if it is %s", async (_, options) => {
     expect(await lifetimes([7, 7], options)).toEqual(["5m", "5m"]);
+  });
+
+  test("is not taken for an hour if another session had kept the cache warm", async () => {
+    const { session, turns, say } = setUp(() => "Noted.");
+    await say(0);
+    const fork = await session.fork("fork");
+    await say(3);
+    await say(3, { session: fork });
+    expect(misses(await say(7, { session: fork }))).toEqual([expect.stringMatching(/outlasted the five-minute/)]);
+    expect(misses(await say(7, { session: fork }))).toEqual([]);
+    expect(lifetimeOf(turns.at(-1))).toBe("1h");
+  });
+
+  test("is not taken for an hour if the caller asks for one while the cache is warm", async () => {
+    const { keepAlives, say, waitFor } = setUp(["Noted.", ...SLOW]);
+    await say(0);
+    const request = { cache_control: { type: "ephemeral", ttl: "1h" } };
+    expect(misses(await waitFor(10, { prompt: "Go.", request }))).toEqual([]);
+    expect(keepAlives).toHaveLength(2);
+  });
+
+  test("stays if a summary has renewed the cache", async () => {
+    const { turns, say } = setUp(() => "<summary>Notes.</summary>");
+    await say(0, { prompt: LARGE });
+    await say(0);
+    expect(await say(4, { prompt: undefined, compact: true })).toMatchObject({ compactions: 1 });
+    await say(4);
+    expect(lifetimeOf(turns.at(-1))).toBe("5m");
   });
 
   test("changes in a new thread", async () => {
