@@ -47,7 +47,7 @@ export const callsAgent = () => ({
   },
 });
 
-/** The agent that wrote the log in v1-cache/. The same holds for it. Its prices make even a short prompt costly to miss. */
+/** The agent that wrote v1-cache/ and v1-shaped/. The same holds for it. Its prices make even a short prompt costly to miss. */
 export const cacheAgent = (run = () => "Found.") => ({
   system: "You handle refunds. ".repeat(120),
   modelInfo: { prices: { input: 100, output: 100 } },

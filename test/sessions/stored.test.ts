@@ -163,3 +163,15 @@ test("the sample in v1-lasting still has its kept call, which runs once it is ap
   expect(agent.tools[0].run.mock.calls.map(([input]) => input)).toEqual([{ cents: 100 }]);
   expect([result.status, blocks(result, "text").at(-2).text]).toEqual(["done", expect.stringContaining("Refunded.")]);
 });
+
+test("the sample in v1-shaped, whose request a hook had shaped, reads whole and goes on", async () => {
+  const session = copyOfStore("v1-shaped").session("ticket-47");
+  expect(await session.read()).toEqual(entriesIn("v1-shaped"));
+  expect((await session.read()).at(-2).sent.isShaped).toBe(true);
+  const { api } = await resume(session, ["Done."], { ...cacheAgent(), prompt: "Go on." });
+  expect(
+    blocks(api.requests[0], "text")
+      .slice(0, 3)
+      .map(({ text }) => text),
+  ).toEqual(["Hi.", "Hello.", "Go on."]);
+});
