@@ -1,13 +1,16 @@
 // Answers a request that a session has had before from its log, so that a retry repeats no work.
+import stringify from "fast-json-stable-stringify";
 import { isBudgetLimit } from "../guards/fuses.js";
 import { applyToConversation, isDone, newConversation, type Conversation } from "../log/conversation.js";
 import { inPresentForm, opensRound, warningsOf } from "../log/entries.js";
 import { pendingCalls } from "../log/fold.js";
+import { notice } from "../messages/authors.js";
+import { normalizePrompt } from "../messages/normalize.js";
 import { parseOutput } from "../tools/output.js";
 import type { Warning } from "../util/work.js";
 import type { Agent } from "./agent.js";
 import type { Outcome } from "./run.js";
-import { wordsOf } from "./start.js";
+import { fromHost, wordsOf } from "./start.js";
 
 /** Trying the same request again would only spend its limits a second time. */
 const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
@@ -16,6 +19,7 @@ const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
 export async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outcome | undefined> {
   const { compact } = agent.config.options;
   const prompt = wordsOf(agent.config.options);
+  await warnIfOtherPrompt(agent);
   const firstTry = seqOfFirstTry(agent);
   const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
   const now = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
@@ -47,6 +51,23 @@ export async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promis
   const { v, seq, at, type, agent: path, answer, savedFoldAt, state, ...result } = ended;
   const output = result.status === "done" ? await parseOutput(agent, answer) : undefined;
   return { ...result, output, stored: { ...result, cost: result.cost, conversation, warnings, fromLog: true } };
+}
+
+/** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
+async function warnIfOtherPrompt({ config, run, warn }: Agent): Promise<void> {
+  const { notification, promptId } = config.options;
+  const prompt = wordsOf(config.options);
+  const seq = run.log.fold.promptSeqs.get(promptId!);
+  // The log holds what `beforePrompt` made of a prompt, which may be another text.
+  if (seq === undefined || prompt === undefined || config.hooks.some(({ beforePrompt }) => beforePrompt)) return;
+  const words = normalizePrompt(prompt);
+  const logged = notification ? [notice(fromHost(words))] : words.content;
+  for await (const entry of run.log.entries(seq)) {
+    // A store may change the order of keys.
+    if ("content" in entry && stringify(entry.content) !== stringify(logged))
+      warn("prompt_dropped", `The prompt was not added: the session has other content under the id "${promptId}".`);
+    return;
+  }
 }
 
 /** Where the log took this request, if it brings nothing new: a known `promptId`, or decisions and answers that it has had. */

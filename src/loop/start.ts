@@ -1,12 +1,10 @@
 // The start of a run: opens the session, checks what the caller brought against the log, and logs it.
-import stringify from "fast-json-stable-stringify";
 import type { Call } from "../log/calls.js";
 import { isDone, noticeTest, openCalls, type Conversation } from "../log/conversation.js";
 import type { ApprovalDecided } from "../log/entries.js";
 import { conversationOf } from "../log/fold.js";
 import type { Log } from "../log/log.js";
 import { asTheyRan, isSideEffectList } from "../log/traces.js";
-import { notice } from "../messages/authors.js";
 import { isResult, textOf, type Block, type Message } from "../messages/messages.js";
 import { normalizeHistory, normalizePrompt, type UserMessage } from "../messages/normalize.js";
 import { unansweredResultIds, withoutRefusalMark, withoutUnanswered } from "../messages/refused.js";
@@ -67,7 +65,6 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
   const { promptId, compact, session, notification, whenPaused, messages = [] } = config.options;
   const isPromptLogged = promptId !== undefined && run.log.fold.promptSeqs.has(promptId);
   const prompt = isPromptLogged ? undefined : wordsOf(config.options);
-  if (isPromptLogged) await warnIfOtherPrompt(agent, run.log.fold.promptSeqs.get(promptId)!);
   const isRetry = isPromptLogged || hasOnlyImportedHistory(conversation, messages);
   if (messages.length > 0 && conversation.messages.length > 0 && !isRetry)
     throw misuse(`\`messages\` cannot be given for session "${session?.id}", which has a history of its own.`);
@@ -103,23 +100,7 @@ async function checkAgainstLog(agent: Agent): Promise<Start> {
 
 export const wordsOf = ({ prompt, notification }: AgentOptions): Prompt | undefined => prompt ?? notification;
 
-const fromHost = ({ content }: UserMessage): string => passedOn("host", textOf(content));
-
-/** An id that is used again by mistake would otherwise swallow a new prompt in silence. */
-async function warnIfOtherPrompt({ config, run, warn }: Agent, seq: number): Promise<void> {
-  const { notification, promptId } = config.options;
-  const prompt = wordsOf(config.options);
-  // The log holds what `beforePrompt` made of a prompt, which may be another text.
-  if (prompt === undefined || config.hooks.some(({ beforePrompt }) => beforePrompt)) return;
-  const words = normalizePrompt(prompt);
-  const logged = notification ? [notice(fromHost(words))] : words.content;
-  for await (const entry of run.log.entries(seq)) {
-    // A store may change the order of keys.
-    if ("content" in entry && stringify(entry.content) !== stringify(logged))
-      warn("prompt_dropped", `The prompt was not added: the session has other content under the id "${promptId}".`);
-    return;
-  }
-}
+export const fromHost = ({ content }: UserMessage): string => passedOn("host", textOf(content));
 
 /** A crash can leave the history imported and the prompt not yet added. */
 function hasOnlyImportedHistory({ messages, promptSeq, setup }: Conversation, given: readonly Message[]): boolean {
