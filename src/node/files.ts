@@ -40,18 +40,18 @@ export async function readText(path: string): Promise<{ text: string; newline: s
 }
 
 /**
- * Writes all of `text` or none, through a synced file beside the target. A link is followed, and without `mode` the file
+ * Writes all of `content` or none, through a synced file beside the target. A link is followed, and without `mode` the file
  * keeps its own. write-file-atomic does the same, but as CommonJS it stops an ESM bundle from loading.
  */
-export async function replaceFile(path: string, text: string, mode?: number): Promise<void> {
+export async function replaceFile(path: string, content: string | Buffer, mode?: number): Promise<void> {
   const target = (await unlessMissing(realpath(path))) ?? path;
   const old = await unlessMissing(stat(target));
-  const temporary = `${target}.${randomInt(2 ** 47)}`;
+  const temporary = `${target}.${randomInt(2 ** 32)}`;
   mode ??= old?.mode;
   const handle = await open(temporary, "wx", mode);
   try {
     try {
-      await handle.writeFile(text);
+      await handle.writeFile(content);
       if (old && mode !== undefined) {
         // Only root may give a file away, and some volumes have neither owners nor modes.
         await handle.chown(old.uid, old.gid).catch(() => {});

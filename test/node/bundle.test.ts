@@ -37,6 +37,27 @@ test.each([
   expect((await promisify(execFile)(process.execPath, [outfile], { cwd: parent, env: {} })).stdout).toMatch(said);
 });
 
+const EDITING_APP = `
+import { runAgent } from "./src/index.ts";
+import { workspace } from "./src/node/index.ts";
+import { fakeApi } from "./src/testing/fake/fake-api.ts";
+
+const { client } = fakeApi([
+  { calls: [{ name: "write", input: { file_path: "a", content: "one two" } }] },
+  { calls: [{ name: "edit", input: { file_path: "a", old_string: "two", new_string: "three" } }] },
+  "Done.",
+]);
+await runAgent({ model: "claude-sonnet-5-6", client, prompt: "Go.", plugins: [workspace(".")] });`;
+
+test("write and edit work in an ESM bundle", async () => {
+  const { parent } = tempStore();
+  const outfile = join(parent, "app.mjs");
+  const options = { bundle: true, format: "esm", platform: "node", logLevel: "silent", absWorkingDir: root };
+  await build({ ...options, stdin: { contents: EDITING_APP, resolveDir: root }, outfile });
+  await promisify(execFile)(process.execPath, [outfile], { cwd: parent, env: {} });
+  expect(readFileSync(join(parent, "a"), "utf8")).toBe("one three");
+}, 60_000);
+
 test("in Deno, the file store says that it cannot lock", async () => {
   process.versions.deno = "2.0.0";
   onTestFinished(() => void delete process.versions.deno);

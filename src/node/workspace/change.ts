@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { access, constants, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
-import { hashOf } from "../files.js";
+import { hashOf, replaceFile } from "../files.js";
 import { confineFile, type Target } from "./off-limits.js";
 import { encodingOf, isCrOnly, openToRead } from "./read.js";
 import { seenOf, setSeen } from "./seen.js";
@@ -207,13 +207,12 @@ async function save(
   old: Buffer | undefined,
   { signal }: ToolContext,
 ): Promise<void> {
-  const { default: writeAtomically } = await import("write-file-atomic");
   // A rename would replace even a file that its owner has made read-only.
   if (stats) await access(real, constants.W_OK).catch(() => Promise.reject(new ToolError(`${name} is read-only.`)));
   signal.throwIfAborted();
   await mkdir(dirname(real), { recursive: true });
   // The rename parts a file from its hard links, which may lie outside the workspace, as in pnpm's store.
-  if (Buffer.byteLength(basename(real)) <= MAX_NAME_BYTES) return writeAtomically(real, bytes);
+  if (Buffer.byteLength(basename(real)) <= MAX_NAME_BYTES) return replaceFile(real, bytes);
   await writeFile(real, bytes).catch(async (error: unknown) => {
     if (old) await writeFile(real, old);
     throw error;
