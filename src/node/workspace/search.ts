@@ -2,6 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { existsSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
+import { text as readAll } from "node:stream/consumers";
 import { ToolError, type RunContext, type ToolContext } from "../../tools/tool.js";
 import { attempt } from "../../util/text.js";
 import { isDirectory } from "../files.js";
@@ -72,8 +73,7 @@ class Search {
   async filesWith(args: string[], paths: string[]): Promise<string[]> {
     let text = "";
     for (let at = 0; at < paths.length; at += MAX_PATHS)
-      for await (const piece of this.run([...args, "--files-with-matches"], paths.slice(at, at + MAX_PATHS)))
-        text += piece;
+      text += await readAll(this.run([...args, "--files-with-matches"], paths.slice(at, at + MAX_PATHS)));
     return text
       .split("\0")
       .slice(0, -1)
@@ -130,6 +130,9 @@ class Search {
 const isFolder = ({ root }: Target, path: string): boolean => isDirectory(join(root, path));
 
 async function matcherOf(patterns: string[]): Promise<(path: string) => boolean> {
+  // Picomatch would take each side of a bare "|" for a whole path, and the result would lack files with no word of it.
+  if (patterns.some((pattern) => pattern.replaceAll(/\\.|\(.*\)|\[.*]/g, "").includes("|")))
+    throw new ToolError("In a pattern of files, write alternatives as {a,b}, and not as a|b.");
   const { default: picomatch } = await import("picomatch");
   const meant = patterns.map((pattern) =>
     pattern
@@ -219,9 +222,11 @@ export async function glob(directory: string, input: GlobInput, call: ToolContex
 export async function grep(directory: string, input: GrepInput, call: ToolContext): Promise<string> {
   const search = new Search(directory, input, call);
   const { target, passedOver } = search;
-  const patterns: string[] = input.glob?.match(/(\{[^}]*\}|[^\s,])+/g) ?? [];
+  // An absolute pattern becomes one that starts at the root.
+  const given = input.glob?.startsWith(`${directory}/`) ? input.glob.slice(directory.length) : (input.glob ?? "");
+  const patterns: string[] = given.match(/(\{[^}]*\}|[^\s,])+/g) ?? [];
   // A space may part two patterns, or be part of a name.
-  if (patterns.length > 1 && !/[!,]/.test(input.glob!)) patterns.push(input.glob!);
+  if (patterns.length > 1 && !/[!,]/.test(given)) patterns.push(given);
   const isWanted = await fileFilter(patterns, target);
   const parts: string[] = input.pattern.match(PATTERN_PARTS) ?? [];
   const matching = [
@@ -313,7 +318,6 @@ function endingsOf(patterns: string[]): string[] {
 
 /** As in ripgrep, a pattern with no slash fits a name at any depth, and one that starts with "!" leaves files out. */
 async function fileFilter(patterns: string[], { name }: Target): Promise<(path: string) => boolean> {
-  if (patterns.length === 0) return () => true;
   const matcher = async (isNegative: boolean): Promise<((path: string) => boolean) | undefined> => {
     const own = patterns
       .filter((pattern) => pattern.startsWith("!") === isNegative)
@@ -369,9 +373,7 @@ async function* matchesIn(
     const batch = paths.filter((path) => !isGarbled(path));
     if (batch.length === 0) continue;
     if (input.output_mode === "count") {
-      let text = "";
-      for await (const piece of search.run([...args, input["-o"] ? "--count-matches" : "--count"], batch))
-        text += piece;
+      const text = await readAll(search.run([...args, input["-o"] ? "--count-matches" : "--count"], batch));
       for (const [, path, count] of text.matchAll(/\.\/([^\0]+)\0(\d+)/g)) yield `${oneLine(path!)}:${count}`;
       continue;
     }

@@ -209,6 +209,9 @@ describe("a search", () => {
     ["grep", { pattern: "e\\nt[^\\n]", path: "odd", multiline: true, output_mode: "count" }, "odd/(shop)/a b.txt:1"],
     ["grep", { pattern: "^second$", path: "odd", "-A": 1 }, "odd/mac:2:second\nodd/mac-3-third"],
     ["grep", { pattern: "hit", path: "src", type: "py" }, "no matches"],
+    ["glob", { pattern: "**/*.yml|*.ts" }, expect.stringContaining("write alternatives as {a,b}")],
+    ["grep", { pattern: "hit", glob: "*.yml|*.ts" }, expect.stringContaining("write alternatives as {a,b}")],
+    ["glob", { pattern: "src/*.(js|ts)" }, "src/a.ts"],
     ["glob", { pattern: "dist/*" }, "dist/c.ts"],
     ["glob", { pattern: "src/*.{ts}" }, "src/a.ts"],
     ["glob", { pattern: "*.md", path: "src/a.ts" }, "no matches"],
@@ -219,6 +222,11 @@ describe("a search", () => {
     ["grep", { pattern: "one\\ntwo", path: "odd" }, expect.stringContaining("Set multiline")],
   ])("%s %j", async (name, input, text) => {
     expect(await one(join(tempFolder(FILES), "in"), name, input)).toEqual(text);
+  });
+
+  test("takes an absolute pattern of files", async () => {
+    const root = join(tempFolder({ "my app/src/a.ts": "hit", "my app/b.ts": "hit" }), "my app");
+    expect(await one(root, "grep", { pattern: "hit", glob: `${root}/src/*.ts` })).toBe("src/a.ts:1:hit");
   });
 
   test("names a link to a file that it did not search", async () => {
