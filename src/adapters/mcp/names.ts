@@ -1,5 +1,5 @@
 // Turns the name of a server's tool into one that the API accepts.
-import { createHash } from "node:crypto";
+import { hashOf } from "../../node/files.js";
 
 /** The loop's own tools. Memory servers often have a `recall`. */
 const RESERVED = new Set(["recall", "final_answer"]);
@@ -20,7 +20,7 @@ export function legalName(prefix: string, name: string, flags: readonly object[]
   const flag = RESERVED_BY_FLAG.get(wanted);
   const isReserved = RESERVED.has(wanted) || (flag !== undefined && flags.some((given) => Reflect.get(given, flag)));
   if (/^[\w-]{1,128}$/.test(wanted) && !isReserved) return wanted;
-  const hash = createHash("sha256").update(name).digest("hex").slice(0, 8);
+  const hash = hashOf(name).slice(0, 8);
   // A rule for a whole server goes by the prefix, so that is never cut.
   const stemChars = Math.max(STEM_CHARS, prefix.length + MIN_OWN_CHARS);
   return `${wanted.replaceAll(/[^\w-]/g, "_").slice(0, stemChars)}_${hash}`;

@@ -1,5 +1,5 @@
 // Gives legal names to the properties that the API would refuse, and gives a call's input the server's names back.
-import { createHash } from "node:crypto";
+import { hashOf } from "../../node/files.js";
 import { notRun } from "../../tools/execute.js";
 import { fieldsOf, member, reach, requiredOf, type Part } from "../../tools/schema-place.js";
 import { ToolError } from "../../tools/tool.js";
@@ -24,8 +24,7 @@ export function renameKeys(parts: readonly Part[]): Map<string, string> {
       /[a-z\d]/i.test(plain) &&
       !keys.has(plain) &&
       !illegal.some((other) => other !== key && plainKey(other) === plain);
-    const hash = createHash("sha256").update(key).digest("hex").slice(0, 8);
-    aliases.set(key, isClear ? plain : `${plain.slice(0, STEM_CHARS)}_${hash}`);
+    aliases.set(key, isClear ? plain : `${plain.slice(0, STEM_CHARS)}_${hashOf(key).slice(0, 8)}`);
   }
   if (aliases.size > 0) for (const part of parts) renameIn(part, aliases);
   return new Map([...aliases].map(([key, alias]) => [alias, key]));

@@ -1,6 +1,8 @@
 // `agentClient()`: queues requests for a session, waits for them, or stops them.
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import type { Client } from "@temporalio/client";
+import { hashOf } from "../../node/files.js";
+import { inTurn } from "../../node/queue.js";
 import { AgentError, checkOptions, misuse } from "../../util/errors.js";
 import {
   REQUEST_SIGNAL,
@@ -63,9 +65,7 @@ export function agentClient(options: AgentClientOptions): AgentClient {
   function workflowId(sessionId: string): string {
     if (typeof sessionId !== "string" || sessionId.length > MAX_ID_CHARS)
       throw misuse(`A session id must be a string of ${MAX_ID_CHARS} characters at most.`);
-    const hash = createHash("sha256")
-      .update(JSON.stringify([taskQueue, sessionId]))
-      .digest("hex");
+    const hash = hashOf(JSON.stringify([taskQueue, sessionId]));
     return `fuseloop-${sessionId.slice(0, 60).replace(/[^\w-]/g, "_")}-${hash.slice(0, 32)}`;
   }
 
@@ -76,15 +76,9 @@ export function agentClient(options: AgentClientOptions): AgentClient {
       throw new AgentError("busy", `Session "${sessionId}" has too many requests waiting. Send this one again later.`);
   }
 
-  const lastSteps = new Map<string, Promise<unknown>>();
+  const clientId = randomUUID();
   /** One step at a time for each session. Requests sent at once would all pass the check of the backlog. */
-  function inTurn<T>(sessionId: string, step: () => Promise<T>): Promise<T> {
-    const result = (lastSteps.get(sessionId) ?? Promise.resolve()).then(step, step);
-    const forget = () => lastSteps.get(sessionId) === result && lastSteps.delete(sessionId);
-    lastSteps.set(sessionId, result);
-    result.then(forget, forget);
-    return result;
-  }
+  const queued = <T>(sessionId: string, step: () => Promise<T>): Promise<T> => inTurn(`${clientId} ${sessionId}`, step);
 
   async function deleteWorkflows(id: string): Promise<void> {
     const {
@@ -103,12 +97,12 @@ export function agentClient(options: AgentClientOptions): AgentClient {
 
   return {
     workflowId,
-    delete: (sessionId) => inTurn(sessionId, () => deleteWorkflows(workflowId(sessionId))),
+    delete: (sessionId) => queued(sessionId, () => deleteWorkflows(workflowId(sessionId))),
     async send(sessionId, given) {
       // The id makes a prompt or a notification count once, however many attempts it takes.
       const needsId = (given?.prompt ?? given?.notification) !== undefined && given.promptId === undefined;
       const request = packRequest(needsId ? { ...given, promptId: randomUUID() } : given);
-      await inTurn(sessionId, async () => {
+      await queued(sessionId, async () => {
         await refuseBacklog(sessionId);
         await client.workflow.signalWithStart(WORKFLOW, {
           workflowId: workflowId(sessionId),
@@ -122,7 +116,7 @@ export function agentClient(options: AgentClientOptions): AgentClient {
     },
     wait: async (sessionId) => client.workflow.getHandle(workflowId(sessionId)).result().catch(ifIdle([])),
     async stop(sessionId) {
-      const signalled = inTurn(sessionId, () => client.workflow.getHandle(workflowId(sessionId)).signal(STOP_SIGNAL));
+      const signalled = queued(sessionId, () => client.workflow.getHandle(workflowId(sessionId)).signal(STOP_SIGNAL));
       return signalled.then(() => true, ifIdle(false));
     },
   };

@@ -15,13 +15,10 @@ const CONFIG = "[core]\nrepositoryformatversion = 1\n[extensions]\npreciousObjec
 const BATCH_BYTES = 32 * 1024 * 1024;
 
 export class ShadowGit {
-  readonly directory: string;
-  readonly gitDir: string;
-
-  constructor(directory: string, gitDir: string) {
-    this.directory = directory;
-    this.gitDir = gitDir;
-  }
+  constructor(
+    readonly directory: string,
+    readonly gitDir: string,
+  ) {}
 
   /** Creates the repository. Unlike `git init`, two processes may do it at once. */
   async prepare(): Promise<void> {

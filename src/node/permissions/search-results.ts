@@ -1,7 +1,7 @@
 // Keeps the files that may not be read out of the results of `glob` and `grep`.
-import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { RunContext } from "../../tools/tool.js";
+import { isDirectory } from "../files.js";
 import { hideFromSearch } from "../workspace/search.js";
 import { exists, once } from "./named-files.js";
 import { locate } from "./path-pattern.js";
@@ -23,7 +23,7 @@ async function guardFor(
   { root, path }: Searched,
   allRules: readonly Rule[],
 ): Promise<((file: string) => Promise<boolean>) | undefined> {
-  if (!(await stat(resolve(root, path)).catch(() => undefined))?.isDirectory()) return undefined;
+  if (!isDirectory(resolve(root, path))) return undefined;
   const searched = await locate(root, path);
   const rules: Rule[] = [];
   for (const rule of allRules) if (rule.list === "deny" || !(await rule.path!.mightMatch(searched))) rules.push(rule);
@@ -54,7 +54,7 @@ export async function withoutGuardedFiles(
   const isGuarded = await guardFor(searched, rules);
   if (!isGuarded) return undefined;
   const verdictOn = once(async (file): Promise<"guarded" | "open" | "missing"> => {
-    if (!file || !(await exists(resolve(searched.root, file)))) return "missing";
+    if (!file || !exists(resolve(searched.root, file))) return "missing";
     return (await isGuarded(file)) ? "guarded" : "open";
   });
 

@@ -17,16 +17,13 @@ const MARKDOWN = /^(?!\.|readme\.md$).*\.md$/i;
 const IN_GIT = /(?:^|\/)\.git\//i;
 
 export class ProjectReader {
-  readonly root: string;
   readonly files: string[] = [];
   readonly skipped: Skipped[] = [];
 
   /** The text of a rule in the project's settings that restricts the reading of a file. */
   ruleAgainst?: (path: string) => Promise<string | undefined>;
 
-  constructor(root: string) {
-    this.root = root;
-  }
+  constructor(readonly root: string) {}
 
   /** The path from the project's root, with "/" on every system. */
   nameOf(path: string): string {

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { constants } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { ToolError, type ToolContext } from "../../tools/tool.js";
+import { plural } from "../../util/text.js";
 import { hashOf } from "../files.js";
 import { confineFile, type Target } from "./off-limits.js";
 import { seenOf, setSeen, without, type Lines } from "./seen.js";
@@ -127,7 +128,7 @@ async function readText(
 
   if (total === 0) return "[The file is empty.]";
   const notes = [
-    shown.length === total ? `${total} line${total === 1 ? "" : "s"}.` : `Lines ${first}-${last} of ${total}.`,
+    shown.length === total ? `${plural(total, "line")}.` : `Lines ${first}-${last} of ${total}.`,
     last < total && `For more, use offset ${last + 1}.`,
     cut.length > 0 && `Cut at ${width} characters: line ${cut.join(", ")}.`,
     cut.length > 0 && !input.allow_large && "allow_large shows more.",

@@ -21,15 +21,12 @@ export const entries = (count: number): Entry[] => Array.from({ length: count },
 
 /** Gives one check session ids that nothing else uses, and deletes those sessions afterwards. */
 export class Probe {
-  readonly store: Store;
   readonly prefix = `conformance-${randomUUID()}/`;
   readonly #ids = new Set<string>();
   readonly #writers: LogWriter[] = [];
   readonly #endings: (() => void)[] = [];
 
-  constructor(store: Store) {
-    this.store = store;
-  }
+  constructor(readonly store: Store) {}
 
   session(name = "session"): Session {
     return this.sessionById(this.prefix + name);
