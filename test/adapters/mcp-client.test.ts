@@ -152,7 +152,12 @@ describe("results", () => {
       [png(), text('{"width":1,"png":"[as above]"}')],
     ],
     ["an image", { content: [{ type: "image", mimeType: "image/png", data }] }, [png()]],
-    ["a bad image", { content: [{ type: "image", mimeType: "image/bmp", data }] }, [text(note("left out"))]],
+    ["an image with a wrong type", { content: [{ type: "image", mimeType: "image/bmp", data }] }, [png()]],
+    [
+      "a bad image",
+      { content: [{ type: "image", mimeType: "image/bmp", data: btoa("BM") }] },
+      [text(note("left out"))],
+    ],
     ["audio", { content: [{ type: "audio", mimeType: "audio/wav", data }] }, note("audio/wav.*left out")],
     ["a link", { content: [{ type: "resource_link", uri: "x:a", name: "A" }] }, note('"uri":"x:a","name":"A"')],
     ["a text resource", resource({ text: "hi" }), "[Resource x:a]\nhi"],
