@@ -67,7 +67,7 @@ async function showText(session: Session, output: Output, uncut = false): Promis
     if (type === "run_ended" && agent !== MAIN_AGENT && runs > 1)
       lines.push({ text: `In all: ${describeBill(total, dollars)} over ${runs} runs.`, style: "bold" });
     if (endsCall(entry) && agent === MAIN_AGENT && !isTakenBack && isRewound(fold, seq))
-      kept.push({ text: `  ! Kept: ${quoteIfOdd(entry.name)} (entry ${seq}), which was called before that prompt` });
+      kept.push({ text: `  ! Still stands: the end of ${quoteIfOdd(entry.name)} (entry ${seq}), an earlier call` });
     if (type === "session_rewound") lines.push(...kept.splice(0));
 
     const rows = lines.map(({ text, style }, index) => {
@@ -81,6 +81,9 @@ async function showText(session: Session, output: Output, uncut = false): Promis
   const subagents = [...starts].filter(([agent]) => agent !== MAIN_AGENT);
   const [costliest] = subagents.sort(([a], [b]) => ledger.of(b).total.usd - ledger.of(a).total.usd);
   const closing = [
+    ...[...starts.keys()].flatMap((agent) =>
+      formatter.endWait(agent).map(({ text }) => formatter.margin(agent) + text),
+    ),
     unfinished.has(MAIN_AGENT) && unfinishedLine(MAIN_AGENT, "is live, crashed,"),
     `Session: ${describeBill(total, dollars)} over ${plural(runs, "run")}.`,
     costliest &&

@@ -334,3 +334,12 @@ test.each(["pictures", "longPictures"])("in %s, a link to a call below an image 
     expect(await focused(one)()).toMatch(/^below/);
   }
 });
+
+test("on a phone, the list of subagents shows what each was asked", async () => {
+  const { page } = await open("costly", { viewport: { width: 375, height: 700 } });
+  await page.locator(".landmarks summary", { hasText: "Subagents" }).click();
+  const input = page.locator(".landmarks .preview", { hasText: "everything" });
+  await expect
+    .poll(() => input.evaluate((one) => one.clientWidth > 0 && one.scrollWidth <= one.clientWidth))
+    .toBe(true);
+});

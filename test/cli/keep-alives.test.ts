@@ -39,4 +39,10 @@ test("a long wait is one line in each view, and is in the bill", async () => {
   for (const event of events) printer.show(event);
   for (const text of [shown, printed])
     expect(text.join("").match(/Cache.*/g)).toEqual([expect.stringMatching(/^Cache: 5 keep-alives, \$0\.\d+$/)]);
+
+  // A crash during the wait leaves no entry that ends it.
+  await session.fork("cut", { at: entries.findLast(({ type }) => type === "cache_warmed").seq });
+  const cut = [];
+  await show({ store, operands: ["cut"], flags: {}, output: { paint, write: async (text) => cut.push(text) } });
+  expect(cut.join("")).toContain("Cache: 5 keep-alives");
 });

@@ -197,7 +197,9 @@ test("a rewind leaves a call that ended in its range standing, with its subagent
   await add("s", asks, { tools });
   await add("s", () => "Done.", { tools, approvals: { p: true }, promptId: "m2" });
   await store.session("s").rewind({ before: "m2" });
-  expect((await cli("show", "s")).stdout).toMatch(/Rewound to before .*\n +! Kept: clerk \(entry \d+\).*\n +Session/);
+  expect((await cli("show", "s")).stdout).toMatch(
+    /Rewound to before .*\n +! Still stands: the end of clerk \(entry \d+\).*\n +Session/,
+  );
   const page = await pageOf(await store.session("s").read());
   expect(page("#transcript > .turn > .who").slice(0, 3)).toEqual(["Turn 1", "Turn 2", "Turn 3 rewound"]);
   expect(page(".subagent .turn > .who")).toEqual(["Turn 1", "Turn 2"]);
@@ -417,4 +419,95 @@ test("a call that never asked was skipped, and not withdrawn", async () => {
   const agent = { tools: [ask, spyTool("mail")] };
   const { shown } = await views([[calls("ask", "mail")], agent], [["Fine."], agent]);
   expect(shown).toMatch(/< ask withdrawn.*\n.*< mail not_run/);
+});
+
+test("repeats are counted as the fuse counts them, without the turns that were rewound", async () => {
+  const { store, add } = newStore();
+  const tools = [spyTool("look", {}, () => "Same.")];
+  await add("s", () => calls("look"), { tools, limits: { turns: 2 } });
+  await add("s", [calls({ name: "look", input: { aside: true } }), "Fine."], { tools, promptId: "aside" });
+  await store.session("s").rewind({ before: "aside" });
+  await add("s", () => calls("look"), { tools, prompt: undefined });
+  const page = await pageOf(await store.session("s").read());
+  expect(page(".leads a")[0]).toBe("The repeats begin: look, turn 1");
+  expect(page(".repeat .what")).toEqual(Array(4).fill("look{}"));
+});
+
+test.each([
+  ["a reminder", (index) => (index === 1 ? { content: [] } : calls("look")), [/3 times/]],
+  ["a warning", (index) => (index < 3 ? calls("look") : { content: [] }), [/no answer/, /no answer/]],
+])("%s that the model heeded does not count as ignored", async (_, reply, ignored) => {
+  const { page } = await views([
+    (_request, { index }) => reply(index),
+    { tools: [spyTool("look", {}, () => "Same.")] },
+  ]);
+  expect(page(".step").filter((step) => step.startsWith("Ignored"))).toEqual(
+    ignored.map((one) => expect.stringMatching(one)),
+  );
+});
+
+test("a kept call's result shares the fate of the message that told it, and not that of its turn", async () => {
+  const tools = [
+    spyTool("pay", { needsApproval: true }, () => "Paid."),
+    spyTool("big", {}, () => "word ".repeat(4000)),
+  ];
+  const compactor = { maxTokens: 5000, compact: () => ({ summary: "Earlier.", messages: [] }) };
+  const agent = { tools, compactor, prompt: undefined };
+  const { page, entries } = await views(
+    [[calls({ name: "pay", id: "p" })], { tools }],
+    [[calls("big"), "Waiting."], { ...agent, notification: "Tick." }],
+    [["Done."], { ...agent, approvals: { p: true } }],
+  );
+  expect(page(".turn > .who")[0]).toBe("Turn 1 dropped");
+  expect(page('[data-fate=""] .code')).toEqual(["Paid."]);
+  expect(page(".compaction li").filter((row) => row.startsWith("pay"))).toEqual([expect.stringMatching(/placeholder/)]);
+  const cut = await pageOf(entries.slice(0, entries.findIndex(({ type }) => type === "task_finished") + 1));
+  expect(cut('[data-fate="not told"] .code')).toEqual(["Paid."]);
+  expect(cut(".call .label").join()).not.toContain("model saw");
+});
+
+test("a call that outlives a rewind still waits, and keeps its name", async () => {
+  const { store, add, cli } = newStore();
+  const session = store.session("s");
+  const tools = [spyTool("pay", { needsApproval: true })];
+  await add("s", [calls({ name: "pay", id: "p" })], { tools });
+  await add("s", ["Soon."], { tools, promptId: "a", whenPaused: "keep" });
+  await session.rewind({ before: "a" });
+  expect.soft((await pageOf(await session.read()))(".leads a")).toContain("pay: awaits approval");
+  await add("s", ["Soon."], { tools, promptId: "b", whenPaused: "keep" });
+  await add("s", ["Paid."], { tools, prompt: undefined, approvals: { p: true } });
+  await session.rewind({ before: "b" });
+  await add("s", ["Yes."], { tools });
+  expect((await cli("show", "s")).stdout.match(/result of \w+/g)).toEqual(["result of pay", "result of pay"]);
+});
+
+test("printProgress names a kept call that an earlier run made", async () => {
+  const agent = { tools: [spyTool("pay", { needsApproval: true })], prompt: undefined };
+  const { live } = await views(
+    [[calls({ name: "pay", id: "p" })], { tools: agent.tools }],
+    [["Soon."], { ...agent, notification: "Tick." }],
+    [["Paid."], { ...agent, approvals: { p: true } }],
+  );
+  expect(live).toContain("Told the model the result of pay");
+});
+
+test("a crash gives a call no duration, and the time until a rewind is no working time", async () => {
+  const { store, add } = newStore();
+  const tools = [spyTool("work")];
+  await add("s", [calls("work"), "Done."], { tools, promptId: "a" });
+  const { seq: at } = (await store.session("s").read()).find(({ type }) => type === "tool_started");
+  for (const id of ["resumed", "rewound"]) await store.session("s").fork(id, { at });
+  await add("resumed", ["Unsure."], { tools, prompt: undefined });
+  expect.soft((await pageOf(await store.session("resumed").read()))(".took")).toEqual([""]);
+  await store.session("rewound").rewind({ before: "a" });
+  const entries = (await store.session("rewound").read()).map((entry) => ({ ...entry, at: entry.seq > at ? 9e6 : 0 }));
+  expect((await pageOf(entries))(".totals .value")[2]).toBe("0 ms");
+});
+
+test("an input that a guard gave and a person changed is on the page", async () => {
+  const hooks = { beforeTool: ({ input }) => (input.usd === 90 ? { input: { usd: 40 } } : undefined) };
+  const onApproval = () => ({ allow: true, input: { usd: 5 } });
+  const tools = [spyTool("pay", { needsApproval: true }, () => "Paid.")];
+  const { page } = await views([[calls({ name: "pay", input: { usd: 90 } }), "Ok."], { tools, hooks, onApproval }]);
+  expect(page(".call .code").join().match(/\d+/g)).toEqual(["90", "40", "5"]);
 });

@@ -1,6 +1,6 @@
 // Renders one call: its input, approvals and result.
 import stringify from "fast-json-stable-stringify";
-import type { ApprovalDecided, Stamp, ToolOutcome } from "../../log/entries.js";
+import type { ToolOutcome } from "../../log/entries.js";
 import { isWithdrawn } from "../../sessions/rewind.js";
 import { shorten } from "../../util/text.js";
 import { code, content, collapsible, longText, preview, resultPreview, stateWrites } from "./blocks.js";
@@ -37,10 +37,9 @@ export const costBadge = ({ subagent }: Call): Html => subagent && el("span.badg
 const isChanged = (given: unknown, before: unknown): boolean =>
   given !== undefined && stringify(given) !== stringify(before);
 
-function changesInput({ events, record }: Call, decision: Stamp & ApprovalDecided): boolean {
-  const asked = events.filter((event) => event.type === "approval_requested").findLast(({ seq }) => seq < decision.seq);
-  return isChanged(decision.input, asked ? asked.input : record.sent);
-}
+/** A call is asked about at most once. */
+const askedInput = ({ events, record }: Call): unknown =>
+  events.find((event) => event.type === "approval_requested")?.input ?? record.sent;
 
 /** Who put another input in place of the model's, in order. */
 function changers(call: Call): string[] {
@@ -48,7 +47,7 @@ function changers(call: Call): string[] {
   const first = call.events[0];
   return [
     ...(first && "replacement" in first && isChanged(first.replacement, sent) ? ["a guard"] : []),
-    ...(decision && changesInput(call, decision) ? [decision.by ?? "its approval"] : []),
+    ...(decision && isChanged(decision.input, askedInput(call)) ? [decision.by ?? "its approval"] : []),
   ];
 }
 
@@ -63,6 +62,10 @@ export function callView(call: Call): Html {
   const changedBy = changers(call)
     .map((name) => shorten(name, MAX_NAME_CHARS))
     .join(" and ");
+  // The log times only a call's last stretch, and gives 0 for one that was cut off.
+  const isTimed = !!finished?.durationMs && events.filter(({ type }) => type === "tool_started").length === 1;
+  // The result of a detached call reaches the model in a message of its own, which may outlast the turn.
+  const resultFate = standIn !== undefined && (call.toldIn ? (fateOf(call.toldIn) ?? "") : "not told");
   const summary = [
     el("span.what", {}, el("b", {}, name), preview(JSON.stringify(latestInput(call)) ?? "")),
     el(
@@ -76,11 +79,7 @@ export function callView(call: Call): Html {
       standIn !== undefined && result && el("span.badge", {}, isKept ? "kept" : "background"),
       finished?.full !== undefined && el("span.badge", {}, "clipped"),
       outcomeBadge(call),
-      el(
-        "span.took",
-        {},
-        finished && events.some(({ type }) => type === "tool_started") && duration(finished.durationMs),
-      ),
+      el("span.took", {}, isTimed && duration(finished.durationMs)),
     ),
     finished && el("span.answer", {}, resultPreview(finished.content)),
   ];
@@ -94,7 +93,10 @@ export function callView(call: Call): Html {
       el("span.label", {}, changedBy ? "Input, as the model sent it " : "Input ", el("code", {}, id)),
       malformed ? el("p", {}, "The model's arguments were not a JSON object.") : code(sent),
       history(call),
-      finished && [el("span.label", {}, "Result, as the model saw it"), content(finished.content, "code")],
+      finished && [
+        el("span.label", {}, "Result for the model"),
+        el("div", { "data-fate": resultFate }, content(finished.content, "code")),
+      ],
       finished?.full !== undefined &&
         collapsible(
           `The result before clipping: ${count(finished.full.length, "character")}`,
@@ -120,15 +122,19 @@ function history(call: Call): Html {
     return joinWithDots(
       verdict,
       date(event.at),
-      changesInput(call, event) && "with a changed input",
+      isChanged(event.input, askedInput(call)) && "with a changed input",
       event.remember && "to be remembered",
       event.reason,
     );
   });
-  const changer = changers(call).at(-1);
+  const [changer, earlier] = changers(call).reverse();
   const label = changer ? `Input as ${changer} replaced it` : "Input after validation";
   return [
-    json(latestInput(call)) !== json(record.sent) && [el("span.label", {}, label), code(latestInput(call))],
+    earlier && [el("span.label", {}, `Input as ${earlier} replaced it`), code(askedInput(call))],
+    (changer || json(latestInput(call)) !== json(record.sent)) && [
+      el("span.label", {}, label),
+      code(latestInput(call)),
+    ],
     lines.map((line) => line && el("p", {}, line)),
   ];
 }

@@ -39,9 +39,8 @@ export function endingLabel(ended: RunEnded | PromptDenied): EndingLabel {
       return { title: "Paused", tone: "warn", reason: `Waiting for ${all.join(", and for ")}.` };
     }
     case "limit":
-      return { title: `Fuse blown: ${ended.limit}`, tone: "bad", reason: ended.reason };
     case "stuck":
-      return { title: "Fuse blown: stuck", tone: "bad", reason: ended.reason };
+      return { title: `Fuse blown: ${"limit" in ended ? ended.limit : "stuck"}`, tone: "bad", reason: ended.reason };
     case "aborted":
       return { title: "Aborted", tone: "warn", reason: ended.reason };
     default:

@@ -7,7 +7,6 @@ import { markCacheMisses } from "./costs.js";
 import { el, link, serialize, type Html } from "./html.js";
 import { landmarks, totals, verdict } from "./overview.js";
 import { schedule } from "./schedule.js";
-import { markStuck } from "./stuck.js";
 import { timeline } from "./timeline.js";
 import { foldTrace } from "./trace.js";
 import { transcript } from "./transcript.js";
@@ -67,7 +66,6 @@ function header({ id, title }: About): Html {
 function main(entries: readonly Entry[], { isDamaged }: About): Html {
   const trace = foldTrace(entries);
   if (trace.main.steps.length === 0) return el("main", {}, verdict(trace), el("div", { id: "transcript" }));
-  trace.agents.forEach(markStuck);
   trace.agents.forEach(markCacheMisses);
   const times = schedule(trace);
   const keys = Object.entries(KEYS).map(([names, action]) =>

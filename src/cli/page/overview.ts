@@ -55,20 +55,17 @@ function warningsLead({ entries }: Trace): Html {
 }
 
 function causes({ main }: Trace, last: Step): Html[] {
-  const { entry } = last;
-  if (entry.type === "session_rewound") return [];
   const steps = main.steps.filter(({ run }) => run === last.run);
   const { call: repeat, notice } = last.stuckOn ?? {};
   const request = steps.findLast(
     (step) => step.entry.type === "reply_received" || step.entry.type === "reply_discarded",
   );
-  const mayHaveOpenCalls = entry.type !== "run_ended" || entry.status === "paused";
-  const open = mayHaveOpenCalls ? openCalls(main) : [];
   return [
     repeat && link(repeat.anchor, `The repeats begin: ${repeat.record.name}, turn ${integer(repeat.step.turn)}`),
     notice && link(notice.anchor, "The notice that it ignored"),
-    ...open.slice(0, MAX_OPEN_CALLS),
+    ...openCalls(main).slice(0, MAX_OPEN_CALLS),
     request &&
+      !request.isRewound &&
       link(
         request.anchor,
         "stopReason" in request.entry ? `The last turn (${integer(request.turn)})` : "The last attempt",
@@ -90,11 +87,10 @@ function openCalls(agent: AgentTrace): Html[] {
 export function totals({ entries, main, agents }: Trace, busyMs: number): Html {
   const spends: Spend[] = entries.filter(isBilled);
   const { usage, cost } = spends.reduce(addSpend, noTotals());
-  const known = spends.reduce((sum, spend) => sum + (spend.cost?.billed ?? 0), 0);
+  const known = main.account.total.usd;
   const input = allInputTokens(usage);
-  const all = [...agents.values()];
   const inSubagents = (n: number): string | false => n > 0 && `+ ${integer(n)} in subagents`;
-  const subagents = all.filter((agent) => agent !== main);
+  const subagents = [...agents.values()].filter((agent) => agent !== main);
   const figures: [string, string, ...Html[]][] = [
     ["Turns", integer(main.turns), inSubagents(subagents.reduce((sum, { turns }) => sum + turns, 0))],
     ["Tool calls", integer(callsOf(main).length), inSubagents(subagents.flatMap(callsOf).length)],
@@ -143,19 +139,11 @@ const costOf = ({ subagent }: Call): number => subagent?.account.total.usd ?? 0;
 
 /** Lists of links to whatever is rare enough to be hard to find by scrolling. */
 export function landmarks({ main, agents }: Trace): Html {
-  const all = [...agents.values()];
   const inAgents = (find: (agent: AgentTrace) => Html[]): Html[] =>
-    all.flatMap((agent) =>
-      find(agent).map((item) => [
-        agent.names.length > 0 &&
-          el(
-            "span.path",
-            {},
-            agent.names.map((name) => `${name} › `),
-          ),
-        item,
-      ]),
-    );
+    [...agents.values()].flatMap((agent) => {
+      const path = agent.names.map((name) => `${name} › `).join("");
+      return find(agent).map((item) => [path && el("span.path", {}, path), item]);
+    });
   const stepLinks = (type: Step["entry"]["type"]): Html[] =>
     inAgents(({ steps }) =>
       steps

@@ -50,12 +50,12 @@ export function schedule({ entries, agents }: Trace): Schedule {
   return { spans, pauses, busyMs };
 }
 
-/** For each entry's `seq`, the last entry of the same `runAgent` call. */
+/** For each entry's `seq`, the last entry of the same `runAgent` call. A rewind or a denied prompt is part of none. */
 function lastEntryOfRun(entries: readonly Entry[]): Map<number, Entry> {
   const ends = new Map<number, Entry>();
   let last: Entry | undefined;
   for (const entry of entries.toReversed()) {
-    ends.set(entry.seq, (last ??= entry));
+    if (entry.type !== "session_rewound" && entry.type !== "prompt_denied") ends.set(entry.seq, (last ??= entry));
     if (entry.type === "run_started" && entry.agent === MAIN_AGENT) last = undefined;
   }
   return ends;

@@ -8,6 +8,7 @@ import { startsAsRemembered } from "../../node/progress/wording.js";
 import { isWithdrawn, readEntries, type Reading } from "../../sessions/rewind.js";
 import { Ledger, type Account, type Bill } from "../ledger.js";
 import { markDropped } from "./dropped.js";
+import { markStuck } from "./stuck.js";
 
 export type EntryOf<Type extends Entry["type"]> = Extract<Entry, { type: Type }>;
 
@@ -36,6 +37,8 @@ export interface Call {
   isRemembered?: boolean;
   /** Whether a compaction that still stands dropped or shortened its result. */
   isResultCut?: boolean;
+  /** Of a background or kept call: the latest message that told the model its result. */
+  toldIn?: Step;
 }
 
 /** An entry that has a place of its own in the transcript. */
@@ -60,8 +63,6 @@ export interface Step {
   isIgnoredNotice?: boolean;
   /** Whether a rewind took it back. */
   isRewound: boolean;
-  /** Of an ending: the cycle that the last turn went round, if it did. */
-  repeat?: Repeat;
   /** Of a `stuck` ending: the first call of that cycle, and the first notice that was ignored, in whichever run. */
   stuckOn?: { call?: Call; notice?: Step };
   /** What its run spent in the end, subagents included. */
@@ -95,6 +96,8 @@ export class AgentTrace {
   readonly unplacedWarnings: PlacedWarning[] = [];
   turns = 0;
   #lastAt: number | undefined;
+  /** The steps that no rewind has taken back so far. */
+  #standing: Step[] = [];
   #repeat: Repeat | undefined;
   readonly #remembered = new Set<CallRecord>();
 
@@ -130,15 +133,12 @@ export class AgentTrace {
 
   #addStep({ entry, calls, isTakenBack, fold }: Reading): Step {
     if ("stopReason" in entry) this.turns++;
-    const place = {
+    const step: Step = {
+      entry,
       anchor: `e${entry.seq}`,
       turn: this.turns,
       run: this.account.runs,
       since: this.#lastAt ?? entry.at,
-    };
-    const step: Step = {
-      entry,
-      ...place,
       isRewound: isTakenBack,
       calls: [],
       discardedStarts: [],
@@ -147,11 +147,16 @@ export class AgentTrace {
       warnings: this.unplacedWarnings.splice(0),
       runBill: this.account.latestRun,
     };
-    if (entry.type === "run_ended") Object.assign(step, { billSoFar: { ...this.account.total }, repeat: this.#repeat });
+    if (entry.type === "run_ended") step.billSoFar = { ...this.account.total };
     if ((entry.type === "context_compacted" || entry.type === "context_rewritten") && entry.messages)
-      markDropped(this.steps, step, entry.messages);
+      markDropped(this.#standing, step, entry.messages);
+    if (entry.type === "session_rewound") this.#standing = this.#standing.filter((one) => one.entry.seq < entry.to);
+    this.#standing.push(step);
+    if (entry.type === "run_ended" && entry.status === "stuck") markStuck(this.#standing, this.#repeat);
+    const told = entry.type === "message_added" && this.calls.get(entry.taskId ?? "");
+    if (told) told.toldIn = step;
     for (const id of entry.type === "context_compacted" && !isTakenBack ? entry.dropped.results : [])
-      if (this.calls.has(id)) this.calls.get(id)!.isResultCut = true;
+      if (this.calls.has(id)) this.calls.get(id)!.isResultCut = this.calls.get(id)!.record.standIn === undefined;
     const blocks = entry.type === "history_imported" ? entry.messages.flatMap(blocksOf) : [];
     for (const block of (entry.type === "reply_received" ? entry.content : blocks).filter(isCall)) {
       const record = calls.find(({ id }) => id === block.id) ?? newCall(entry.agent, callIn(block));

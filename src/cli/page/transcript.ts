@@ -95,8 +95,7 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
           collapsible("As the model was told it", words),
         );
       }
-      const isNotice = isLoopsOwn(entry);
-      return row(isNotice ? "card.warn" : "card", speakerOf(entry), words);
+      return row(isLoopsOwn(entry) ? "card.warn" : "card", speakerOf(entry), words);
     }
     case "reply_received":
       return row("turn", `Turn ${integer(step.turn)}`, reply(entry, step, agent));
@@ -150,11 +149,8 @@ function stepView(step: Step, agent: AgentTrace, previous: Step | undefined): Ht
       const { tone } = endingLabel(entry);
       return row(`card.${tone}${tone === "ok" ? "" : ".problem"}`, "End", ending(entry, step, agent));
     }
-    default: {
-      const [call] = step.calls;
-      if (!call) return row("note", "Entry", code(entry));
-      return row("note", "Resumed", callLine(call));
-    }
+    default:
+      return step.calls[0] ? row("note", "Resumed", callLine(step.calls[0])) : row("note", "Entry", code(entry));
   }
 }
 
@@ -245,7 +241,8 @@ function compaction(entry: EntryOf<"context_compacted">, { dropped: steps = [] }
   const { tokensBefore, tokensAfter, trigger, dropped, summary, messages } = entry;
   const results = dropped.results.map((id) => {
     const call = calls.get(id);
-    return el("li", {}, call ? [callLink(call), preview(JSON.stringify(call.record.input) ?? "")] : id);
+    const badge = call?.record.standIn !== undefined && el("span.badge", {}, "its placeholder");
+    return el("li", {}, call ? [callLink(call), badge, preview(JSON.stringify(call.record.input) ?? "")] : id);
   });
   return [
     el("p", {}, el("b", {}, `${integer(tokensBefore)} → about ${integer(tokensAfter)} tokens`), ` · ${trigger}`),

@@ -90,7 +90,7 @@ function waitingFor(pending: PendingCall[]): string {
 
 export class EntryFormatter {
   readonly #uncut: boolean;
-  /** The names of the open calls, by id. Calls of one tool in one reply are numbered, as they may end in any order. */
+  /** The names of the calls, by id. Calls of one tool in one reply are numbered, as they may end in any order. */
   readonly #callNames = new Map<string, string>();
   /** The `servedBy` of each agent's latest reply. */
   readonly #servingModels = new Map<string, string | undefined>();
@@ -113,12 +113,14 @@ export class EntryFormatter {
 
   /** Takes every entry. The keep-alives of one wait get one line, which goes before the entry that ends the wait. */
   keepAlives(entry: Entry): Line[] {
-    const sent = this.#keepAlives.get(entry.agent) ?? [];
-    if (entry.type === "cache_warmed") {
-      this.#keepAlives.set(entry.agent, [...sent, entry]);
-      return [];
-    }
-    if (!this.#keepAlives.delete(entry.agent)) return [];
+    if (entry.type !== "cache_warmed") return this.endWait(entry.agent);
+    this.#keepAlives.set(entry.agent, [...(this.#keepAlives.get(entry.agent) ?? []), entry]);
+    return [];
+  }
+
+  endWait(agent: string): Line[] {
+    const sent = this.#keepAlives.get(agent) ?? [];
+    if (!this.#keepAlives.delete(agent)) return [];
     const usd = sent.reduce((sum, { cost }) => sum + (cost?.billed ?? 0), 0);
     return [{ ...remark(`Cache: ${describeKeepAlives(sent)}, ${dollars(usd)}`), style: "dim" }];
   }
@@ -128,6 +130,7 @@ export class EntryFormatter {
    * they were `streamed`. An entry's warnings are left to the caller.
    */
   lines(entry: Entry, calls: readonly Call[], fold: Fold, { streamed = false } = {}): Line[] {
+    if ("callId" in entry) this.#callNames.set(entry.callId, this.#name(entry));
     const lines = this.#lines(entry, calls[0], fold, streamed);
     if (!("callId" in entry) || !startsAsRemembered(entry, calls, fold)) return lines;
     return [{ text: `  = ${this.#name(entry)} approved earlier, and remembered` }, ...lines];
@@ -236,11 +239,7 @@ export class EntryFormatter {
   }
 
   #message({ source, content, taskId, notification }: MessageAdded): Line[] {
-    if (taskId !== undefined) {
-      const name = this.#name({ callId: taskId, name: taskId });
-      this.#callNames.delete(taskId);
-      return [remark(`Told the model the result of ${name}`)];
-    }
+    if (taskId) return [remark(`Told the model the result of ${this.#name({ callId: taskId, name: taskId })}`)];
     if (source !== "loop") return this.#quote(source === "prompt" ? "Prompt" : "Steering", plainText(content));
     const untagged = plainText(content).replaceAll(/<\/?loop_notice>/g, "");
     if (notification) return this.#quote("Notification", untagged.replace(/^From the host.*\n/, ""));
@@ -290,7 +289,6 @@ export class EntryFormatter {
     if ("background" in entry) return [{ text: `  & ${this.#name(entry)} goes on in the background`, style: "cyan" }];
     const whole = this.#uncut ? entry.full : undefined;
     const head = `  < ${this.#name(entry)} ${quoteIfOdd(outcome)}${whole ? " (clipped for the model)" : ""}`;
-    if (entry.type === "tool_finished") this.#callNames.delete(entry.callId);
     const text = whole ?? plainText(entry.content);
     return this.#quote(
       head,
