@@ -2,9 +2,8 @@
 import { realpath, stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { getSystemErrorMap } from "node:util";
-import writeFileAtomic from "write-file-atomic";
 import type { Entry } from "../log/entries.js";
-import { OWNER_ONLY, unlessMissing } from "../node/files.js";
+import { OWNER_ONLY, replaceFile, unlessMissing } from "../node/files.js";
 import { quoteIfOdd } from "../node/terminal.js";
 import type { Invocation } from "./flags.js";
 import { tracePage } from "./page/index.js";
@@ -40,5 +39,5 @@ async function writePage(path: string, page: string): Promise<void> {
   if ([path, target].some((name) => STORE_FILE.test(basename(name)))) throw new Error("it is a file of a store");
   // Renaming over a device or a pipe would replace it.
   if ((await unlessMissing(stat(path)))?.isFile() === false) throw new Error("it is not a regular file");
-  await writeFileAtomic(target, page, { mode: OWNER_ONLY });
+  await replaceFile(target, page, OWNER_ONLY);
 }
