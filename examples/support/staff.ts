@@ -1,34 +1,18 @@
 // Refunds are decided outside the chat, by a plain `runAgent` on the customer's session.
-import { AgentError, runAgent, type SessionInfo } from "fuseloop";
+import { AgentError, runAgent } from "fuseloop";
 import { Hono } from "hono";
 import { bearerAuth } from "hono/bearer-auth";
 import { z } from "zod";
 import type { AppOptions } from "./app.js";
-import type { Order } from "./shop.js";
-
-export interface Refund {
-  sessionId: string;
-  callId: string;
-  customer: string;
-  order: Order;
-  reason: string;
-}
+import { refundsIn, type Refund } from "./refunds.js";
 
 const Verdict = z.object({ sessionId: z.string(), callId: z.string(), allow: z.boolean() });
-const TOO_LATE = "Too late: it was withdrawn or decided already.";
+const MISSING = { state: "closed", message: "There is no such refund." };
 const BUSY = "Not decided: the chat is busy. Try again.";
 
 export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hono {
-  const refundsOf = async ({ id: sessionId, status, pending = [] }: SessionInfo): Promise<Refund[]> =>
-    // A refund also waits while its chat goes on, and after a crash.
-    (status === "unfinished" ? await store.session(sessionId).pending() : pending)
-      .filter(({ name }) => name === "refund_order")
-      .map(({ callId, input }) => {
-        const { orderId, reason } = input as { orderId: string; reason: string };
-        const customer = sessionId.split("/")[0]!;
-        // The item and the amount come from the shop, and not from what the model or the customer says.
-        return { sessionId, callId, customer, order: shop.find(customer, orderId)!, reason };
-      });
+  const find = async (sessionId = "", callId = ""): Promise<Refund | undefined> =>
+    (await refundsIn(store.session(sessionId), shop)).find((one) => one.callId === callId);
 
   const app = new Hono();
   app.use(bearerAuth({ token: staffToken }));
@@ -38,10 +22,16 @@ export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hon
     let cursor: string | undefined;
     do {
       const page = await store.list({ limit: 100, cursor });
-      for (const info of page.sessions) refunds.push(...(await refundsOf(info)));
+      for (const { id, status } of page.sessions)
+        if (status !== "done") refunds.unshift(...(await refundsIn(store.session(id), shop)));
       cursor = page.cursor;
     } while (cursor);
-    return c.json(refunds.reverse());
+    return c.json(refunds.filter(({ state }) => state !== "closed"));
+  });
+
+  app.get("/refund", async (c) => {
+    const refund = await find(c.req.query("sessionId"), c.req.query("callId"));
+    return refund ? c.json(refund) : c.json(MISSING, 404);
   });
 
   app.get("/photos", async (c) => {
@@ -56,32 +46,25 @@ export function staffRoutes({ agent, shop, store, staffToken }: AppOptions): Hon
     const verdict = Verdict.safeParse(await c.req.json().catch(() => undefined));
     if (!verdict.success) return c.json({ message: "Send { sessionId, callId, allow }." }, 400);
     const { sessionId, callId, allow } = verdict.data;
-    const session = store.session(sessionId);
-    const info = await session.info();
-    if (await session.isLive()) return c.json({ message: BUSY }, 503);
-    const refund = info && (await refundsOf(info)).find((one) => one.callId === callId);
-    if (!refund) return c.json({ message: TOO_LATE }, 409);
+    const refund = await find(sessionId, callId);
+    if (!refund) return c.json(MISSING, 404);
+    const { state, customer } = refund;
+    if (state !== "waiting" && !(state === "stalled" && allow))
+      return c.json({ state, message: `Too late. ${refund.message}` }, 409);
 
-    // The run also writes the next reply, which can fail after the money has gone. So the call's own events count.
-    const { customer, order } = refund;
-    const run = runAgent({ ...agent, context: { customer }, session, approvals: { [callId]: { allow, by: "staff" } } });
-    let message: string | undefined;
+    const approvals = { [callId]: { allow, by: "staff" } };
+    let note = "";
     try {
-      for await (const event of run) {
-        if (!("callId" in event) || event.callId !== callId) continue;
-        if (event.type === "approval_decided") message = allow ? "Approved, and not paid yet." : "Declined.";
-        if (!allow || (event.type !== "tool_finished" && event.type !== "task_finished")) continue;
-        const { status } = shop.find(customer, order.id)!;
-        message = event.outcome === "ok" ? `Paid $${order.usd}.` : `Not paid this time: the order is ${status}.`;
-      }
-      await run;
+      await runAgent({ ...agent, context: { customer }, session: store.session(sessionId), approvals });
     } catch (error) {
-      if (error instanceof AgentError && error.code === "busy") return c.json({ message: BUSY }, 503);
-      if (!message) throw error;
+      if (error instanceof AgentError && error.code === "busy") return c.json({ state, message: BUSY }, 503);
+      // The run also writes the next reply, which can fail after the money has gone.
       console.error(error);
-      message += " The reply to the customer failed.";
+      note = " The reply to the customer failed.";
     }
-    return message ? c.json({ message }) : c.json({ message: TOO_LATE }, 409);
+    const now = (await find(sessionId, callId))!;
+    if (now.state === "waiting") return c.json({ state, message: "Not decided. Try again." }, 500);
+    return c.json({ state: now.state, message: now.message + (now.state === "closed" ? note : "") });
   });
   return app;
 }

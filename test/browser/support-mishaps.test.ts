@@ -9,6 +9,7 @@ import { createApp } from "../../examples/support/app.js";
 import { buildPage } from "../../examples/support/build-page.js";
 import { scriptedModel } from "../../examples/support/scripted-model.js";
 import { Shop } from "../../examples/support/shop.js";
+import { dying } from "../sessions/support.js";
 import { tempFolder } from "../support.js";
 import { launch } from "./chromium.js";
 import { newCustomer, startSupport } from "./support-app.js";
@@ -24,6 +25,9 @@ const focused = ({ page }) => page.evaluate(() => document.activeElement.id || d
 const attach = ({ page }, name, mimeType, buffer) =>
   page.getByLabel("Attach a file").setInputFiles({ name, mimeType, buffer });
 
+const CANCEL = { name: "cancel_order", input: { orderId: "1043" } };
+const REFUND = { name: "refund_order", input: { orderId: "1041", reason: "Chipped." } };
+
 async function askForRefund(tab) {
   await tab.say("Refund order 1041");
   await tab.sees("Waiting for our team");
@@ -35,11 +39,12 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
   let page;
   beforeAll(async () => void (page = await buildPage({ aiSdk, isLive: false })));
 
-  /** The app in this process, with a model that can be made to fail. */
-  async function start() {
-    const [changes, model, store] = [[], { isDown: false }, memoryStore()];
+  /** The app in this process, with a model that can be made to fail, and a run that dies before an entry of a type. */
+  async function start(replies = []) {
+    const [changes, model, crash] = [[], { isDown: false }, { before: /^$/ }];
+    const store = dying(memoryStore(), ({ type, kept }) => !kept && crash.before.test(type));
     const error = { status: 403, type: "permission_error", message: "Down." };
-    const { client } = fakeApi((request) => (model.isDown ? { error } : scriptedModel(request)));
+    const { client } = fakeApi((request) => (model.isDown ? { error } : (replies.shift() ?? scriptedModel(request))));
     const shop = new Shop(tempFolder(), (line) => changes.push(line));
     const agent = supportAgent(client, shop);
     const app = createApp({ agent, shop, store, page, aiSdk, staffToken: "token" });
@@ -50,7 +55,7 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
     const url = `http://127.0.0.1:${server.address().port}/`;
     const open = async (options) => (await newCustomer(browser, options))(url);
     const openStaff = async () => (await newCustomer(browser))(`${url}staff#token`);
-    return { changes, model, store, server, url, open, openStaff };
+    return { changes, model, crash, store, server, url, open, openStaff };
   }
 
   test("a double click on Approve pays one of two refunds, and moves no card", async () => {
@@ -72,15 +77,73 @@ describe.each([6, 7])("on AI SDK %s", (aiSdk) => {
     await askForRefund(await visit(url));
     const [staff, late] = [await openStaff(), await openStaff()];
     await late.sees("Refund $38");
+    const headers = { authorization: "Bearer token" };
+    const [first] = await (await fetch(`${url}api/staff/refunds`, { headers })).json();
     model.isDown = true;
     await button(staff, "Approve").first().click();
     await staff.sees("Paid $38. The reply to the customer failed.");
     model.isDown = false;
-    await button(late, "Decline").first().click();
-    await late.sees("Too late");
+    await late.sees("Paid $38.");
+    const body = JSON.stringify({ ...first, allow: false });
+    const tooLate = await fetch(`${url}api/staff/refunds`, { method: "POST", headers, body });
+    expect(await tooLate.json()).toMatchObject({ message: "Too late. Paid $38." });
     await button(staff, "Approve").last().click();
     await staff.sees("Not paid this time: the order is refunded.");
     expect(changes).toHaveLength(1);
+  });
+
+  test("an approved refund says that it waits for an earlier call, and then that it is paid", async () => {
+    const { changes, open, openStaff } = await start([{ calls: [CANCEL, REFUND] }]);
+    const tab = await askForRefund(await open());
+    const staff = await openStaff();
+    await staff.click("Approve");
+    await Promise.all([staff.sees("waits for an earlier request"), tab.sees("Waiting for the request above.")]);
+    expect(changes).toEqual([]);
+    await tab.click("Keep it");
+    await Promise.all([staff.sees("Paid $38."), tab.sees("$38 · refunded")]);
+  });
+
+  test.each([
+    [/tool_started/, "Paid $38.", "$38 · refunded"],
+    [/(tool|task)_finished/, "Cut off while paying: the order is refunded.", "may have taken effect"],
+  ])("staff can finish an approved refund whose run died before %s", async (before, outcome, card) => {
+    const { changes, crash, open, openStaff } = await start();
+    const tab = await askForRefund(await open());
+    await tab.say("Thanks!");
+    await tab.sees("↻ Ask again");
+    crash.before = before;
+    const first = await openStaff();
+    await first.click("Approve");
+    await first.sees("Approve again");
+    crash.before = /^$/;
+    const staff = await openStaff();
+    await staff.click("Decline");
+    await staff.sees("Too late.");
+    await staff.click("Approve");
+    await Promise.all([first.sees(outcome), staff.sees(outcome), tab.sees(card)]);
+    expect(changes).toHaveLength(1);
+  });
+
+  test("staff see that an edit has withdrawn a refund", async () => {
+    const { open, openStaff } = await start();
+    const tab = await askForRefund(await open());
+    const staff = await openStaff();
+    await staff.sees("Refund $38");
+    await tab.click("Edit");
+    await tab.say("Hello");
+    await staff.sees("Withdrawn.");
+    expect(await button(staff, "Approve").isDisabled()).toBe(true);
+  });
+
+  test("a refund's card shows the payment while the page shows a later reply's failure", async () => {
+    const { model, store, open, openStaff } = await start();
+    const tab = await askForRefund(await open());
+    model.isDown = true;
+    await tab.say("Thanks!");
+    await tab.sees("Something went wrong");
+    await expect.poll(async () => store.session((await store.list()).sessions[0].id).isLive()).toBe(false);
+    await (await openStaff()).click("Approve");
+    await tab.sees("$38 · refunded");
   });
 
   test("a 6 MB photo is sent, and staff see it with the customer and the order after 101 newer chats", async () => {

@@ -27,6 +27,7 @@ function stateOf({ part, metadata }: Props): [look: string, text: string] {
     return ["done", output?.item ? `${output.item} · $${output.usd} · ${output.status}` : (output?.timeZone ?? "Done")];
   if (metadata?.waitingForOthers.includes(part.toolCallId)) return ["ask", "Waiting for our team."];
   if (part.state === "approval-requested") return ["ask", "This cannot be undone."];
+  if (metadata?.status === "paused" && part.providerExecuted) return ["ask", "Waiting for the request above."];
   if (metadata && /aborted|failed|interrupted/.test(metadata.status)) return ["off", "Not finished"];
   return ["busy", output?.step ?? "Working"];
 }

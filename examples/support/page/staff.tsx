@@ -1,5 +1,5 @@
 import { useEffect, useState } from "react";
-import type { Refund } from "../staff.js";
+import type { Outcome, Refund } from "../refunds.js";
 
 const ask = (token: string, path: string, init?: RequestInit): Promise<Response> =>
   fetch(`/api/staff/${path}`, { ...init, headers: { authorization: `Bearer ${token}` } });
@@ -9,20 +9,30 @@ export function Staff({ token }: { token: string }) {
   const [refunds, setRefunds] = useState(new Map<string, Refund>());
   const [problem, setProblem] = useState<string>();
 
-  // Cards are only added, at the end, so no other refund ever moves under the pointer.
-  async function load(): Promise<void> {
-    try {
-      const waiting: Refund[] = await (await ask(token, "refunds")).json();
-      setRefunds((shown) => new Map([...shown, ...waiting.map((refund) => [keyOf(refund), refund] as const)]));
-      setProblem(undefined);
-    } catch {
-      setProblem("The list cannot be loaded. Open the staff address that the server printed.");
-    }
-  }
   useEffect(() => {
+    // Cards are only added, at the end, so no other refund ever moves under the pointer.
+    const shown = new Map<string, Refund>();
+    let timer: number;
+    async function load(): Promise<void> {
+      try {
+        const open: Refund[] = await (await ask(token, "refunds")).json();
+        for (const refund of open) shown.set(keyOf(refund), refund);
+        // One that has left the list was closed, perhaps by someone else.
+        for (const [key, refund] of shown) {
+          if (refund.state === "closed" || open.includes(refund)) continue;
+          const { sessionId, callId } = refund;
+          const response = await ask(token, `refund?${new URLSearchParams({ sessionId, callId })}`);
+          shown.set(key, { ...refund, ...(await response.json()) });
+        }
+        setRefunds(new Map(shown));
+        setProblem(undefined);
+      } catch {
+        setProblem("The list cannot be loaded. Open the staff address that the server printed.");
+      }
+      timer = window.setTimeout(load, 1500);
+    }
     void load();
-    const timer = setInterval(load, 1500);
-    return () => clearInterval(timer);
+    return () => clearTimeout(timer);
   }, []);
 
   return (
@@ -40,7 +50,10 @@ export function Staff({ token }: { token: string }) {
 
 function RefundCard({ token, refund }: { token: string; refund: Refund }) {
   const { sessionId, callId, customer, order, reason } = refund;
-  const [{ message, isOpen }, setOutcome] = useState({ message: "", isOpen: true });
+  // The answer to a click stands until the list has newer word.
+  const [answer, setAnswer] = useState<Outcome & { over: string }>();
+  const { state, message } = answer?.state === "closed" || answer?.over === refund.message ? answer : refund;
+  const isOpen = state === "waiting" || state === "stalled";
   const [photos, setPhotos] = useState<string[]>();
   useEffect(() => {
     ask(token, `photos?${new URLSearchParams({ sessionId })}`)
@@ -50,13 +63,13 @@ function RefundCard({ token, refund }: { token: string; refund: Refund }) {
 
   async function decide(allow: boolean): Promise<void> {
     if (!isOpen) return;
-    setOutcome({ message: "Sending…", isOpen: false });
+    const show = (outcome: Outcome): void => setAnswer({ ...outcome, over: refund.message });
+    show({ state: "approved", message: "Sending…" });
     try {
       const body = JSON.stringify({ sessionId, callId, allow });
-      const response = await ask(token, "refunds", { method: "POST", body });
-      setOutcome({ message: (await response.json()).message, isOpen: response.status === 503 });
+      show(await (await ask(token, "refunds", { method: "POST", body })).json());
     } catch {
-      setOutcome({ message: "No answer came. Try again: it cannot be paid twice.", isOpen: true });
+      show({ state, message: "No answer came. Try again: it cannot be paid twice." });
     }
   }
 

@@ -33,6 +33,10 @@ function refusalIn(error: Error): { error?: string; message: string } {
   }
 }
 
+/** Whether it has a call that can end without this page doing anything. */
+const hasOpenCall = ({ parts }: Message): boolean =>
+  parts.some((part) => isToolUIPart(part) && part.state === "input-available" && part.providerExecuted);
+
 export function useSupportChat(id: string) {
   const [draft, setDraft] = useState(EMPTY);
   const sent = useRef(EMPTY);
@@ -55,11 +59,21 @@ export function useSupportChat(id: string) {
   const last = chat.messages.at(-1);
   const isIdle = chat.status === "ready" || chat.status === "error";
 
+  async function stored(signal?: AbortSignal): Promise<Message[]> {
+    const response = await fetch(`/api/chat/${id}`, { signal });
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+
+  /** Leaves an error on the page, and a message that the server has not got. */
+  async function loadOpenCalls(signal: AbortSignal): Promise<void> {
+    const fresh = await stored(signal).catch(() => []);
+    chat.setMessages((shown) => shown.map((one) => (hasOpenCall(one) && fresh.find(({ id }) => id === one.id)) || one));
+  }
+
   async function load(signal?: AbortSignal): Promise<void> {
     try {
-      const response = await fetch(`/api/chat/${id}`, { signal });
-      if (!response.ok) throw new Error(await response.text());
-      const messages: Message[] = await response.json();
+      const messages = await stored(signal);
       chat.clearError();
       chat.setMessages(messages);
       setLoadError(undefined);
@@ -82,13 +96,13 @@ export function useSupportChat(id: string) {
   // Staff decide in a run of their own, and a new message can withdraw a call of an earlier one. A run may also end
   // between the history and the attempt to attach.
   const isBehind = chat.messages.some(
-    ({ id, metadata }) =>
-      metadata?.waitingForOthers.length || metadata?.status === (id === last!.id ? "running" : "paused"),
+    (message) => hasOpenCall(message) || message.metadata?.status === (message === last ? "running" : "paused"),
   );
   useEffect(() => {
-    if (!isBehind || chat.status !== "ready") return;
+    if (!isBehind || !isIdle) return;
     const outdated = new AbortController();
-    const timer = setInterval(() => load(outdated.signal), STAFF_POLL_MS);
+    const refresh = chat.status === "ready" ? load : loadOpenCalls;
+    const timer = setInterval(() => refresh(outdated.signal), STAFF_POLL_MS);
     return () => (clearInterval(timer), outdated.abort());
   }, [isBehind, chat.status]);
 
