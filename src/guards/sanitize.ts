@@ -76,8 +76,9 @@ const WINDOWS = new RegExp(
   String.raw`(?:file:\/\/\/?|\b)[A-Za-z]:(?!\\n\s)[\\/]+(?:${FOLDER}[\\/]+)*|(?<![^\s'"(=])\\{2,4}(?![nrt"]\W)(?:${FOLDER}\\+)+`,
   "g",
 );
+// The memory tool's paths are the model's own, and no place on the host.
 const POSIX = new RegExp(
-  String.raw`(?:file:\/\/|(?<=\w:)\/\/\/?|(?<=^|[\s'"\x60(=,;[{|‘“]|\s[<>@]|[\w"]>|\\[nt]|\s-[A-Za-z]|[\w)]:(?!\/\/))~?)\/(?!api\/|v\d+\/)(?:${FOLDER}\/)+(?=(${SEGMENT})?)`,
+  String.raw`(?:file:\/\/|(?<=\w:)\/\/\/?|(?<=^|[\s'"\x60(=,;[{|‘“]|\s[<>@]|[\w"]>|\\[nt]|\s-[A-Za-z]|[\w)]:(?!\/\/))~?)\/(?!api\/|v\d+\/|memories\/)(?:${FOLDER}\/)+(?=(${SEGMENT})?)`,
   "g",
 );
 // The last part of a home directory is the name of a user, not of a file.

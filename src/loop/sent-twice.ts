@@ -11,19 +11,20 @@ import type { Warning } from "../util/work.js";
 import type { Agent } from "./agent.js";
 import type { Outcome } from "./run.js";
 import { fromHost, wordsOf } from "./start.js";
+import { pausedOutcome } from "./turn.js";
 
 /** Trying the same request again would only spend its limits a second time. */
 const FINAL_FOR_A_RETRY = ["done", "limit", "stuck", "refused"];
 
 /** For a request that was sent twice: the outcome that the log holds, if it has one. */
 export async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promise<Outcome | undefined> {
-  const { compact } = agent.config.options;
+  const { compact, promptId, onApproval, onAnswer } = agent.config.options;
   const prompt = wordsOf(agent.config.options);
   await warnIfOtherPrompt(agent);
   const firstTry = seqOfFirstTry(agent);
   const isOvertaken = firstTry !== undefined && firstTry < (agent.conversation.promptSeq ?? -1);
-  const now = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
-  const { conversation, warnings } = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : now;
+  const latest = { conversation: agent.conversation, warnings: structuredClone(agent.run.log.fold.warnings) };
+  const { conversation, warnings } = isOvertaken && prompt ? await foldUntilNextPrompt(agent, firstTry) : latest;
   const { ended } = conversation;
   // A run that ends on money has spent its whole limit, so a limit above that spend has been raised since.
   const hasMoreMoney = ({ ended }: Conversation): boolean =>
@@ -31,10 +32,16 @@ export async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promis
     isBudgetLimit(ended.limit) &&
     agent.config.limits[ended.limit] >
       (ended.limit === "usd" ? (ended.cost?.billed ?? 0) : agent.run.log.fold.billedUsd);
+  // The run would only pause again, and its caller would take the old text for a new one.
+  const staysPaused =
+    ended?.status === "paused" &&
+    promptId !== undefined &&
+    !(isOvertaken || onApproval || onAnswer) &&
+    pendingCalls(agent.run.log.fold).length > 0;
   const isFinal =
     firstTry === undefined
       ? !prompt && !compact && isDone(conversation)
-      : FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
+      : staysPaused || FINAL_FOR_A_RETRY.includes(ended?.status ?? "") || (abortIsFinal && ended?.status === "aborted");
   // Messages that came later and met the same cap have not taken over.
   if (hasMoreMoney(conversation) && hasMoreMoney(agent.conversation)) return undefined;
   if (!(isFinal || isOvertaken) || agent.inbox.hasSteering) return undefined;
@@ -44,13 +51,14 @@ export async function storedOutcome(agent: Agent, abortIsFinal: boolean): Promis
     return {
       status: "aborted",
       reason: "A later prompt took over from this request.",
-      stored: { conversation, warnings },
+      stored: { conversation, warnings, fromLog: true },
     };
   await agent.run.log.close();
   agent.announce(ended);
-  const { v, seq, at, type, agent: path, answer, savedFoldAt, state, ...result } = ended;
+  const { v, seq, at, type, agent: path, answer, savedFoldAt, state, span, ...result } = ended;
   const output = result.status === "done" ? await parseOutput(agent, answer) : undefined;
-  return { ...result, output, stored: { ...result, cost: result.cost, conversation, warnings, fromLog: true } };
+  const now = staysPaused ? await pausedOutcome(agent) : { ...result, output };
+  return { ...now, stored: { ...result, ...now, cost: result.cost, conversation, warnings, fromLog: true } };
 }
 
 /** An id that is used again by mistake would otherwise swallow a new prompt in silence. */

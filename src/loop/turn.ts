@@ -87,6 +87,10 @@ export async function takeTurns(agent: Agent, { wasLeftUnanswered = false }: Sta
   if (outcome !== PAUSED) return outcome;
   // Tasks that are still at work finish first, and may come to wait for something themselves.
   await abortable(signal, () => dispatcher.tasksSettled());
+  return pausedOutcome(agent);
+}
+
+export async function pausedOutcome(agent: Agent): Promise<Outcome> {
   const call = openCalls(agent.conversation).every(({ isKept }) => isKept) && finalCall(agent);
   const output = call ? await parseOutput(agent, call.sent) : undefined;
   return { status: "paused", pending: pendingCalls(agent.run.log.fold, agent.path), output };

@@ -236,3 +236,8 @@ test("a secret reaches the host, but neither the model nor the log", async () =>
   expect(JSON.stringify(logged)).not.toContain(filler);
   expect([error, seenByHook]).toEqual([thrown, thrown]);
 });
+
+test("a path of the memory tool is the model's own, and stays", () => {
+  const message = "The file /memories/people/a.md does not exist.";
+  expect(sanitizeError(new Error(message))).toBe(message);
+});

@@ -55,6 +55,18 @@ describe("a notification", () => {
     expect(paid).toHaveBeenCalledOnce();
   });
 
+  test("that is sent twice while a call waits is answered from the log, until someone can decide", async () => {
+    const { go, session, paid } = await paused();
+    const tick = { notification: "Tick.", promptId: "tick" };
+    await go(["The digest."], tick);
+    const { length } = await session.read();
+    const again = { status: "paused", text: "The digest.", pending: [{ callId: "r1" }], fromLog: true };
+    expect((await go([], tick)).result).toMatchObject(again);
+    expect(await session.read()).toHaveLength(length);
+    expect((await go(["Sent."], { ...tick, onApproval: () => true })).result.status).toBe("done");
+    expect(paid).toHaveBeenCalledOnce();
+  });
+
   test("beside a prompt is misuse", async () => {
     await expect(play([], { notification: "Tick." })).resolves.toMatchObject({ error: { code: "misuse" } });
   });
