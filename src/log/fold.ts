@@ -97,6 +97,10 @@ export const agentTree = ({ conversations }: Fold, agent: string): [string, Conv
 export const openCallsBelow = (fold: Fold, agent = MAIN_AGENT): Call[] =>
   agentTree(fold, agent).flatMap(([, conversation]) => openCalls(conversation));
 
+/** For the call of a subagent: the calls below it that wait for someone outside, or have just come back from there. */
+export const askedBelow = (fold: Fold, { agent, name, id }: Call): Call[] =>
+  openCallsBelow(fold, childPath(agent, name, id)).filter(waitsForOutside);
+
 /** The main agent's call under which this one was made, or itself. */
 export const rootCallOf = (fold: Fold, call: Call): Call =>
   conversationOf(fold, MAIN_AGENT).calls.get(rootCallId(call.agent) ?? "") ?? call;
@@ -163,7 +167,7 @@ function notePrompt(
   if (promptId !== undefined) fold.promptSeqs.set(promptId, seq);
   for (const call of notification ? [] : openCalls(conversation)) {
     if (call.isKept && waitsForOutside(call)) continue;
-    const hasAsked = openCallsBelow(fold, childPath(call.agent, call.name, call.id)).some(waitsForOutside);
+    const hasAsked = askedBelow(fold, call).length > 0;
     if (call.standIn === undefined || !hasAsked) call.supersededAt = conversation.runSeq ?? seq;
   }
 }

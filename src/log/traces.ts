@@ -220,10 +220,11 @@ export function tracesIn(messages: readonly Message[]): Traces {
   }
   for (const text of texts) {
     const [, id = "", name = "", outcome, content = ""] = REPORT.exec(text) ?? [];
+    if (!id) continue;
     const told = { id, name, outcome: outcome as ToolOutcome, input: inputs.get(id) ?? {}, report: { text, content } };
     // The stand-in could not tell whether the call would run.
     const effect = NEVER_RAN.includes(told.outcome) ? undefined : (traces.get(id)?.effect ?? effectOf(told.input));
-    if (id) traces.set(id, { ...traces.get(id), ...told, effect });
+    traces.set(id, { ...traces.get(id), ...told, effect });
   }
   const counts = lines.filter(({ earlierCalls }) => earlierCalls);
   return { traces: [...traces.values()], earlierCalls: counts.map(({ tool, earlierCalls }) => [tool, earlierCalls!]) };

@@ -2,8 +2,7 @@
 import { runUserCode } from "../guards/stop.js";
 import { holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
 import { openCalls } from "../log/conversation.js";
-import { childPath } from "../log/entries.js";
-import { asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
+import { askedBelow, asPending, openCallsBelow, rootCallOf } from "../log/fold.js";
 import { SKIPPED_FOR_NEW_PROMPT, STOP_TASK } from "../tools/execute.js";
 import { describeTools } from "../tools/prepare.js";
 import type { Agent } from "./agent.js";
@@ -37,9 +36,7 @@ export function planKeeping(agent: Agent, kept: ReadonlySet<Call>): (() => Promi
     // An approval from an earlier run lapses with the prompt, as that of any call does.
     if (call.phase === "ready") return call.decision!.allowed && isDeclined(call);
     // A kept subagent ends with its questions, as a paused one does. It would otherwise act on a request that has lapsed.
-    const waiting = openCallsBelow(agent.run.log.fold, childPath(call.agent, call.name, call.id)).filter(
-      waitsForOutside,
-    );
+    const waiting = askedBelow(agent.run.log.fold, call);
     return waiting.length > 0 && waiting.every(isDeclined);
   });
   if (kept.size + ended.length === 0) return undefined;

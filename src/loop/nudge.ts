@@ -34,10 +34,10 @@ export const whyCallsAreDeclined = ({ stopReason }: Exchange): string =>
 
 const THINK_LESS =
   "Your thinking used up all the room of that reply, so you wrote nothing. Think only briefly now, and act or answer.";
-const KEPT_THINKING =
+const TOO_MUCH_THINKING =
   "The model's thinking used up two replies in a row. Raise request.max_tokens, or lower the effort.";
 const CONTINUE = "Your reply was cut off. Continue exactly where it ended, and repeat nothing.";
-const KEPT_BEING_CUT_OFF = `${MAX_NUDGES.cutOff + 1} replies in a row were cut off. Raise request.max_tokens, or ask for less at once.`;
+const TOO_MANY_CUT_OFF = `${MAX_NUDGES.cutOff + 1} replies in a row were cut off. Raise request.max_tokens, or ask for less at once.`;
 
 /** For a reply that the model did not end by itself, or that was discarded. */
 export function afterUnfinishedReply(agent: Agent, { stopReason, text, calls, abandoned, discarded }: Exchange): Step {
@@ -52,8 +52,8 @@ export function afterUnfinishedReply(agent: Agent, { stopReason, text, calls, ab
       const wroteNothing = !text && calls.length === 0 && !endsInServerWork(agent.conversation.messages);
       const step =
         wroteNothing && stopReason !== "server_timeout"
-          ? nudge(agent, "onlyThinking", THINK_LESS, ending(KEPT_THINKING))
-          : nudge(agent, "cutOff", calls.length === 0 ? CONTINUE : undefined, ending(KEPT_BEING_CUT_OFF));
+          ? nudge(agent, "onlyThinking", THINK_LESS, ending(TOO_MUCH_THINKING))
+          : nudge(agent, "cutOff", calls.length === 0 ? CONTINUE : undefined, ending(TOO_MANY_CUT_OFF));
       return { ...step, ...(overflowed && { overflowed }) };
     }
     case "pause_turn":

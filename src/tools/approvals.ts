@@ -1,10 +1,10 @@
 // Gets what a waiting call waits for, an approval or an answer: on the spot from a callback, or from a later run's options.
 import { callKey } from "../guards/repeats.js";
 import { runUserCode } from "../guards/stop.js";
-import { comesBefore, holdsUpReply, waitsForOutside, type Call } from "../log/calls.js";
+import { comesBefore, holdsUpReply, type Call } from "../log/calls.js";
 import { openCalls } from "../log/conversation.js";
-import { childPath, rootCallId, type ApprovalDecided } from "../log/entries.js";
-import { asPending, openCallsBelow, rootCallOf, type Fold } from "../log/fold.js";
+import { rootCallId, type ApprovalDecided } from "../log/entries.js";
+import { askedBelow, asPending, openCallsBelow, rootCallOf, type Fold } from "../log/fold.js";
 import type { Agent } from "../loop/agent.js";
 import type { Config } from "../options/config.js";
 import { messageOf, misuse } from "../util/errors.js";
@@ -63,7 +63,7 @@ export function isHeldUp(agent: Agent, call: Call): boolean {
     asked.waitsFor === "approval"
       ? !onApproval
       : asked.waitsFor === "answer" && !onAnswer && !run.approver.hasAnswer(asked);
-  const below = openCallsBelow(run.log.fold, childPath(call.agent, call.name, call.id)).filter(waitsForOutside);
+  const below = askedBelow(run.log.fold, call);
   if (below.length > 0) return call.supersededAt === undefined && below.every(isUndecided);
   // A denial or an answer runs nothing, so it need not wait its turn.
   if (!call.isKept || call.decision?.allowed === false || call.hasStarted || call.follows === "unknown") return false;

@@ -195,12 +195,12 @@ export class Dispatcher {
   async #askAhead(calls: readonly Call[]): Promise<boolean> {
     for (const call of calls) {
       const checked = call.phase === "new" && !call.follows && (await checkCall(this.#agent, call, this.#agent.signal));
-      // By the time that its turn comes, the kept call that it repeats may have ended.
-      if (checked && "outcome" in checked && checked.outcome === "not_run")
-        await recordResult(this.#agent, call, checked);
-      if (!checked || "outcome" in checked) continue;
-      if (this.#isExcess(call, checked)) return true;
-      if (checked.needsApproval) await requestApproval(this.#agent, call, checked);
+      if (!checked) continue;
+      if ("outcome" in checked) {
+        // By the time that its turn comes, the kept call that it repeats may have ended.
+        if (checked.outcome === "not_run") await recordResult(this.#agent, call, checked);
+      } else if (this.#isExcess(call, checked)) return true;
+      else if (checked.needsApproval) await requestApproval(this.#agent, call, checked);
     }
     return false;
   }

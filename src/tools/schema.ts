@@ -100,7 +100,7 @@ function doubtsAbout(input: unknown, parsed: unknown, root: Place): Doubt[] {
   const path: string[] = [];
   const visit = (value: unknown, kept: unknown, locate: () => Place, within?: Doubt["within"]): void => {
     if (
-      value === null ||
+      (value === null && kept !== null) ||
       typeof value !== typeof kept ||
       within?.place.isStray(path.at(-1)!) ||
       within?.place.isDisputed(path.at(-1)!) ||

@@ -8,14 +8,10 @@ export function wellFormed<T>(value: T, depth = 0): T {
   if (!isObject(value) && !Array.isArray(value)) return value;
   if (depth > MAX_DEPTH) throw new RangeError(`nested more than ${MAX_DEPTH} levels deep`);
   if (Array.isArray(value)) return value.map((item) => wellFormed(item, depth + 1)) as T;
-  let copy: Record<string, unknown> = {};
-  for (const key of Object.keys(value)) {
-    if (value[key] === undefined) continue;
-    // Assigning to this key would set the prototype, unless it is a field already.
-    if (key === "__proto__") copy = { ...copy, [key]: null };
-    copy[key.toWellFormed()] = wellFormed(value[key], depth + 1);
-  }
-  return copy as T;
+  const fields: [string, unknown][] = [];
+  for (const key of Object.keys(value))
+    if (value[key] !== undefined) fields.push([key.toWellFormed(), wellFormed(value[key], depth + 1)]);
+  return Object.fromEntries(fields) as T;
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
